@@ -1,0 +1,57 @@
+"""`onnx-gate check`."""
+
+import argparse
+import contextlib
+import os
+from collections.abc import Sequence
+
+from gate import __version__
+from gate.commands import reports
+from gate.commands.progress import Progress
+from gate.config import load, select
+from gate.config.plan import Model, Plan
+from gate.report.result import Report
+from gate.run import schedule
+from gate.run.placement import repository_root
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number of 1 or more, not {text!r}")
+    return int(text)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="default: the nearest onnx-gate.yaml")
+    parser.add_argument("--model", metavar="NAME", action="append", default=[], help="repeats; * and ? match")
+    parser.add_argument("--jobs", metavar="N", type=positive, help="models to run side by side; default: the cores")
+    parser.add_argument("--no-cache", action="store_true", help="run every model, and record nothing")
+    configure_running(parser)
+
+
+def configure_running(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", metavar="PATH", help="the project's interpreter, instead of the config's")
+    parser.add_argument("--out", metavar="DIR", help="keep exported models, reproducers and logs here")
+    parser.add_argument("--verbose", "-v", action="store_true", help="show each stage, and what the models print")
+    reports.configure(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    def produce() -> Report:
+        plan = load.load(arguments.config or load.find(os.getcwd()))
+        options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python))
+        return gate(plan, select.by_name(plan.models, arguments.model), options, arguments.verbose, arguments.brief)
+
+    return reports.conclude(produce, reports.destinations(arguments))
+
+
+def python_flag(python: str | None) -> str | None:
+    """A path on the command line is relative to where the user stands, not to the config."""
+    return os.path.abspath(python) if python and os.path.exists(python) else python
+
+
+def gate(plan: Plan, models: Sequence[Model], options: schedule.Options, verbose: bool, brief: bool) -> Report:
+    with contextlib.closing(Progress(len(models), verbose=verbose, brief=brief)) as progress:
+        results = schedule.run(plan, models, options, progress)
+    folder = os.path.relpath(plan.folder, repository_root(plan.folder)).replace(os.sep, "/")
+    return Report(tuple(results), folder=folder, version=__version__)

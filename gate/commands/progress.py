@@ -1,0 +1,62 @@
+"""What the user sees on stderr while models run."""
+
+import os
+import secrets
+import shutil
+import sys
+import threading
+import time
+
+from gate.report.result import ModelResult
+from gate.report.terminal import plain
+
+QUIET_SECONDS = 10  # in a pipe, between lines
+
+
+class Progress:
+    """On a terminal, one line that is redrawn. In a pipe, a line now and then."""
+
+    def __init__(self, total: int, *, verbose: bool = False, brief: bool = False) -> None:
+        self.total, self.verbose, self.brief = total, verbose, brief
+        self.redraws = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._active: dict[str, str] = {}
+        self._done = 0
+        self._last_line = time.monotonic()
+        self._lock = threading.Lock()
+
+    def working(self, model: str, text: str) -> None:
+        with self._lock:
+            self._active[model] = text
+            if self.verbose:
+                self._say(plain(f"{model}: {text}"))
+            self._draw()
+
+    def finished(self, result: ModelResult, log: str) -> None:
+        with self._lock:
+            self._active.pop(result.name, None)
+            self._done += 1
+            if self.verbose and log:
+                lines = [f"--- log of {plain(result.name)}", log.rstrip("\n")]
+                if os.environ.get("GITHUB_ACTIONS"):  # a model's output must not be read as workflow commands
+                    token = secrets.token_hex(16)
+                    lines = [f"::stop-commands::{token}", *lines, f"::{token}::"]
+                self._say("\n".join(lines))
+            self._draw()
+
+    def close(self) -> None:
+        if self.redraws:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def _draw(self) -> None:
+        line = plain(
+            f"[{self._done}/{self.total}] " + "; ".join(f"{name}: {text}" for name, text in self._active.items())
+        )
+        if self.redraws:
+            print(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", end="", file=sys.stderr, flush=True)
+        elif self._active and not self.brief and time.monotonic() - self._last_line > QUIET_SECONDS:
+            self._say(line)
+
+    def _say(self, text: str) -> None:
+        self.close()
+        print(text, file=sys.stderr, flush=True)
+        self._last_line = time.monotonic()

@@ -1,0 +1,1 @@
+"""Config text to a validated, immutable plan."""

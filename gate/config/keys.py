@@ -1,0 +1,184 @@
+"""Every key of the config, once: the parser, the JSON Schema and the docs' tables come from here."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from gate.config import limits, plan, tensors
+from gate.config.kinds import ANYTHING, BOOLEAN, Kind, choice, list_of, map_of, nullable, number, record, text
+from gate.config.kinds import with_shorthand as short
+
+Keys = dict[str, tuple[Kind, str]]
+UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+PLAIN_STEPS = ("fp16", "int8", "optimize")
+
+
+def _path(word: str) -> str:
+    return word.replace("\\", "/")
+
+
+def _reference(wanted: str, *endings: str, code: bool = True) -> Kind:
+    def convert(word: str) -> str:
+        if not (word.lower().endswith(endings) or (code and plan.is_callable(word))):
+            raise ValueError(wanted)
+        return _path(word)
+
+    return text(convert)
+
+
+def _size(word: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?(?:e\d)?) *([kmg]i?)?b?", word.lower())
+    if not match:
+        raise ValueError("a size such as 50MB or 2GiB")
+    return int(float(match[1]) * UNITS[match[2] or ""])
+
+
+def _export(**keys: Any) -> plan.Export:
+    if "call" in keys and len(keys) > 1:
+        others = ", ".join(key for key in keys if key != "call")
+        raise ValueError(f"'call' stands alone, as your function does the export. Remove {others}, or set it to null.")
+    return plan.Export(**keys)
+
+
+def _tolerance(**keys: Any) -> plan.Tolerance:
+    halves = {key: keys.pop(key) for key in ("rtol", "atol") if key in keys}
+    return plan.Tolerance(plan.Bound(**halves) if halves else None, **keys)
+
+
+def _step(**keys: Any) -> plan.Step:
+    names = [keys.pop("name")] if "name" in keys else []
+    names += [key for key in (*PLAIN_STEPS, "opset", "call") if key in keys]
+    if len(names) != 1:
+        raise ValueError("a step is exactly one of fp16, int8, optimize, {opset: N} and {call: file.py:fn}.")
+    name = names[0]
+    if name in PLAIN_STEPS:
+        return plan.Step(name, name, **{**keys.pop(name, {}), **keys})
+    return plan.Step(name, name, **keys)
+
+
+def _steps(node: Any, path: str) -> tuple[plan.Step, ...]:
+    steps = STEPS.parse(node, path)
+    repeats = [sum(earlier.name == step.name for earlier in steps[:index]) for index, step in enumerate(steps)]
+    return tuple(replace(s, id=f"{s.name}-{n + 1}") if n else s for s, n in zip(steps, repeats, strict=True))
+
+
+def _runtime(name: str, **keys: Any) -> plan.Runtime:
+    default_id = "-".join([name, *(keys[key] for key in ("environment", "provider") if keys.get(key, name) != name)])
+    return plan.Runtime(name, **{"id": default_id, **keys})
+
+
+def _environment(**keys: Any) -> plan.Environment:
+    if not keys:
+        raise ValueError("give 'python', 'requirements', or both.")
+    return plan.Environment(**keys)
+
+
+TEXT, PATH, OPTIONS = text(), text(_path), map_of(ANYTHING)
+PYTHON = text(_path, {"type": ["string", "number"]})
+CALLABLE = _reference("file.py:callable or package.module:callable")
+OPSET = number(1, 1000, whole=True)
+RUNTIME_NAME = choice("onnxruntime", "mxnet", "tvm")
+
+INPUT: Keys = {
+    "shape": (tensors.SHAPE, "Sizes; an identifier is a dynamic axis. `1x3x224x224` works too."),
+    "dtype": (tensors.DTYPE, "Default `float32`. May be `string`."),
+    "range": (list_of(number(), 2, 2), "Inclusive bounds. Default: standard normal floats, integers in [0, 1]."),
+    "values": (list_of(ANYTHING, 1), "Elements to draw from."),
+    "value": (ANYTHING, "The whole tensor, or one element to fill it with."),
+}
+EXPORT: Keys = {
+    "exporter": (choice("dynamo", "torchscript"), "For torch. Default `dynamo`."),
+    "opset": (OPSET, "The opset that the file must have."),
+    "options": (OPTIONS, "Passed to the exporter as they are."),
+    "call": (CALLABLE, "Your own `fn(model, sample, path)`: writes `path`, or returns a path or a `ModelProto`."),
+}
+BOUND: Keys = {
+    "rtol": (number(0), "Relative tolerance, as in `numpy.allclose`; 0 if only `atol` is set."),
+    "atol": (number(0), "Absolute tolerance; 0 if only `rtol` is set."),
+}
+TOLERANCE: Keys = {
+    **BOUND,
+    "outputs": (map_of(record(BOUND, plan.Bound)), "Output name to its own `rtol` and `atol`."),
+    "ops": (map_of(record(BOUND, plan.Bound)), "Node type or source op, or a glob on them, to `rtol` and `atol`."),
+    "budget": (choice("fp16", "int8"), "Judge with that step's budget, for a file that is lossy on purpose."),
+}
+STEP_SETTINGS: Keys = {
+    "options": (OPTIONS, "Passed to the converter as they are."),
+    "tolerance": (record(TOLERANCE, _tolerance), "For this step alone."),
+}
+STEP: Keys = {
+    "name": (choice(*PLAIN_STEPS), "Which built-in step."),
+    **{name: (record(STEP_SETTINGS, dict), f"The same as `name: {name}`, settings inside.") for name in PLAIN_STEPS},
+    "opset": (OPSET, "Convert to this opset."),
+    "call": (CALLABLE, "Your own function from `ModelProto` to `ModelProto`."),
+    **STEP_SETTINGS,
+}
+STEPS = list_of(short(record(STEP, _step), "name", choice(*PLAIN_STEPS)), 0, 32)
+RUNTIME: Keys = {
+    "name": (RUNTIME_NAME, "`onnxruntime`, `mxnet` or `tvm`."),
+    "id": (TEXT, "Its label in reports. Default: name, environment and provider, joined."),
+    "environment": (TEXT, "A name from `environments`."),
+    "provider": (TEXT, "onnxruntime's execution provider. Default `CPUExecutionProvider`."),
+}
+KNOWN_FAILURE: Keys = {
+    "op": (TEXT, "A glob on a node's type, or on a source's op or name."),
+    "reason": (TEXT, "Why it is accepted, such as a link to the upstream report."),
+    "runtime": (TEXT, "Only in the runtime with this id or name."),
+    "when": (map_of(list_of(ANYTHING, 1)), "Only in variants where these `matrix` keys have one of these values."),
+}
+POLICY: Keys = {
+    "allow_ops": (list_of(TEXT), "Globs; any other node type fails."),
+    "deny_ops": (list_of(TEXT), "Globs on node types that fail."),
+    "max_opset": (OPSET, "The highest opset allowed."),
+    "max_size": (text(_size, {"type": ["integer", "string"]}), "Bytes, or `50MB`, `2GiB`; external data counts."),
+    "min_coverage": (number(0, 1), "The least share of nodes that must be judged."),
+}
+MODEL: Keys = {
+    "source": (
+        _reference("file.py:callable, package.module:callable, an .onnx or a -symbol.json", ".onnx", "-symbol.json"),
+        "The original: `file.py:callable`, `package.module:callable`, an `.onnx` or an MXNet `-symbol.json`.",
+    ),
+    "args": (OPTIONS, "Keyword arguments for that callable."),
+    "inputs": (map_of(short(record(INPUT, tensors.build_input), "shape", tensors.SHAPE)), "Name to input."),
+    "dims": (
+        map_of(list_of(number(0, whole=True), 1, limits.SIZES_PER_AXIS)),
+        "Dynamic axis to sizes. Lists advance together and shorter ones cycle; the first sizes are used to export.",
+    ),
+    "samples": (
+        _reference("a glob of .npz files, or file.py:callable", ".npz", "*"),
+        "Real data: an `.npz` glob, or `file.py:callable` returning a dict of arrays, a DataFrame or a list of either.",
+    ),
+    "outputs": (list_of(nullable(TEXT), 1), "Names for the original's outputs; `null` drops one."),
+    "export": (record(EXPORT, _export), "How to export."),
+    "exported": (PATH, "An existing `.onnx` to judge against `source`, instead of exporting."),
+    "steps": (Kind(_steps, STEPS.schema), "ONNX-to-ONNX conversions, each judged against the file before it."),
+    "runtimes": (
+        list_of(short(record(RUNTIME, _runtime, ["name"]), "name", RUNTIME_NAME), 1),
+        "Who must run the result. Default `[onnxruntime]`.",
+    ),
+    "environment": (TEXT, "A name from `environments`, for the source."),
+    "tolerance": (record(TOLERANCE, _tolerance), "Left out: automatic."),
+    "known_failures": (
+        list_of(record(KNOWN_FAILURE, plan.KnownFailure, ["op", "reason"])),
+        "Failed ops to accept. An entry that matches no failure fails.",
+    ),
+    "policy": (record(POLICY, plan.Policy), "Rules for the final file."),
+    "matrix": (map_of(list_of(ANYTHING, 1)), "Dotted key to values: one model for each combination."),
+    "watch": (list_of(PATH), "More globs whose files affect this model."),
+    "cache": (BOOLEAN, "`false` runs it every time."),
+    "seed": (number(0, 2**32 - 1, whole=True), "For building and for generated inputs. Default 0."),
+    "timeout": (number(0.001, 10**6), "Seconds for the whole model. Default 900."),
+}
+ENVIRONMENT: Keys = {
+    "python": (PYTHON, "A version such as `3.10`, or an interpreter's path."),
+    "requirements": (list_of(TEXT), "Installed into a private environment, built once and reused."),
+}
+ANY_MODEL = record(MODEL, dict)
+TOP: Keys = {
+    "version": (number(1, 1, whole=True), "The config format, 1. Optional."),
+    "python": (PYTHON, "The interpreter that has the frameworks. Found if left out."),
+    "environments": (map_of(record(ENVIRONMENT, _environment)), "Name to environment."),
+    "defaults": (Kind(lambda node, path: node, ANY_MODEL.schema), "Any model key. Mappings merge, lists replace."),
+    "models": (Kind(lambda node, path: node, map_of(ANY_MODEL).schema), "Name to model."),
+}
+CONFIG = record(TOP, dict, ["models"])

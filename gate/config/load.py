@@ -1,0 +1,136 @@
+"""Find the config, read it, and report all of its problems at once."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gate.config import document, keys, kinds, limits, tensors, variants
+from gate.config.document import Invalid, Node
+from gate.config.plan import KnownFailure, Model, Plan
+from gate.errors import GateError, suggest
+
+NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
+MODEL = kinds.record(keys.MODEL, dict, ["source"])
+MOST_SHOWN = 50
+Problem = tuple[int, str]
+
+
+def find(start: str) -> str:
+    """The nearest config in `start` or above it, within the git repository."""
+    folder = os.path.abspath(start)
+    while True:
+        found = [path for name in NAMES if os.path.isfile(path := os.path.join(folder, name))]
+        if len(found) > 1:
+            raise GateError(f"{folder} has both {' and '.join(NAMES)}. Remove one, or choose with --config.")
+        if found:
+            return found[0]
+        if os.path.exists(os.path.join(folder, ".git")) or os.path.dirname(folder) == folder:
+            raise GateError(f"no {NAMES[0]} in {os.path.abspath(start)} or above it. Write one with: onnx-gate init")
+        folder = os.path.dirname(folder)
+
+
+def load(path: str) -> Plan:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limits.CONFIG_BYTES + 1)
+    except OSError as error:
+        raise GateError(f"cannot read the config {path}: {error.strerror}.") from None
+    return parse(data, path)
+
+
+def parse(data: bytes, path: str) -> Plan:
+    problems: list[Problem] = []
+    try:
+        if len(data) > limits.CONFIG_BYTES:
+            raise Invalid((1, f"the config is larger than the limit of {limits.CONFIG_BYTES:,} bytes."))
+        root, problems = document.read(data)
+        if isinstance(root.value, dict):  # x- keys only hold anchors
+            root = replace(root, value={key: node for key, node in root.value.items() if not key.startswith("x-")})
+        models = tuple(_models(root, problems))
+        top = keys.CONFIG.parse(root, "")
+        if not problems:
+            folder = os.path.dirname(os.path.abspath(path))
+            return Plan(folder, models, top.get("python"), top.get("environments", {}))
+    except Invalid as invalid:
+        problems += invalid.problems
+    shown = os.path.basename(path) if os.path.dirname(os.path.abspath(path)) == os.getcwd() else path
+    lines = [f"{shown}:{line}: {message}" for line, message in sorted(set(problems))]
+    rest = [f"and {len(lines) - MOST_SHOWN} more."] if len(lines) > MOST_SHOWN else []
+    raise GateError("\n".join(lines[:MOST_SHOWN] + rest))
+
+
+def _section(root: Node, key: str, problems: list[Problem]) -> Node:
+    node: Node | None = root.value.get(key) if isinstance(root.value, dict) else None
+    if node is not None and isinstance(node.value, dict):
+        return node
+    if node is not None and node.value is not None:
+        problems += kinds.refuse(node, key, "a mapping").problems
+    return Node({}, 0)
+
+
+def _models(root: Node, problems: list[Problem]) -> Iterator[Model]:
+    defaults, models = _section(root, "defaults", problems), _section(root, "models", problems)
+    environments = list(_section(root, "environments", problems).value)
+    if models.line and not models.value:
+        problems.append((models.line, "'models' is empty, and a gate that checks nothing cannot pass."))
+    names: set[str] = set()
+    count = 0
+    for name, own in models.value.items():
+        path = f"models.{name}"
+        try:
+            if not isinstance(own.value, dict) or not name.strip():
+                raise kinds.refuse(own, path, "a named mapping with a 'source'")
+            node = variants.merge(defaults, own)
+            for label, variant, choice in variants.expand(name, node, variants.axes(node, path)):
+                if (count := count + 1) > limits.MODELS:
+                    problems.append((own.line, f"the config has more models than the limit of {limits.MODELS:,}."))
+                    return
+                if label in names:
+                    raise Invalid((own.line, f"two models are named '{label}'."))
+                names.add(label)
+                model = Model(label, base=name if choice else None, **MODEL.parse(variant, path))
+                found = list(_conflicts(model, own, environments, choice))
+                problems += [(variant.value.get(key, own).line, f"{path}.{key}: {text}") for key, text in found]
+                if found:
+                    break
+                yield replace(model, known_failures=tuple(_applicable(model.known_failures, choice)))
+        except Invalid as invalid:
+            problems += invalid.problems
+
+
+def _applicable(entries: tuple[KnownFailure, ...], choice: variants.Choice) -> Iterator[KnownFailure]:
+    for entry in entries:
+        chosen = {key: choice[key].plain() for key in entry.when}
+        if all(chosen[key] in values or chosen[key] == list(values) for key, values in entry.when.items()):
+            yield replace(entry, when={})
+
+
+def _conflicts(model: Model, own: Node, environments: list[str], choice: variants.Choice) -> Iterator[tuple[str, str]]:
+    """What is wrong between keys that are each well formed, as (key, message)."""
+    used = [("environment", model.environment), *(("runtimes", runtime.environment) for runtime in model.runtimes)]
+    for key, name in used:
+        if name and name not in environments:
+            yield key, f"'{name}' is not in 'environments'.{suggest(name, environments)}"
+    ids = [runtime.id for runtime in model.runtimes]
+    if len(set(ids)) < len(ids):
+        yield "runtimes", "two runtimes have the same id. Give each its own 'id'."
+    for entry in model.known_failures:
+        if entry.runtime and entry.runtime not in {*ids, *(runtime.name for runtime in model.runtimes)}:
+            yield "known_failures", f"'{entry.runtime}' is not one of this model's runtimes: {', '.join(ids)}."
+        for key in entry.when.keys() - choice.keys():
+            yield "known_failures", f"'{key}' under 'when' is not a key of 'matrix'.{suggest(key, choice)}"
+    axes = {axis for spec in model.inputs.values() for axis in spec.shape if isinstance(axis, str)}
+    own_dims = own.value.get("dims", Node({}, 0)).value  # those from `defaults` need not fit every model
+    for axis in model.dims:
+        if model.inputs and axis not in axes and isinstance(own_dims, dict) and axis in own_dims:
+            yield "dims", f"no input has an axis named '{axis}'.{suggest(axis, axes)}"
+    if model.exported and model.export.call:
+        yield "exported", "set either 'exported' or 'export.call'."
+    kept = [name for name in model.outputs or () if name]
+    if model.outputs and (not kept or len(set(kept)) < len(kept)):
+        yield "outputs", "keep at least one output, and give each its own name."
+    try:
+        for turn in range(max(map(len, model.dims.values()), default=1) if model.dims or not model.samples else 0):
+            tensors.check_sample_size(model.inputs, {a: sizes[turn % len(sizes)] for a, sizes in model.dims.items()})
+    except ValueError as error:
+        yield "inputs", str(error)

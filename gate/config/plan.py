@@ -1,0 +1,118 @@
+"""What a config asks for, after defaults and matrices are resolved. Paths are relative to `Plan.folder`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: tuple[int | str, ...]
+    dtype: str = "float32"
+    range: tuple[float | int, ...] | None = None
+    values: tuple[Any, ...] | None = None
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Export:
+    exporter: str | None = None
+    opset: int | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    call: str | None = None
+
+
+@dataclass(frozen=True)
+class Bound:
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    every_output: Bound | None = None
+    outputs: dict[str, Bound] = field(default_factory=dict)
+    ops: dict[str, Bound] = field(default_factory=dict)
+    budget: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    id: str
+    opset: int | None = None
+    call: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    tolerance: Tolerance = Tolerance()
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str = "onnxruntime"
+    id: str = "onnxruntime"
+    environment: str | None = None
+    provider: str | None = None
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    op: str
+    reason: str
+    runtime: str | None = None
+    when: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Policy:
+    allow_ops: tuple[str, ...] | None = None
+    deny_ops: tuple[str, ...] = ()
+    max_opset: int | None = None
+    max_size: int | None = None
+    min_coverage: float | None = None
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    source: str
+    base: str | None = None  # the name in the config, for a variant of a matrix
+    args: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, Input] = field(default_factory=dict)
+    dims: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    samples: str | None = None
+    outputs: tuple[str | None, ...] | None = None
+    export: Export = Export()
+    exported: str | None = None
+    steps: tuple[Step, ...] = ()
+    runtimes: tuple[Runtime, ...] = (Runtime(),)
+    environment: str | None = None
+    tolerance: Tolerance = Tolerance()
+    known_failures: tuple[KnownFailure, ...] = ()
+    policy: Policy = Policy()
+    watch: tuple[str, ...] = ()
+    cache: bool = True
+    seed: int = 0
+    timeout: float = 900.0
+
+    @property
+    def callables(self) -> list[str]:
+        """Every `where:name` of the user's code that runs in the source's interpreter."""
+        return [text for text in (self.source, self.samples, self.export.call) if text and is_callable(text)]
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: str | None = None
+    requirements: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    folder: str
+    models: tuple[Model, ...]
+    python: str | None = None
+    environments: dict[str, Environment] = field(default_factory=dict)
+
+
+def is_callable(text: str) -> bool:
+    where, _, name = text.rpartition(":")
+    return bool(where) and all(part.isidentifier() for part in name.split("."))

@@ -1,0 +1,25 @@
+"""Which models a run covers."""
+
+import re
+from collections.abc import Sequence
+
+from gate.config.plan import Model
+from gate.errors import GateError, suggest
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Only * and ? are special, since the names of variants hold brackets."""
+    expression = re.escape(re.sub(r"\*+", "*", pattern)).replace(r"\*", ".*").replace(r"\?", ".")
+    return re.fullmatch(expression, name, re.DOTALL) is not None
+
+
+def by_name(models: Sequence[Model], patterns: Sequence[str]) -> list[Model]:
+    chosen: set[str] = set()
+    for pattern in patterns:
+        found = {m.name for m in models if matches(pattern, m.name) or matches(pattern, m.base or m.name)}
+        if not found:
+            names = dict.fromkeys(model.base or model.name for model in models)
+            hint = suggest(pattern, names) or f" The config has: {', '.join(list(names)[:20])}."
+            raise GateError(f"--model {pattern} matches no model.{hint}")
+        chosen |= found
+    return [model for model in models if not patterns or model.name in chosen]

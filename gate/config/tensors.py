@@ -1,0 +1,113 @@
+"""Shapes, dtypes and contents of inputs, in the spellings that people use."""
+
+import math
+import re
+from typing import Any
+
+from gate.config import kinds, limits
+from gate.config.document import Node, scalar
+from gate.config.plan import Input
+from gate.errors import suggest
+
+BYTES = {"bool": 1, "string": 8, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
+BYTES |= {f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)}
+SPELLINGS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "bf16": "bfloat16"}
+SPELLINGS |= {"str": "string", "boolean": "bool", "bool_": "bool"}
+SHORT_FORMS = {"fp": "float", "f": "float", "i": "int", "u": "uint"}
+
+
+def _dtype(word: str) -> str:
+    name = re.sub(r"^(torch|np|numpy|tf|(onnx\.)?tensorproto)\.|^tensor\(|\)$", "", word.lower())
+    name = SPELLINGS.get(name) or re.sub(r"^(fp|f|i|u)(?=16|32|64)", lambda short: SHORT_FORMS[short[1]], name)
+    if name == "int":
+        raise ValueError("a dtype with a width", " 'int' is int32 in torch and int64 in numpy: write one of those.")
+    if name not in BYTES:
+        raise ValueError(f"one of {', '.join(BYTES)}", suggest(name, BYTES))
+    return name
+
+
+def _axis(node: Node, path: str) -> int | str:
+    word = (node.text or "").strip()
+    size = scalar(word)
+    if type(size) is int and size >= 0:
+        return size
+    if word.isidentifier() and word.lower() not in ("none", "null", "true", "false"):
+        return word
+    raise kinds.refuse(node, path, "a size or the name of a dynamic axis", " Name a dynamic axis: [batch, 3].")
+
+
+def _shape(node: Node, path: str) -> tuple[int | str, ...]:
+    items = node.value
+    if node.text is not None:
+        # An x separates only beside a digit, so that `batchx3` splits and `max_length` does not.
+        words = re.split(r"\s*[,*\u00d7]\s*|\s+[xX]\s+|(?<=\d)[xX]|[xX](?=\d)|\s+", node.text.strip("()[], "))
+        items = [Node(word, node.line, word) for word in words if words != [""]]
+    if not isinstance(items, list) or len(items) > limits.RANK:
+        raise kinds.refuse(node, path, f"a list of at most {limits.RANK} sizes")
+    if items and (items[0].text or "").startswith("("):  # in {shape: (1, 3)} YAML keeps the brackets as text
+        raise kinds.refuse(items[0], path, "a list in square brackets")
+    return tuple(kinds.gather((kinds.Kind(_axis, {}), item, f"{path}[{i}]") for i, item in enumerate(items)))
+
+
+DTYPE = kinds.text(_dtype, {"type": "string", "examples": list(BYTES)})
+SHAPE = kinds.Kind(_shape, {"type": ["array", "string"], "items": {"type": ["integer", "string"], "minimum": 0}})
+
+
+def _layout(value: Any) -> tuple[tuple[int, ...], list[Any]]:
+    """The shape and the elements of nested lists."""
+    if not isinstance(value, list):
+        return (), [value]
+    rows = [_layout(row) for row in value]
+    if len({shape for shape, _ in rows}) > 1:
+        raise ValueError("the rows of 'value' differ in length.")
+    return (len(rows), *(rows[0][0] if rows else ())), [element for _, elements in rows for element in elements]
+
+
+def _check_element(element: Any, dtype: str) -> None:
+    if dtype == "string":
+        fits = isinstance(element, (str, int, float))
+    elif not isinstance(element, (int, float)):
+        fits = False
+    elif "float" in dtype:
+        fits = not math.isfinite(element) or abs(element) <= {"float16": 65504, "float64": 1e308}.get(dtype, 3.41e38)
+    else:
+        bits = 1 if dtype == "bool" else 8 * BYTES[dtype]
+        least = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
+        fits = least <= element < least + 2**bits and element == int(element)
+    if not fits:
+        raise ValueError(f"{element!r} is not a value of dtype {dtype}.")
+
+
+def build_input(**keys: Any) -> Input:
+    contents = [key for key in ("range", "values", "value") if key in keys]
+    if len(contents) > 1:
+        raise ValueError(f"set only one of {' and '.join(contents)}.")
+    elements = [*keys.get("range", ()), *keys.get("values", ())]
+    if "value" in keys:
+        shape, elements = _layout(keys["value"])
+        wanted = keys.setdefault("shape", shape)
+        if shape and shape != wanted and not all(isinstance(size, int) for size in wanted):
+            raise ValueError("'value' fixes the shape, so it cannot have a dynamic axis.")
+        if shape and len(elements) != math.prod(wanted):
+            raise ValueError(f"'value' has shape {list(shape)}, but 'shape' is {list(wanted)}.")
+    if "shape" not in keys:
+        raise ValueError("it needs the key 'shape'.")
+    spec = Input(**keys)
+    for element in elements:
+        _check_element(element, spec.dtype)
+    if spec.range and (spec.dtype == "string" or spec.range[0] > spec.range[1]):
+        raise ValueError("'range' is [lowest, highest] of a numeric input. For text use 'values'.")
+    return spec
+
+
+def check_sample_size(inputs: dict[str, Input], sizes: dict[str, int]) -> None:
+    """Raises ValueError past the limit. An axis without a size counts as 1."""
+    total = sum(
+        BYTES.get(spec.dtype, 1) * math.prod(sizes.get(a, 1) if isinstance(a, str) else a for a in spec.shape)
+        for spec in inputs.values()
+    )
+    if total > limits.SAMPLE_BYTES:
+        raise ValueError(
+            f"one generated sample would take {total:,} bytes, past the limit of {limits.SAMPLE_BYTES:,}. "
+            "Use smaller sizes, or give 'samples'."
+        )

@@ -1,0 +1,14 @@
+"""The one expected error: the gate cannot give a verdict, and the message says what to change."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GateError(Exception):
+    """Shown without a traceback; exit status 2."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the nearest choice, with a leading space, or nothing."""
+    nearest = difflib.get_close_matches(word[:200], list(choices), n=1, cutoff=0.6)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,17 @@
+"""The `onnx-gate` entry point, installed under a name of its own.
+
+With PYTHONPATH=. a project's own `gate.py` would win a plain `import gate`.
+"""
+
+import os
+import sys
+
+
+def main() -> int:
+    for folder in sys.path:
+        if os.path.isfile(os.path.join(folder, "gate", "worker", "boot.py")):
+            sys.path.insert(0, folder)
+            break
+    from gate.cli import main as run
+
+    return run()

@@ -1,0 +1,14 @@
+"""Names from configs and models, made safe to use as one part of a path."""
+
+import hashlib
+import re
+
+RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")  # on Windows
+
+
+def file_name(name: str) -> str:
+    """A name that had to change gets a hash, so that two names never share a folder."""
+    safe = re.sub(r"[^\w.,=+\[\]-]+", "_", name).strip("._")[:60]
+    if safe == name and safe and not RESERVED.match(name):
+        return name
+    return f"{safe.replace('.', '_') or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"

@@ -1,0 +1,50 @@
+"""Frozen dataclasses to and from JSON, for whatever crosses a process boundary or is stored."""
+
+import dataclasses
+import functools
+import types
+import typing
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def dump(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return [dump(item) for item in value]
+    if isinstance(value, dict):
+        return {key: dump(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        return {field.name: dump(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return value
+
+
+def load(kind: type[T], data: Any) -> T:
+    """Unknown keys are ignored, so that newer files open. Raises TypeError where `data` has another form."""
+    return typing.cast(T, _load(kind, data))
+
+
+@functools.cache
+def _form(kind: Any) -> tuple[Any, Any]:
+    if dataclasses.is_dataclass(kind):
+        return dataclasses.dataclass, typing.get_type_hints(kind)
+    return typing.get_origin(kind), typing.get_args(kind)
+
+
+def _load(kind: Any, data: Any) -> Any:
+    if kind is Any or type(data) is kind:
+        return data
+    origin, parts = _form(kind)
+    if origin is dataclasses.dataclass and isinstance(data, dict):
+        return kind(**{key: _load(parts[key], item) for key, item in data.items() if key in parts})
+    if origin in (types.UnionType, typing.Union):
+        if type(data) in parts:
+            return data
+        return _load(parts[0], data)
+    if origin is tuple and isinstance(data, list):
+        return tuple(_load(parts[0], item) for item in data)
+    if origin is dict and isinstance(data, dict):
+        return {key: _load(parts[1], item) for key, item in data.items()}
+    if kind is float and type(data) is int:
+        return float(data)
+    raise TypeError(f"expected {getattr(kind, '__name__', kind)}, found {type(data).__name__}")

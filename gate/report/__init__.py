@@ -1,0 +1,1 @@
+"""One typed result, and a pure renderer for each format."""

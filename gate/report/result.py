@@ -1,0 +1,111 @@
+"""The verdict. Its fields are the JSON report's, described in docs/report.md."""
+
+from dataclasses import dataclass, field
+
+SCHEMA = 1
+EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
+
+
+@dataclass(frozen=True)
+class Applied:
+    """A value passes when |got - want| <= atol + rtol * |want|."""
+
+    kind: str  # automatic, configured, exact, rounding, fp16 or int8
+    rtol: float | None = 0.0
+    atol: float | None = 0.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    stage: str
+    message: str
+    runtime: str | None = None
+    step: str | None = None
+    sample: str | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    status: str
+    max_abs_error: float | None = None
+    error_ratio: float | None = None  # the worst error as a multiple of the tolerance
+    tolerance: Applied | None = None
+    would_pass: Applied | None = None
+    reason: str | None = None
+    runtime: str | None = None
+    step: str | None = None
+    sample: str | None = None
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    op_type: str
+
+
+@dataclass(frozen=True)
+class Source:
+    op: str
+    name: str | None = None
+    file: str | None = None  # relative to the config's folder
+    line: int | None = None
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Op:
+    status: str
+    nodes: tuple[Node, ...] = ()
+    sources: tuple[Source, ...] = ()  # the one most likely at fault first
+    max_abs_error: float | None = None
+    error_ratio: float | None = None
+    tolerance: Applied | None = None
+    would_pass: Applied | None = None
+    reason: str | None = None
+    layer: str | None = None
+    next_step: str | None = None
+    repro: str | None = None
+    runtime: str | None = None
+    step: str | None = None
+    sample: str | None = None
+
+
+@dataclass(frozen=True)
+class RuntimeUsed:
+    id: str
+    name: str
+    version: str | None = None
+    provider: str | None = None
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    name: str
+    status: str
+    cached: bool = False
+    base: str | None = None  # the name in the config, for a variant of a matrix
+    python: str | None = None
+    seconds: float | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    runtimes: tuple[RuntimeUsed, ...] = ()
+    coverage: float = 0.0
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    ops: tuple[Op, ...] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    models: tuple[ModelResult, ...]
+    findings: tuple[Finding, ...] = ()  # why the run as a whole has no verdict, such as a bad config
+    folder: str = "."  # the config's folder, from the root of the repository
+    version: str | None = None  # the gate's
+
+    @property
+    def status(self) -> str:
+        statuses = {model.status for model in self.models}
+        if self.findings or statuses - {"pass", "fail"}:
+            return "error"
+        return "fail" if "fail" in statuses else "pass"

@@ -1,0 +1,19 @@
+"""What the host hands to a judge."""
+
+from dataclasses import dataclass
+
+from gate.config.plan import Model
+from gate.run.child import Launch
+
+LOG = "log.txt"
+OUT = "out"  # inside the scratch folder: exported files and reproducers, for the host to move
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    folder: str  # the config's
+    root: str  # the repository's
+    scratch: str
+    launches: dict[str, Launch]  # as in `Placement.needs`
+    threads: int

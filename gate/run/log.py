@@ -1,0 +1,44 @@
+"""A model's log: what its processes print, bounded however much that is."""
+
+import contextlib
+import os
+import threading
+
+HEAD_BYTES, TAIL_BYTES = 1 << 20, 1 << 16
+
+
+class Log:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.size = 0
+        self._tail = b""
+        self._lock = threading.Lock()
+
+    def drain(self, pipe: int) -> None:
+        """Read the pipe to its end, so that the writer never blocks."""
+        with open(pipe, "rb", buffering=0) as stream:
+            while chunk := stream.read(TAIL_BYTES):
+                with self._lock:
+                    if self.size < HEAD_BYTES:
+                        self._append(chunk)
+                    self.size += len(chunk)
+                    self._tail = (self._tail + chunk)[-TAIL_BYTES:]
+
+    def last_words(self) -> str:
+        return self._tail.decode(errors="replace")
+
+    def finish(self) -> None:
+        if self.size > HEAD_BYTES + TAIL_BYTES:
+            self._append(f"\n[{self.size:,} bytes were printed; only the start and the end are kept]\n".encode())
+            self._append(self._tail)
+
+    def _append(self, chunk: bytes) -> None:
+        with contextlib.suppress(OSError), open(self.path, "ab") as file:  # no verdict depends on the log
+            file.write(chunk)
+
+
+def read(path: str) -> str:
+    if not os.path.exists(path):
+        return ""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()

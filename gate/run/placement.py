@@ -1,0 +1,89 @@
+"""Decide in which interpreter each part of a model runs."""
+
+import functools
+import os
+import sys
+from dataclasses import dataclass
+
+from gate.config.plan import Model, Plan, Runtime
+from gate.run import imports, interpreters
+from gate.run.interpreters import Interpreter
+from gate.run.servers import Need
+
+RUNTIME_PRELOADS = {"onnxruntime": (".runtimes.ort",)}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The processes of one model by job: `judge`, `reference` (the onnxruntime that runs ONNX sources),
+    `runtime:ID` for each runtime, and `source` and `steps` where the model needs them."""
+
+    needs: dict[str, Need]
+    interpreters: tuple[Interpreter, ...]
+
+
+def repository_root(folder: str) -> str:
+    """The config's folder stands in outside git."""
+    candidate = folder
+    while not os.path.exists(os.path.join(candidate, ".git")):
+        if os.path.dirname(candidate) == candidate:
+            return folder
+        candidate = os.path.dirname(candidate)
+    return candidate
+
+
+class Placer:
+    def __init__(self, plan: Plan, python: str | None = None) -> None:
+        """`python` overrides the config's key."""
+        self.plan, self.python = plan, python or plan.python
+        self._scans: dict[tuple[str, ...], imports.Imports] = {}
+
+    def place(self, model: Model) -> Placement:
+        """Raises GateError where an interpreter cannot be had."""
+        used: list[Interpreter] = []
+
+        def need(interpreter: Interpreter, role: str, preload: tuple[str, ...], paths: tuple[str, ...] = ()) -> Need:
+            used.append(interpreter)
+            return Need(interpreter.path, role, preload, paths)
+
+        def runtime_need(runtime: Runtime, *also: str) -> Need:
+            preload = (".runtime_service", *RUNTIME_PRELOADS.get(runtime.name, ()))
+            return need(self._of_runtime(runtime, set(also)), "runtime", preload)
+
+        needs = {}
+        if imports.references(model) or not model.source.lower().endswith(".onnx"):  # first: it is the slowest to start
+            interpreter = self.environment(model.environment) if model.environment else self.project
+            needs["source"] = need(
+                interpreter, "source", self._scan(model).preload, imports.search_paths(self.plan.folder)
+            )
+        needs["judge"] = Need(sys.executable, "judge", (".service",))
+        needs["reference"] = runtime_need(Runtime())
+        needs |= {f"runtime:{runtime.id}": runtime_need(runtime) for runtime in model.runtimes}
+        if any(not step.call for step in model.steps):
+            needs["steps"] = runtime_need(Runtime(), "onnx")
+        return Placement(needs, tuple(dict.fromkeys(used)))
+
+    @functools.cached_property
+    def project(self) -> Interpreter:
+        if self.python:
+            return interpreters.named(self.python, self.plan.folder)
+        # From all models, so that --model and --shard do not change the choice.
+        scans = [self._scan(model) for model in self.plan.models if not model.environment]
+        packages = frozenset({"numpy"}).union(*(scan.packages for scan in scans))
+        return interpreters.of_project(self.plan.folder, repository_root(self.plan.folder), packages)
+
+    def environment(self, name: str) -> Interpreter:
+        return interpreters.named(self.plan.environments[name].python or sys.executable, self.plan.folder)
+
+    def _of_runtime(self, runtime: Runtime, also: set[str]) -> Interpreter:
+        if runtime.environment:
+            return self.environment(runtime.environment)
+        if runtime.name == "onnxruntime" and not {"onnxruntime", *also} <= self.project.packages:
+            return interpreters.own()
+        return self.project
+
+    def _scan(self, model: Model) -> imports.Imports:
+        references = imports.references(model)
+        if (key := tuple(references)) not in self._scans:
+            self._scans[key] = imports.scan(references, self.plan.folder)
+        return self._scans[key]

@@ -1,0 +1,106 @@
+"""Start the interpreters that models share. On Linux each imports its packages once and forks for every child."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+
+from gate import worker
+from gate.run.child import Launch, kill_tree, socket_address
+
+BOOT = os.path.join(os.path.dirname(worker.__file__), "boot.py")
+# The user's code must not get GitHub's tokens, write to the job's files, or act on the commit in progress.
+WITHHELD = {
+    *("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "INPUT_TOKEN"),
+    *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
+    *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
+    *("GIT_INDEX_FILE", "GIT_DIR", "GIT_WORK_TREE", "GIT_PREFIX"),
+}
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TVM_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Need:
+    """A kind of child process. Models with equal needs share a server."""
+
+    python: str
+    role: str  # judge, source or runtime
+    preload: tuple[str, ...] = ()  # modules; one that starts with a dot is the role's own
+    paths: tuple[str, ...] = ()
+
+
+def child_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in WITHHELD}
+
+
+def can_fork() -> bool:
+    """macOS frameworks crash after a fork, and Windows has none."""
+    return sys.platform == "linux" and not os.environ.get("ONNX_GATE_NO_FORK")
+
+
+class Servers:
+    def __init__(self, scratch: str, threads: int, users: dict[Need, int]) -> None:
+        """`users` counts the models that will ask for each need; a server ends after its last one."""
+        self._scratch, self._threads, self._users = scratch, threads, dict(users)
+        self._running: dict[Need, tuple[Launch, subprocess.Popen[bytes] | None]] = {}
+        self._started: list[subprocess.Popen[bytes]] = []
+        self._lock = threading.Lock()
+
+    def acquire(self, need: Need) -> Launch:
+        with self._lock:
+            _, process = self._running.get(need, (None, None))
+            if need not in self._running or (process and process.poll() is not None):
+                self._running[need] = self._start(need)
+            return self._running[need][0]
+
+    def release(self, need: Need) -> None:
+        with self._lock:
+            self._users[need] -= 1
+            if not self._users[need] and (process := self._running.pop(need, (None, None))[1]) and process.stdin:
+                process.stdin.close()
+
+    def close(self) -> None:
+        with self._lock:
+            for process in self._started:
+                if process.stdin:
+                    process.stdin.close()
+            for process in self._started:
+                # It kills its children and leaves; one that is still importing has none yet.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(2)
+                if process.returncode is None:
+                    kill_tree(process)
+                    process.wait()
+
+    def _start(self, need: Need) -> tuple[Launch, "subprocess.Popen[bytes] | None"]:
+        temporary = os.path.join(self._scratch, "tmp")
+        os.makedirs(temporary, exist_ok=True)
+        threads = "1" if need.role == "judge" else str(self._threads)
+        env = {**dict.fromkeys(THREAD_VARIABLES, threads), **child_environment()}
+        env |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"}
+        many = can_fork() and self._users[need] > 1
+        settings = {"role": need.role, "preload": need.preload, "paths": need.paths, "many": many}
+        if not can_fork():
+            return Launch((need.python, BOOT, json.dumps(settings)), env), None
+        path = os.path.join(self._scratch, f"server-{len(self._started)}")
+        with socket.socket(socket.AF_UNIX) as listener, open(f"{path}.log", "wb") as log:
+            with socket_address(path) as address:
+                listener.bind(address)
+            listener.listen(128)
+            command = (need.python, BOOT, json.dumps({**settings, "listener": listener.fileno()}))
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd=need.paths[0] if need.paths else temporary,
+                env=env,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        self._started.append(process)
+        return Launch(command, {}, path), process

@@ -1,0 +1,72 @@
+"""An exception as data that the judge can report: its cause, the user's frames, and whose fault it is."""
+
+from __future__ import annotations
+
+import errno
+import re
+import traceback
+from typing import Any, Iterator
+
+from . import frames
+
+FRAMEWORKS = {"torch", "onnxscript", "onnx", "onnxruntime", "numpy", "sklearn", "skl2onnx", "mxnet", "tvm"}
+PACKAGES = {"sklearn": "scikit-learn", "tvm": "apache-tvm"}
+
+
+class Unavailable(Exception):
+    """The environment lacks something, so there can be no verdict."""
+
+
+class Misconfigured(Exception):
+    """The config does not fit the model, so there can be no verdict."""
+
+
+class ExportError(Exception):
+    """Raised from the exporter's own exception, with the ops that it is about."""
+
+    def __init__(self, sources: list[frames.Json], layer: str | None = None) -> None:
+        self.sources, self.layer = sources, layer
+
+
+def chain(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and its causes, outermost first."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+
+
+def frames_of(error: BaseException) -> list[tuple[Any, int]]:
+    """(frame, line) through the whole chain, innermost first."""
+    return [pair for link in chain(error) for pair in traceback.walk_tb(link.__traceback__)][::-1]
+
+
+def describe(error: BaseException) -> frames.Json:
+    export = error if isinstance(error, ExportError) else ExportError([])
+    # An exporter wraps the telling error in pages of advice; in the user's own code the outer error is the one meant.
+    cause = list(chain(error))[-1] if error is export else error
+    places = [frames.place(frame.f_code.co_filename, line) for frame, line in frames_of(error)]
+    kind, message = "model", _summary(cause)
+    if isinstance(error, (Unavailable, Misconfigured)):
+        kind, message = "environment" if isinstance(error, Unavailable) else "config", str(error)
+    for link in chain(error):
+        if isinstance(link, ModuleNotFoundError) and link.name in FRAMEWORKS and link in (error, cause):
+            kind, message = "environment", f"the package {PACKAGES.get(link.name, link.name)} is not installed"
+        elif isinstance(link, OSError) and link.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            kind, message = "disk", f"the disk is full ({link.strerror}). Free some room, or set TMPDIR"
+    own = [place for place in places if place][:8]
+    return {"kind": kind, "message": message, "frames": own, "sources": export.sources, "layer": export.layer}
+
+
+def _summary(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"the code called sys.exit({error.code!r})"
+    try:
+        text = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
+    except Exception:
+        text = ""
+    if isinstance(error, EOFError) and "reading a line" in text:
+        text += " (the code reads stdin, and the gate gives it none)"
+    text = " ".join(text.split("\n\n")[0].split())
+    return f"{type(error).__name__}: {text[:600]}{'...' if len(text) > 600 else ''}".rstrip(": ")

@@ -1,0 +1,99 @@
+"""PyTorch modules. The eager run is the truth: an ExportedProgram or a trace may already be wrong."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from typing import Any, Iterator
+
+import torch
+
+from ...failures import ExportError
+from ...frames import Json
+from ...recording import Recording
+from ...values import Ref
+from .. import Context, ExportRequest, Feed
+from . import blame, calls, exporters
+from .exporters import warm_up
+from .recorder import Recorder, line_events
+from .shadow import Shadow
+
+__all__ = ["adopt", "warm_up"]
+
+
+class TorchSource:
+    def __init__(self, model: Any, context: Context) -> None:
+        self.notes = []
+        if any(module.training for module in model.modules()):
+            self.notes.append("the model was in train mode; it is exported and compared in eval mode")
+        self.model, self.context = model.eval(), context
+        self.program: Any = None
+        # The fused attention kernels zero padded positions, and no exporter sees them.
+        with contextlib.suppress(AttributeError):
+            torch.backends.mha.set_fastpath_enabled(False)
+
+    def describe(self) -> Json:
+        return {"framework": "torch", "notes": self.notes}
+
+    @contextlib.contextmanager
+    def _running(self) -> Iterator[None]:
+        torch.manual_seed(self.context.seed)  # random ops draw the same in every run of one sample
+        with torch.no_grad():
+            yield
+
+    def _call(self, function: Any, tensors: dict[str, Any], mode: Any = None) -> list[Any]:
+        args, kwargs = calls.bind(self.model, tensors)
+        with self._running(), mode or contextlib.nullcontext():
+            result = function(*args, **kwargs)
+        return [torch.as_tensor(leaf) for leaf in calls.flatten(result)]
+
+    def _watch(self, feed: Feed, recorder: Recorder) -> list[Any]:
+        tensors = calls.tensors(feed, self.model)
+        recorder.begin(tensors, feed)
+        outputs = self._call(self.model, tensors, recorder)
+        recorder.end(outputs)
+        return outputs
+
+    def run(self, feed: Feed) -> list[Ref]:
+        return [calls.save(out, self.context.store) for out in self._call(self.model, calls.tensors(feed, self.model))]
+
+    def record(self, feed: Feed, recording: Recording) -> None:
+        self._watch(feed, Recorder(self.model, recording, self.context.store))
+
+    def noise(self, feed: Feed, ops: list[int] | None, tensors: list[int], rounds: int) -> list[Ref]:
+        """How far rounding alone moves these recorded tensors, within those ops (None: the whole model)."""
+        shadow = Shadow(self.model, ops, tensors, rounds)
+        self._watch(feed, shadow)
+        return [self.context.store.save(shadow.deviations.get(tensor)) for tensor in tensors]
+
+    def path(self, feed: Feed) -> list[Json]:
+        """The lines and ops that this sample goes through, in order."""
+        recorder = Recorder(self.model, Recording(), None)
+        with line_events(recorder) as events:
+            self._watch(feed, recorder)
+        return events
+
+    def run_captured(self, feed: Feed) -> list[Ref] | None:
+        """The outputs of the graph that dynamo captured, before any translation to ONNX."""
+        if self.program is None:
+            return None
+        outputs = self._call(self.program.module(), calls.tensors(feed, self.model))
+        return [calls.save(output, self.context.store) for output in outputs]
+
+    def export(self, request: ExportRequest) -> None:
+        torch.manual_seed(self.context.seed)
+        self.program = exporters.export(self.model, request)
+
+    def blame(self, error: Exception) -> ExportError:
+        return blame.locate(error)
+
+    def lend(self, feed: Feed) -> tuple[Any, dict[str, Any]]:
+        try:
+            model = copy.deepcopy(self.model)
+        except Exception:  # some modules hold locks or non-leaf tensors
+            model = self.model
+        return model, calls.tensors(feed, self.model)
+
+
+def adopt(built: Any, context: Context) -> TorchSource | None:
+    return TorchSource(built, context) if isinstance(built, torch.nn.Module) else None

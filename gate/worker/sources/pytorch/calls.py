@@ -1,0 +1,86 @@
+"""Arrays into a module's arguments, and whatever it returns into a flat list of tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from ... import values
+from ...failures import Misconfigured
+from .. import Feed
+
+
+def tensors(feed: Feed, model: Any) -> dict[str, Any]:
+    """Fresh copies, as a model may write to its inputs."""
+    device = next((parameter.device for parameter in model.parameters()), "cpu")
+    made = {}
+    for name, ref in feed.items():
+        if ref is None or ref.get("dtype") in (None, "string"):
+            raise Misconfigured(f"input '{name}' is not a numeric tensor, and torch takes no other")
+        tensor = torch.from_numpy(np.array(values.load(ref, bits=True)))
+        made[name] = (tensor.view(torch.bfloat16) if ref["dtype"] == "bfloat16" else tensor).to(device)
+    return made
+
+
+def save(tensor: Any, store: values.Store) -> values.Ref:
+    tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
+    if tensor.is_complex():  # ONNX exporters give complex numbers a last axis of two
+        tensor = torch.view_as_real(tensor)
+    tensor = tensor.contiguous()
+    if tensor.dtype == torch.bfloat16:
+        return store.save(tensor.view(torch.int16).numpy(), "bfloat16")
+    return store.save(tensor.numpy())
+
+
+def bind(model: Any, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """By name if all names match, otherwise by order. Positional wherever that means the same."""
+    try:
+        parameters = list(inspect.signature(model.forward).parameters.values())
+    except (TypeError, ValueError):  # a scripted module
+        parameters = []
+    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    kinds = {p.kind for p in parameters}
+    takes_any_name = (
+        inspect.Parameter.VAR_KEYWORD in kinds
+        and inspect.Parameter.VAR_POSITIONAL not in kinds
+        and all(p.name in named for p in positional if p.default is p.empty)
+        and (not positional or any(name in names for name in named))
+    )
+    if not (set(named) <= set(names) or takes_any_name):
+        return tuple(named.values()), {}
+    leading = [p.name for p in positional[: len(named)]]
+    return (tuple(named.values()), {}) if leading == list(named) else ((), dict(named))
+
+
+def flatten(result: Any) -> list[Any]:
+    """Depth first, without None."""
+    if result is None or isinstance(result, str):
+        return []
+    if isinstance(result, (torch.Tensor, bool, int, float, np.ndarray, np.generic, torch.SymInt, torch.SymFloat)):
+        return [result]
+    return [leaf for part in _parts(result) for leaf in flatten(part)]
+
+
+def _parts(result: Any) -> list[Any]:
+    if isinstance(result, Mapping):
+        return list(result.values())
+    if isinstance(result, (list, tuple)):
+        return list(result)
+    if dataclasses.is_dataclass(result):
+        return [getattr(result, field.name) for field in dataclasses.fields(result)]
+    if hasattr(result, "self_attention_cache"):  # the KV caches of transformers
+        return [result.self_attention_cache, result.cross_attention_cache]
+    if hasattr(result, "layers") and hasattr(result, "get_seq_length"):
+        return [(layer.keys, layer.values) for layer in result.layers]
+    if hasattr(result, "to_legacy_cache"):
+        return list(result.to_legacy_cache())
+    leaves = torch.utils._pytree.tree_leaves(result)
+    if len(leaves) == 1 and leaves[0] is result:
+        raise TypeError(f"the model returns a {type(result).__name__}, which holds no tensors that the gate can find")
+    return list(leaves)

@@ -1,0 +1,104 @@
+"""torch.onnx.export, with either exporter."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+import importlib
+import inspect
+import os
+import tempfile
+from typing import Any, Iterator
+
+import torch
+
+from ...failures import Unavailable
+from .. import ExportRequest
+from . import calls
+
+
+def export(model: Any, request: ExportRequest) -> Any:
+    """Returns the ExportedProgram, where there is one."""
+    named = calls.tensors(request.feed, model)
+    settings: dict[str, Any] = {"input_names": list(named), "output_names": [name for name in request.outputs if name]}
+    if request.opset:
+        settings["opset_version"] = request.opset
+    axes = {name: {i: axis for i, axis in enumerate(request.axes.get(name, ())) if axis} for name in named}
+    dynamo = request.options.get("dynamo", request.exporter != "torchscript")
+    if "dynamo" in inspect.signature(torch.onnx.export).parameters:
+        settings["dynamo"] = dynamo
+    elif dynamo:
+        raise Unavailable(f"torch {torch.__version__} has no dynamo exporter. Set export.exporter to torchscript")
+    args, kwargs = calls.bind(model, named)
+    with _flat_outputs(model, request.outputs):
+        if not dynamo:
+            traced = _ByKeyword(model, list(kwargs)).eval() if kwargs else model
+            settings["dynamic_axes"] = {name: found for name, found in axes.items() if found}
+            torch.onnx.export(traced, tuple(named.values()), request.path, **{**settings, **request.options})
+            return None
+        if any(axes.values()) and "dynamic_axes" not in request.options:
+            settings["dynamic_shapes"] = _dynamic_shapes(model, args, kwargs, axes)
+        settings = {"verbose": False, **settings, **request.options}
+        return torch.onnx.export(model, args, request.path, kwargs=kwargs, **settings).exported_program
+
+
+def _dynamic_shapes(model: Any, args: Any, kwargs: Any, axes: dict[str, dict[int, str]]) -> Any:
+    """torch.export wants them in the form of the arguments, `*args` as one tuple."""
+    if kwargs:
+        return axes
+    bound = inspect.signature(model.forward).bind(*axes.values())
+    return tuple(bound.arguments.values())
+
+
+@contextlib.contextmanager
+def _flat_outputs(model: Any, names: list[str | None]) -> Iterator[None]:
+    """A hook, since a wrapping module would rename every weight and change the signature."""
+    if isinstance(model, torch.jit.ScriptModule):
+        yield
+        return
+
+    def flat(module: Any, args: Any, result: Any) -> tuple[Any, ...]:
+        kept = [leaf for leaf, name in zip(calls.flatten(result), names) if name]
+        return tuple(leaf if isinstance(leaf, torch.Tensor) else torch.tensor(leaf) for leaf in kept)
+
+    with model.register_forward_hook(flat):
+        yield
+
+
+class _ByKeyword(torch.nn.Module):  # type: ignore[misc]
+    """The tracer passes arguments by position only."""
+
+    def __init__(self, model: Any, names: list[str]) -> None:
+        super().__init__()
+        self.model, self.names = model, names
+
+    def forward(self, *tensors: Any) -> Any:
+        return self.model(**dict(zip(self.names, tensors)))
+
+
+def warm_up() -> None:
+    """Pay for the exporter's lazy imports and tables once, before forking for many models."""
+    with contextlib.suppress(ImportError, AttributeError):  # private, and only a saving: half a second a model
+        registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
+        registry.from_torchlib = _reused(registry.from_torchlib)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            model, path = torch.nn.Linear(2, 2).eval(), os.path.join(folder, "model.onnx")
+            torch.onnx.export(model, (torch.ones(2, 2),), path, dynamo=True, dynamic_shapes=({0: "n"},), verbose=False)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _reused(build: Any) -> Any:
+    """Each registry is built once and copied, as custom translations are added to it."""
+    built = functools.lru_cache(maxsize=None)(build)
+
+    def copy_of(*args: Any, **kwargs: Any) -> Any:
+        registry = copy.copy(built(*args, **kwargs))
+        registry.functions = {key: list(entries) for key, entries in registry.functions.items()}
+        return registry
+
+    return staticmethod(copy_of)

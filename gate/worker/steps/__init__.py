@@ -1,0 +1,3 @@
+"""One module for each conversion, with `convert(source, target, options)` on paths. The converters are upstream's."""
+
+CONVERTERS = {"fp16": "fp16", "int8": "int8", "optimize": "optimize", "opset": "opset"}

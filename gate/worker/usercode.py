@@ -1,0 +1,78 @@
+"""Import and call the user's code, the way their own scripts would see it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.machinery
+import importlib.util
+import os
+import random
+import sys
+from types import ModuleType
+from typing import Any
+
+from . import frames
+from .failures import Misconfigured
+
+
+def make_importable(paths: list[str]) -> None:
+    sys.path[:0] = paths
+    loader: Any = importlib.machinery.SourceFileLoader
+    from_bytecode = loader.get_code
+
+    # Bytecode would litter the repository, and goes stale when an edit keeps a file's size and time.
+    def get_code(self: Any, name: str) -> Any:
+        if frames.is_library(self.path):
+            return from_bytecode(self, name)
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+    loader.get_code = get_code
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    importlib.import_module("numpy").random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+    if "mxnet" in sys.modules:
+        sys.modules["mxnet"].random.seed(seed)
+
+
+def find(reference: str, folder: str) -> Any:
+    """The callable that `file.py:name` or `package.module:name` stands for."""
+    where, _, name = reference.rpartition(":")
+    module = _import_file(os.path.join(folder, where)) if where.endswith(".py") else importlib.import_module(where)
+    try:
+        found = functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
+        own = [key for key, it in vars(module).items() if callable(it) and it.__module__ == module.__name__]
+        raise Misconfigured(f"{where} has no '{name}'. It defines: {', '.join(own[:20]) or 'no callable'}") from None
+    if not callable(found):
+        raise Misconfigured(f"{reference} is a {type(found).__name__}. Name a function that returns it")
+    return found
+
+
+def _import_file(path: str) -> ModuleType:
+    path = os.path.abspath(path)
+    root, parts = os.path.dirname(path), [os.path.basename(path)[:-3]]
+    while os.path.isfile(os.path.join(root, "__init__.py")) and root != os.path.dirname(root):
+        root, package = os.path.split(root)
+        parts.insert(0, package)
+    if root not in sys.path:
+        sys.path.insert(0, root)
+    name = ".".join(part for part in parts if part != "__init__")
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        spec = None
+    if spec and spec.origin and os.path.realpath(spec.origin) == os.path.realpath(path):
+        return importlib.import_module(name)
+    # Another module has that name (a `code.py`, or two `model.py`).
+    name = "_onnx_gate_user_" + "".join(letter if letter.isalnum() else "_" for letter in path)
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
