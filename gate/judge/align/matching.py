@@ -106,6 +106,8 @@ class Matcher:
         scores = values.load(known[node.input[0]])
         axis = attribute(node, "axis", -1 if node.op_type == "TopK" else 0)
         got, want = values.load(ref), values.load(other).reshape(ref["shape"])
+        if np.array_equal(got, want):  # no tie, only another rank
+            return False
         if got.ndim < scores.ndim:
             got, want = np.expand_dims(got, axis), np.expand_dims(want, axis)
         if node.op_type != "TopK" or name != node.output[0]:

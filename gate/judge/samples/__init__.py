@@ -105,10 +105,8 @@ class Sampler:
         else:
             label = f"sample {number + 1}"
             spread = number if number >= GENERATED else 0
-            feed = {
-                name: store.save(generated.array(spec, chosen, self._generator, spread))
-                for name, spec in self.inputs.items()
-            }
+            arrays = generated.feed(self.inputs, chosen, self._generator, spread)
+            feed = {name: store.save(array) for name, array in arrays.items()}
         try:
             self._keep(run, _label(label, chosen), feed)
         except Unusable as unusable:

@@ -38,6 +38,19 @@ def array(spec: Input, sizes: Sizes, generator: np.random.Generator, spread: int
     return np.asarray(made, dtype if spec.dtype == "string" else None).astype(dtype, copy=False)
 
 
+def keep_one_position(name: str, spec: Input, made: np.ndarray) -> np.ndarray:
+    """A drawn mask must not hide a whole row: no real batch does, and frameworks disagree on what it gives."""
+    pool = set(spec.values or spec.range or (() if "float" in spec.dtype else (0, 1)))
+    is_drawn_mask = "mask" in name.lower() and spec.value is None and pool == {0, 1} and spec.dtype != "string"
+    if is_drawn_mask and made.ndim and made.size:
+        made[..., 0] = "padding" not in name.lower()  # torch's padding masks are true where they hide
+    return made
+
+
+def feed(inputs: dict[str, Input], sizes: Sizes, generator: np.random.Generator, spread: int) -> dict[str, np.ndarray]:
+    return {name: keep_one_position(name, spec, array(spec, sizes, generator, spread)) for name, spec in inputs.items()}
+
+
 def declared_by(graph: Graph) -> dict[str, Input] | None:
     """None where an input is no tensor of known rank, so that only real samples will do."""
     found = {}

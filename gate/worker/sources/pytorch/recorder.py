@@ -188,7 +188,7 @@ def _op_name(func: Any, args: Any, kwargs: Any) -> str:
         return str(func)
     overloads = getattr(getattr(torch.ops.aten, name, None), "overloads", None)
     if overloads is None:
-        return f"torch.{name}"
+        return f"Tensor.{name}" if hasattr(torch.Tensor, name) else f"torch.{name}"
     known = overloads()
     overload = next((each for each in ("Tensor", "default") if each in known), None)
     if len(known) > 2:

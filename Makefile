@@ -1,0 +1,25 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+# Exit status 1 is what the example should give: one of its two models has a fault on purpose.
+demo: .venv-demo/ready
+	@.venv-demo/bin/onnx-gate check --config examples/quickstart/onnx-gate.yaml --no-cache; test $$? -eq 1
+
+test: .venv/ready
+	.venv/bin/pytest -n 2 --dist loadfile -m "not converters"
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+.venv-demo/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/ready: pyproject.toml tests/requirements.txt
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --requirement tests/requirements.txt --editable .
+	touch $@
