@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import hashlib
+import json
 import types
 import typing
 from typing import Any, TypeVar
@@ -17,6 +19,11 @@ def dump(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {field.name: dump(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return value
+
+
+def digest(value: Any) -> str:
+    """Equal for equal values, in any process. The order of a mapping counts, as that of a model's inputs does."""
+    return hashlib.sha256(json.dumps(dump(value)).encode()).hexdigest()
 
 
 def load(kind: type[T], data: Any) -> T:

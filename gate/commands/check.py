@@ -4,13 +4,14 @@ import argparse
 import contextlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
-from gate import __version__
+from gate import __version__, records
 from gate.commands import reports
 from gate.commands.progress import Progress
 from gate.config import load, select
 from gate.config.plan import Model, Plan
-from gate.report.result import Report
+from gate.report.result import Report, Shard
 from gate.run import schedule
 from gate.run.placement import repository_root
 
@@ -21,10 +22,18 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise argparse.ArgumentTypeError(f"must be I/N with I from 1 to N, such as 2/4, not {text!r}")
+    return int(index), int(count)
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="default: the nearest onnx-gate.yaml")
     parser.add_argument("--model", metavar="NAME", action="append", default=[], help="repeats; * and ? match")
     parser.add_argument("--jobs", metavar="N", type=positive, help="models to run side by side; default: the cores")
+    parser.add_argument("--shard", metavar="I/N", type=shard, help="run only part I of N; `merge` joins the reports")
     parser.add_argument("--no-cache", action="store_true", help="run every model, and record nothing")
     configure_running(parser)
 
@@ -40,7 +49,13 @@ def run(arguments: argparse.Namespace) -> int:
     def produce() -> Report:
         plan = load.load(arguments.config or load.find(os.getcwd()))
         options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python))
-        return gate(plan, select.by_name(plan.models, arguments.model), options, arguments.verbose, arguments.brief)
+        models, part = select.by_name(plan.models, arguments.model), None
+        if arguments.shard:
+            asked = records.digest(replace(plan, folder="", models=tuple(models)))
+            index, count = arguments.shard
+            part = Shard(index, count, asked, tuple(model.name for model in models))
+            models = select.of_shard(models, index, count)
+        return replace(gate(plan, models, options, arguments.verbose, arguments.brief), shard=part)
 
     return reports.conclude(produce, reports.destinations(arguments))
 

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from typing import TypeVar
 
 from gate.config.plan import Model
 from gate.errors import GateError, suggest
+
+T = TypeVar("T")
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -23,3 +26,8 @@ def by_name(models: Sequence[Model], patterns: Sequence[str]) -> list[Model]:
             raise GateError(f"--model {pattern} matches no model.{hint}")
         chosen |= found
     return [model for model in models if not patterns or model.name in chosen]
+
+
+def of_shard(items: Sequence[T], index: int, count: int) -> list[T]:
+    """Dealt out in turn, so that the variants of a costly matrix spread over all shards."""
+    return list(items[index - 1 :: count])

@@ -94,6 +94,15 @@ class ModelResult:
     notes: tuple[str, ...] = ()
     outputs: tuple[Output, ...] = ()
     ops: tuple[Op, ...] = ()
+    log: str | None = None  # the file that holds what a failing model printed
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int  # from 1
+    count: int
+    config: str  # a digest of what all shards together were asked to check
+    selected: tuple[str, ...] = ()  # the models of all shards, in the config's order
 
 
 @dataclass(frozen=True)
@@ -102,6 +111,7 @@ class Report:
     findings: tuple[Finding, ...] = ()  # why the run as a whole has no verdict, such as a bad config
     folder: str = "."  # the config's folder, from the root of the repository
     version: str | None = None  # the gate's
+    shard: Shard | None = None  # set where this is one part of a verdict, for `merge`
 
     @property
     def status(self) -> str:

@@ -1,0 +1,87 @@
+"""`onnx-gate merge`: one verdict from the reports of all shards."""
+
+import argparse
+import glob
+import os
+from collections.abc import Iterator, Sequence
+
+from gate import __version__
+from gate.commands import reports
+from gate.config import select
+from gate.errors import GateError
+from gate.report import json_report
+from gate.report.result import Finding, Report, Shard
+
+MOST_NAMED = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("reports", metavar="REPORT", nargs="+", help="the --json file of each shard, or a glob")
+    reports.configure(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # Read first: the merged report may take the place of one of its parts.
+    parts, unreadable = [], []
+    for path in (path for pattern in arguments.reports for path in _expand(pattern)):
+        try:
+            parts.append((path, json_report.read(path)))
+        except GateError as error:
+            unreadable.append(str(error))
+
+    def produce() -> Report:
+        if unreadable:
+            raise GateError("\n".join(unreadable))
+        return merge(parts)
+
+    return reports.conclude(produce, reports.destinations(arguments))
+
+
+def _expand(pattern: str) -> list[str]:
+    """Not every shell expands a glob."""
+    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True)) or [pattern]
+
+
+def merge(parts: Sequence[tuple[str, Report]]) -> Report:
+    """With a shard missing there is no verdict, but what the others found is still shown."""
+    if len(parts) == 1 and not parts[0][1].shard and parts[0][1].models:  # a run that was not split is whole
+        return parts[0][1]
+    shards = [(path, report, report.shard) for path, report in parts if report.shard]
+    findings = [finding for _, report in parts for finding in report.findings]
+    findings += [
+        Finding("environment", f"{path} is not the report of a shard. Write it with: check --shard I/N --json FILE")
+        for path, report in parts
+        if not report.shard and not report.findings
+    ]
+    if not shards:
+        return Report((), tuple(dict.fromkeys(findings)), version=__version__)
+    findings += [Finding("environment", message) for message in _problems(shards)]
+    _, first, shard = shards[0]
+    found = {m.name: m for _, report, own in shards if own.config == shard.config for m in report.models}
+    models = tuple(found[name] for name in shard.selected if name in found)
+    return Report(models, tuple(dict.fromkeys(findings)), first.folder, first.version)
+
+
+def _problems(shards: Sequence[tuple[str, Report, Shard]]) -> Iterator[str]:
+    first_path, first, expected = shards[0]
+    seen: dict[int, str] = {}
+    for path, report, shard in shards:
+        label = f"shard {shard.index}/{shard.count}"
+        if (shard.config, shard.selected, report.folder) != (expected.config, expected.selected, first.folder):
+            yield f"{path} and {first_path} come from different configs, or from different --model flags."
+        elif report.version != first.version:
+            yield f"{path} was written by onnx-gate {report.version}, but {first_path} by {first.version}."
+        elif shard.count != expected.count or not 1 <= shard.index <= shard.count:
+            yield f"{path} is {label}, but {first_path} is one of {expected.count} shards."
+        elif shard.index in seen:
+            yield f"{label} is given twice: {seen[shard.index]} and {path}."
+        else:
+            seen[shard.index] = path
+            if [model.name for model in report.models] != select.of_shard(shard.selected, shard.index, shard.count):
+                yield f"{path} does not hold the models of {label}."
+    if (absent := expected.count - len(seen)) > 0:
+        missing = [index for index in range(1, min(expected.count, len(seen) + MOST_NAMED) + 1) if index not in seen]
+        named = ", ".join(f"{index}/{expected.count}" for index in missing) + (", ..." if absent > len(missing) else "")
+        yield f"missing: the report of shard {named}. Run it, and give merge the report of every shard."
+    if not expected.selected:
+        yield f"{first_path} names no model, and a gate that checks nothing cannot pass."
