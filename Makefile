@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test test-converters lint
 
 # Exit status 1 is what the example should give: one of its two models has a fault on purpose.
 demo: .venv-demo/ready
@@ -8,6 +8,10 @@ demo: .venv-demo/ready
 
 test: .venv/ready
 	.venv/bin/pytest -n 2 --dist loadfile -m "not converters"
+
+# The first run builds the MXNet and TVM environments. Relay needs a Python 3.10 on the machine.
+test-converters: .venv/ready
+	.venv/bin/pytest -m converters
 
 lint: .venv/ready
 	.venv/bin/ruff check .

@@ -16,6 +16,7 @@ MOST_FILES = 50
 PRELOADS = {
     "torch": (".sources.pytorch",),
     "onnx": ("onnx",),
+    "sklearn": (".sources.scikit",),
 }
 
 

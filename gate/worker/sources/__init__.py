@@ -18,6 +18,7 @@ Feed = Dict[str, Ref]
 ADAPTERS = {
     "onnx": "onnx_model",
     "torch": "pytorch",
+    "sklearn": "scikit",
 }
 # How a saved model's name ends, and the module whose `open_file(path, context)` gives a Source.
 FILES = {
