@@ -1,7 +1,8 @@
 """What every format for people says, worded once. All of it is plain text that the format must escape."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gate.report.result import Applied, Finding, ModelResult, Op, Output, Report, Source
@@ -15,6 +16,7 @@ LAYERS = {
     "runtime": "the runtime",
 }
 WORST_FIRST = {"error": 0, "fail": 1, "pass": 2}
+FIGURES = re.compile(r"\b\d[\d.]*(e[+-]?\d+)?|[\s,-]")
 # Nodes that only move data say little about what an op is.
 PLUMBING = {"Constant", "Cast", "CastLike", "Identity", "Reshape", "Shape", "Squeeze", "Unsqueeze", "Transpose"}
 
@@ -24,6 +26,26 @@ class TypeRow:
     op_type: str
     counts: Counter[str] = field(default_factory=Counter)  # nodes by status
     worst: float | None = None  # the largest absolute error
+
+
+@dataclass(frozen=True)
+class Fault:
+    """The variants of a matrix that went wrong in the same way. The first stands for them all."""
+
+    variants: tuple[ModelResult, ...]
+    shared: tuple[str, ...]  # the settings that all of them have and some other variant lacks, as `key=value`
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """The variants of one entry of the config, which in an operator suite is one operator."""
+
+    name: str
+    variants: tuple[ModelResult, ...]
+
+    @property
+    def status(self) -> str:
+        return worst_first(self.variants)[0].status
 
 
 def count(number: int, noun: str) -> str:
@@ -51,6 +73,55 @@ def headline(report: Report) -> str:
 
 def worst_first(models: Iterable[ModelResult]) -> list[ModelResult]:
     return sorted(models, key=lambda model: WORST_FIRST.get(model.status, 0))
+
+
+def fold(models: Iterable[ModelResult]) -> list[ModelResult | Matrix]:
+    """Worst first, with the variants of each matrix as one entry. A variant that ran alone stays as it is."""
+    groups: dict[tuple[str, bool], list[ModelResult]] = {}
+    for model in models:
+        groups.setdefault((model.base or model.name, bool(model.base)), []).append(model)
+    entries = [Matrix(name, tuple(group)) if len(group) > 1 else group[0] for (name, _), group in groups.items()]
+    return sorted(entries, key=lambda entry: WORST_FIRST.get(entry.status, 0))
+
+
+def matrix_line(matrix: Matrix) -> str:
+    """What follows its name: "27/30 variants right, 3 failed". One that needs a known failure is not right."""
+    kinds = Counter(
+        "known" if model.status == "pass" and any(op.status == "known" for op in model.ops) else model.status
+        for model in matrix.variants
+    )
+    words = {"fail": "failed", "error": "without a verdict", "known": "known to fail"}
+    parts = [f"{kinds['pass']:,}/{len(matrix.variants):,} variants right"]
+    parts += [f"{kinds[kind]:,} {text}" for kind, text in words.items() if kinds[kind]]
+    if unchecked := sum(op.status == "unchecked" for model in matrix.variants for op in model.ops):
+        parts.append(f"{count(unchecked, 'op')} unchecked")
+    return ", ".join(parts)
+
+
+def faults(matrix: Matrix) -> list[Fault]:
+    """The variants that did not pass, by where and how. Figures, which differ among them, do not count."""
+    groups: dict[object, list[ModelResult]] = {}
+    for model in worst_first(matrix.variants):
+        if model.status != "pass":
+            ops = [(op_title(op), context(op), op.reason or "") for op in failed_ops(model)]
+            signs = ops or [(each.stage, context(each), each.message) for each in model.findings[:1]]
+            key = tuple((what, where, FIGURES.sub("", why.partition("\n")[0])[:80]) for what, where, why in signs)
+            groups.setdefault((model.status, key), []).append(model)
+    universal = _shared_settings(matrix.variants)
+    return [
+        Fault(tuple(group), tuple(each for each in _shared_settings(group) if each not in universal and len(group) > 1))
+        for group in groups.values()
+    ]
+
+
+def combination(model: ModelResult) -> str:
+    """The settings of a variant, as its name has them."""
+    return model.name[len(model.base) + 1 : -1] if model.base else model.name
+
+
+def _shared_settings(models: Sequence[ModelResult]) -> list[str]:
+    first, *rest = (re.split(r",(?=[\w.-]+=)", combination(model)) for model in models)
+    return [setting for setting in first if all(setting in other for other in rest)]
 
 
 def failed_ops(model: ModelResult) -> list[Op]:

@@ -1,6 +1,7 @@
 """The report for a terminal: failures first, and short."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from gate.report import summary
@@ -8,6 +9,7 @@ from gate.report.result import ModelResult, Op, Report
 
 COLOURS = {"pass": "32", "fail": "1;31", "error": "1;35", "bold": "1", "dim": "2"}
 MOST_OPS, MOST_OPS_WHEN_BRIEF, MOST_PLACES = 10, 3, 4
+MOST_VARIANTS, MOST_VARIANTS_WHEN_BRIEF, MOST_NOTES = 30, 5, 3
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -28,9 +30,9 @@ def render(report: Report, *, colour: bool = False, brief: bool = False) -> str:
 def _lines(report: Report, brief: bool) -> Iterator[tuple[str, str]]:
     for finding in report.findings:
         yield from (("error", line) for line in finding.message.splitlines())
-    for model in summary.worst_first(report.models):
-        if model.status != "pass" or not brief:
-            yield from _model(model, brief)
+    for entry in summary.fold(report.models):
+        if entry.status != "pass" or not brief:
+            yield from _matrix(entry, brief) if isinstance(entry, summary.Matrix) else _model(entry, brief)
     if not brief and report.models:
         table = summary.type_table(report.models)
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -49,9 +51,44 @@ def _lines(report: Report, brief: bool) -> Iterator[tuple[str, str]]:
     yield report.status, f"{report.status.upper()}: {summary.headline(report)}"
 
 
+def _matrix(matrix: summary.Matrix, brief: bool) -> Iterator[tuple[str, str]]:
+    ran = [model.seconds or 0 for model in matrix.variants if not model.cached]
+    took = f"{sum(ran):.1f} s" if ran else "cached"
+    yield matrix.status, f"{matrix.status.upper():5} {matrix.name} {summary.matrix_line(matrix)} ({took})"
+    faults, most = summary.faults(matrix), MOST_OPS_WHEN_BRIEF if brief else MOST_OPS
+    listed = MOST_VARIANTS_WHEN_BRIEF if brief else MOST_VARIANTS
+    for fault in faults[:most]:
+        first, *rest = fault.variants
+        yield first.status, f"  {first.name}"
+        yield from ((style, f"  {text}") for style, text in _details(first, brief))
+        if rest:
+            shared = f", all with {', '.join(fault.shared)}" if fault.shared else ""
+            yield "", f"    and likewise {summary.count(len(rest), 'more variant')}{shared}:"
+            yield from (("", f"      {summary.combination(model)}") for model in rest[:listed])
+            if len(rest) > listed:
+                yield "", f"      and {len(rest) - listed:,} more: see --json or --html"
+    if unshown := sum(len(fault.variants) for fault in faults[most:]):
+        yield "", f"  and {summary.count(unshown, 'more variant')} in other ways: see --json or --html"
+    notes = Counter(note for model in matrix.variants for note in model.notes)
+    for note, times in () if brief else notes.most_common(MOST_NOTES):
+        yield "dim", f"  note ({summary.count(times, 'variant')}): {note}"
+    if len(notes) > MOST_NOTES and not brief:
+        yield "dim", f"  and {summary.count(len(notes) - MOST_NOTES, 'more note')}: see --json"
+    if faults:
+        yield "", ""
+
+
 def _model(model: ModelResult, brief: bool) -> Iterator[tuple[str, str]]:
     took = "cached" if model.cached else f"{model.seconds or 0:.1f} s"
     yield model.status, f"{model.status.upper():5} {model.name}: {summary.model_line(model)} ({took})"
+    yield from _details(model, brief)
+    for note in () if brief else model.notes:
+        yield "dim", f"  note: {note}"
+    if model.status != "pass":
+        yield "", ""
+
+
+def _details(model: ModelResult, brief: bool) -> Iterator[tuple[str, str]]:
     failed, most = summary.failed_ops(model), MOST_OPS_WHEN_BRIEF if brief else MOST_OPS
     for op in failed[:most]:
         yield from _op(op, brief)
@@ -64,10 +101,6 @@ def _model(model: ModelResult, brief: bool) -> Iterator[tuple[str, str]]:
         yield from (("", f"  {line}") for line in rest)
     for output in [output for output in model.outputs if summary.measurement(output) and not failed][:most]:
         yield "", f"    {output.name}: {summary.measurement(output)}"
-    for note in () if brief else model.notes:
-        yield "dim", f"  note: {note}"
-    if model.status != "pass":
-        yield "", ""
 
 
 def _op(op: Op, brief: bool) -> Iterator[tuple[str, str]]:
