@@ -1,20 +1,22 @@
 """The `onnx-gate` command."""
 
 import argparse
+import contextlib
 import importlib
-import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from gate import __version__
-from gate.errors import GateError
-from gate.report.terminal import plain
+from gate import __version__, streams
+from gate.errors import GateError, disk_full
 
 COMMANDS = {
     "check": "Gate the config's models.",
     "compare": "Run the same checks on two ONNX files, with no config.",
+    "init": "Write a config, the hook entry and a workflow. Overwrites nothing.",
+    "merge": "Join the JSON reports of all shards into one verdict.",
+    "publish": "Post a JSON report to GitHub: job summary, annotations and the pull request comment.",
 }
 
 
@@ -23,7 +25,27 @@ class Terminated(BaseException):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    stdout = streams.prepare()
+    try:
+        with _signals_as_exceptions():
+            arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+            status = int(arguments.run(arguments))
+            sys.stdout.flush()
+    except Terminated as terminated:
+        return _give_up(f"stopped by {terminated}, with no verdict.")
+    except GateError as error:
+        return _give_up(str(error))
+    except Exception as error:
+        if os.environ.get("ONNX_GATE_DEBUG"):
+            raise
+        own_fault = f"the gate itself failed ({type(error).__name__}: {error}). ONNX_GATE_DEBUG=1 shows where."
+        return _give_up(disk_full(error) or own_fault)
+    if stdout and stdout.failure:
+        return _give_up(f"cannot write to standard output: {stdout.failure.strerror}.")
+    return status
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="onnx-gate", description="Export models to ONNX and judge each op.")
     parser.add_argument("--version", action="version", version=f"onnx-gate {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -33,31 +55,31 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"gate.commands.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
-    arguments = parser.parse_args(words)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), _terminate)
+    return parser.parse_args(words)
+
+
+@contextlib.contextmanager
+def _signals_as_exceptions() -> Iterator[None]:
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    received = []
+
+    def terminate(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # a second one must not interrupt the clean-up
+            raise Terminated(signal.Signals(number).name)
+
+    earlier = {number: signal.signal(number, terminate) for number in numbers}
     try:
-        return int(arguments.run(arguments))
-    except Terminated as terminated:
-        return _give_up(f"stopped by {terminated}, with no verdict.")
-    except GateError as error:
-        return _give_up(str(error))
-    except Exception as error:
-        if os.environ.get("ONNX_GATE_DEBUG"):
-            raise
-        return _give_up(f"the gate itself failed ({type(error).__name__}: {error}). ONNX_GATE_DEBUG=1 shows where.")
-
-
-def _terminate(number: int, frame: object) -> None:
-    for name in ("SIGINT", "SIGTERM"):  # a second one must not interrupt the clean-up
-        signal.signal(getattr(signal, name), lambda *_: None)
-    raise Terminated(signal.Signals(number).name)
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_IGN if received else handler)
 
 
 def _give_up(message: str) -> int:
+    from gate.report.terminal import plain
+
     print("\n".join(f"onnx-gate: {plain(line)}" for line in message.splitlines()), file=sys.stderr)
     return 2

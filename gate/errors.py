@@ -1,11 +1,19 @@
 """The one expected error: the gate cannot give a verdict, and the message says what to change."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
 class GateError(Exception):
     """Shown without a traceback; exit status 2."""
+
+
+def disk_full(error: BaseException) -> str | None:
+    """What to tell the user, if that is the cause."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"the disk is full ({error.strerror}). Free some room, or set TMPDIR."
+    return None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

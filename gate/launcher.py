@@ -12,6 +12,9 @@ def main() -> int:
         if os.path.isfile(os.path.join(folder, "gate", "worker", "boot.py")):
             sys.path.insert(0, folder)
             break
-    from gate.cli import main as run
+    try:
+        from gate.cli import main as run
 
-    return run()
+        return run()
+    except KeyboardInterrupt:  # before the command has taken over the signals
+        return 2

@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
-from gate.run.log import Log
+from gate.run import stacks
+from gate.run.log import Log, read
 
 SIGNAL_HINTS = {"SIGKILL": ", most likely for running out of memory"}
 
@@ -24,6 +25,8 @@ class Launch:
     command: tuple[str, ...]
     env: dict[str, str]
     socket: str | None = None
+    deadline: float | None = None  # as time.time(); a child that lives to see it writes its stack to `stack_file`
+    stack_file: str | None = None
 
     @property
     def python(self) -> str:
@@ -47,7 +50,9 @@ class Died(Raised):
         else:
             name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
             message = f"the process was killed by {name}{SIGNAL_HINTS.get(name, '')}"
-        super().__init__({"kind": "model", "message": message, "frames": [], "sources": [], "layer": None})
+        _, crashed, dump = last_words.rpartition("Fatal Python error")
+        places = stacks.own_frames(dump) if crashed and (code or 0) < 0 else []
+        super().__init__({"kind": "model", "message": message, "frames": places, "sources": [], "layer": None})
         self.last_words = last_words
 
 
@@ -73,7 +78,7 @@ def kill_tree(process: "subprocess.Popen[bytes]") -> None:
 class Child:
     def __init__(self, launch: Launch, log: Log, *, leader: bool = False) -> None:
         """A `leader` gets a process group, which the children that it starts afresh share and die with."""
-        self.log = log
+        self.log, self._launch = log, launch
         self._process: subprocess.Popen[bytes] | None = None
         self._lifeline: socket.socket | None = None
         (stdin, requests), (replies, stdout), (chatter, stderr) = os.pipe(), os.pipe(), os.pipe()
@@ -94,10 +99,15 @@ class Child:
         finally:
             for pipe in (stdin, stdout, stderr):
                 os.close(pipe)
+        if launch.deadline:
+            self._write({"deadline": launch.deadline, "stack_file": launch.stack_file})
 
     def send(self, call: str, /, **args: Any) -> None:
+        self._write({"call": call, "args": args})
+
+    def _write(self, message: dict[str, Any]) -> None:
         with contextlib.suppress(OSError):  # `receive` tells why
-            self._requests.write(json.dumps({"call": call, "args": args}).encode() + b"\n")
+            self._requests.write(json.dumps(message).encode() + b"\n")
             self._requests.flush()
 
     def receive(self, on_event: Callable[[Any], None] = lambda event: None) -> Any:
@@ -110,6 +120,8 @@ class Child:
             on_event(reply["event"])
         code = self._exit_status()
         self._drain.join(2)
+        if code is None and self._launch.socket:  # the server itself has died, most likely on an import
+            self.log.add(read(f"{self._launch.socket}.log").encode())
         raise Died(code, self.log.last_words())
 
     def call(self, call: str, /, **args: Any) -> Any:

@@ -11,6 +11,7 @@ class Log:
     def __init__(self, path: str) -> None:
         self.path = path
         self.size = 0
+        self._written = 0
         self._tail = b""
         self._lock = threading.Lock()
 
@@ -18,19 +19,26 @@ class Log:
         """Read the pipe to its end, so that the writer never blocks."""
         with open(pipe, "rb", buffering=0) as stream:
             while chunk := stream.read(TAIL_BYTES):
-                with self._lock:
-                    if self.size < HEAD_BYTES:
-                        self._append(chunk)
-                    self.size += len(chunk)
-                    self._tail = (self._tail + chunk)[-TAIL_BYTES:]
+                self.add(chunk)
+
+    def add(self, chunk: bytes) -> None:
+        with self._lock:
+            if chunk and self.size < HEAD_BYTES:
+                self._append(chunk)
+                self._written += len(chunk)
+            self.size += len(chunk)
+            self._tail = (self._tail + chunk)[-TAIL_BYTES:]
 
     def last_words(self) -> str:
         return self._tail.decode(errors="replace")
 
     def finish(self) -> None:
-        if self.size > HEAD_BYTES + TAIL_BYTES:
-            self._append(f"\n[{self.size:,} bytes were printed; only the start and the end are kept]\n".encode())
-            self._append(self._tail)
+        with self._lock:
+            unwritten = self.size - self._written
+            if unwritten > TAIL_BYTES:
+                self._append(f"\n[{self.size:,} bytes were printed; only the start and the end are kept]\n".encode())
+            if unwritten:
+                self._append(self._tail[-unwritten:])
 
     def _append(self, chunk: bytes) -> None:
         with contextlib.suppress(OSError), open(self.path, "ab") as file:  # no verdict depends on the log

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -11,12 +12,18 @@ from dataclasses import dataclass
 
 from gate import worker
 from gate.run.child import Launch, kill_tree, socket_address
+from gate.run.janitor import Janitor
 
 BOOT = os.path.join(os.path.dirname(worker.__file__), "boot.py")
 # The user's code must not get GitHub's tokens, write to the job's files, or act on the commit in progress.
-WITHHELD = {
+TOKENS = {
     *("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "INPUT_TOKEN"),
     *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
+}
+TOKEN_FORM = re.compile(r"(?<![A-Za-z0-9])(gh[pousr]_|github_pat_)[A-Za-z0-9_]{36}")
+SHORTEST_TOKEN = 20  # a placeholder such as "x" would be found in every other variable
+WITHHELD = {
+    *TOKENS,
     *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
     *("GIT_INDEX_FILE", "GIT_DIR", "GIT_WORK_TREE", "GIT_PREFIX"),
 }
@@ -34,7 +41,13 @@ class Need:
 
 
 def child_environment() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in WITHHELD}
+    """Without a GitHub token, under whichever name a workflow has put it."""
+    tokens = [value for name in TOKENS if len(value := os.environ.get(name, "")) >= SHORTEST_TOKEN]
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in WITHHELD and not TOKEN_FORM.search(value) and not any(token in value for token in tokens)
+    }
 
 
 def can_fork() -> bool:
@@ -44,7 +57,11 @@ def can_fork() -> bool:
 
 class Servers:
     def __init__(self, scratch: str, threads: int, users: dict[Need, int]) -> None:
-        """`users` counts the models that will ask for each need; a server ends after its last one."""
+        """`users` counts the models that will ask for each need; a server ends after its last one.
+
+        `scratch` is removed on `close`, or after this process is killed.
+        """
+        self._janitor = Janitor(scratch)
         self._scratch, self._threads, self._users = scratch, threads, dict(users)
         self._running: dict[Need, tuple[Launch, subprocess.Popen[bytes] | None]] = {}
         self._started: list[subprocess.Popen[bytes]] = []
@@ -68,13 +85,14 @@ class Servers:
             for process in self._started:
                 if process.stdin:
                     process.stdin.close()
+                process.terminate()  # it kills its children and leaves; one that is still importing has none yet
             for process in self._started:
-                # It kills its children and leaves; one that is still importing has none yet.
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(2)
                 if process.returncode is None:
                     kill_tree(process)
                     process.wait()
+            self._janitor.close()
 
     def _start(self, need: Need) -> tuple[Launch, "subprocess.Popen[bytes] | None"]:
         temporary = os.path.join(self._scratch, "tmp")
@@ -82,6 +100,7 @@ class Servers:
         threads = "1" if need.role == "judge" else str(self._threads)
         env = {**dict.fromkeys(THREAD_VARIABLES, threads), **child_environment()}
         env |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"}
+        env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
         many = can_fork() and self._users[need] > 1
         settings = {"role": need.role, "preload": need.preload, "paths": need.paths, "many": many}
         if not can_fork():
@@ -103,4 +122,5 @@ class Servers:
                 start_new_session=True,
             )
         self._started.append(process)
+        self._janitor.watch(process.pid)
         return Launch(command, {}, path), process

@@ -9,9 +9,13 @@ from typing import Any
 
 from gate import records
 from gate.report.result import Finding, ModelResult
+from gate.run import log, stacks
 from gate.run.child import Child, Died, Raised
 from gate.run.job import LOG, Job
-from gate.run.log import Log
+from gate.worker import frames
+
+STACK = "stack.txt"
+GRACE_SECONDS = 0.25  # after the deadline, for the user's process to write where it is
 
 
 class Supervisor:
@@ -34,30 +38,39 @@ class Supervisor:
             now.update(event)
             on_progress(event["text"])
 
-        child = Child(job.launches["judge"], Log(os.path.join(job.scratch, LOG)), leader=True)
+        stack_file = os.path.join(job.scratch, STACK)
+        if source := job.launches.get("source"):
+            source = replace(source, deadline=time.time() + model.timeout, stack_file=stack_file)
+            job = replace(job, launches={**job.launches, "source": source})
+        child = Child(job.launches["judge"], log.Log(os.path.join(job.scratch, LOG)), leader=True)
         with self._lock:
             self._running.add(child)
             if self.cancelled:
                 child.kill()
-        timer = threading.Timer(model.timeout, child.kill)  # its workers die with it
+        timer = threading.Timer(model.timeout + GRACE_SECONDS, child.kill)  # its workers die with it
+        timer.daemon = True
         timer.start()
         try:
             child.send("judge.judge", job=records.dump(job))
             result = records.load(ModelResult, child.receive(on_event))
         except Raised as raised:
-            if time.monotonic() - started >= model.timeout:
-                status, message = (
-                    "fail",
-                    f"timed out after {model.timeout:g} s while {now['text']}. Raise 'timeout' if it needs more",
-                )
-            elif isinstance(raised, Died) and now["stage"] != "environment":  # onnx's own code, on this model
-                status, message = "fail", f"while {now['text']}, {raised}"
+            if isinstance(raised, Died) and now["stage"] != "environment":  # onnx's own code, on this model
+                result = _ended(job, "fail", now["stage"], f"while {now['text']}, {raised}")
             else:
-                status, message = "error", f"the gate's judge failed: {raised}"
-            result = ModelResult(model.name, status, base=model.base, findings=(Finding(now["stage"], message),))
+                result = _ended(job, "error", "environment", f"the gate's judge failed: {raised}")
         finally:
+            seconds = time.monotonic() - started
             timer.cancel()
             with self._lock:
                 self._running.discard(child)
             child.close()
-        return replace(result, seconds=round(time.monotonic() - started, 3))
+        if seconds >= model.timeout:  # whatever came in the moment of grace
+            frames.set_project(job.folder, job.root)
+            where = stacks.trail(stacks.own_frames(log.read(stack_file)))
+            message = f"timed out after {model.timeout:g} s while {now['text']}. Raise 'timeout' if it needs more"
+            result = _ended(job, "fail", now["stage"], message + where)
+        return replace(result, seconds=round(seconds, 3))
+
+
+def _ended(job: Job, status: str, stage: str, message: str) -> ModelResult:
+    return ModelResult(job.model.name, status, base=job.model.base, findings=(Finding(stage, message),))

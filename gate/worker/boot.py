@@ -8,6 +8,7 @@ import importlib.util
 import json
 import os
 import sys
+import tempfile
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -20,8 +21,19 @@ def load_package(name: str, folder: str) -> None:
     spec.loader.exec_module(sys.modules[name])
 
 
+def leave_no_files() -> None:
+    """The user's code runs in their repository, which must look the same afterwards."""
+    tempfile.tempdir = os.environ.get("TMPDIR")  # when it is full, Python would fall back to the current folder
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"  # for the interpreters that the user's code starts
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
 def main() -> None:
     gc.disable()  # importing a framework makes millions of objects and no garbage
+    leave_no_files()
     settings = json.loads(sys.argv.pop())
     if settings["role"] == "judge":
         load_package("gate", os.path.dirname(HERE))

@@ -7,9 +7,14 @@ import faulthandler
 import importlib
 import json
 import os
+import queue
+import signal
+import subprocess
 import sys
+import threading
+import time
 import traceback
-from typing import IO, Any
+from typing import IO, Any, Iterable, Iterator
 
 from . import failures
 
@@ -23,8 +28,9 @@ def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
     os.dup2(nothing, 0)
     os.dup2(2, 1)
 
-    def let_go() -> None:  # a child of the user's code that held the pipe would hide our death
-        os.dup2(nothing, replies.fileno(), inheritable=False)
+    def let_go() -> None:  # a child of the user's code that held the pipes would hide our death, or answer for us
+        for stream in (requests, replies):
+            os.dup2(nothing, stream.fileno(), inheritable=False)
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=let_go)
@@ -42,8 +48,11 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
     _replies.append(replies)
     table = importlib.import_module(package).SERVICES
     services: dict[str, Any] = {}
-    for line in requests:
+    for line in _while_client_lives(requests) if "judge" in table else requests:
         request = json.loads(line)
+        if "deadline" in request:
+            _dump_stack_at(**request)
+            continue
         name, method = request["call"].split(".")
         try:
             if name not in services:
@@ -58,3 +67,29 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
             with contextlib.suppress(Exception):  # the user's code may have closed or replaced it
                 stream.flush()
         send(reply)
+
+
+def _dump_stack_at(deadline: float, stack_file: str) -> None:
+    """faulthandler's own thread needs no GIL, so it also sees a hang in native code."""
+    with contextlib.suppress(OSError):
+        file = os.open(stack_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        faulthandler.dump_traceback_later(max(deadline - time.time(), 0.001), file=file)
+
+
+def _while_client_lives(requests: Iterable[bytes]) -> Iterator[bytes]:
+    """For the leader of a process group: when the host is killed, the group goes too, even with no fork server."""
+    lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        for line in requests:
+            lines.put(line)
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(os.getpid())], check=False)
+        else:
+            with contextlib.suppress(OSError):
+                os.killpg(os.getpid(), signal.SIGKILL)
+        os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        yield lines.get()

@@ -68,5 +68,7 @@ def _summary(error: BaseException) -> str:
         text = ""
     if isinstance(error, EOFError) and "reading a line" in text:
         text += " (the code reads stdin, and the gate gives it none)"
+    if isinstance(error, MemoryError):
+        text = f"out of memory. {text}"
     text = " ".join(text.split("\n\n")[0].split())
     return f"{type(error).__name__}: {text[:600]}{'...' if len(text) > 600 else ''}".rstrip(": ")

@@ -29,6 +29,7 @@ def serve(listener_fd: int) -> None:
     wake.setblocking(False)
     signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: _end_everything())
     children: dict[int, socket.socket] = {}
     while True:
         watched: list[int | socket.socket] = [HOST, listener, woken, *children.values()]
@@ -50,7 +51,8 @@ def serve(listener_fd: int) -> None:
                 os.setsid()
                 prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
                 signal.set_wakeup_fd(-1)
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                for number in (signal.SIGCHLD, signal.SIGTERM):
+                    signal.signal(number, signal.SIG_DFL)
                 for inherited in (listener, woken, wake, lifeline, *children.values()):
                     inherited.close()
                 for standard, pipe in enumerate(pipes):
