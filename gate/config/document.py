@@ -1,5 +1,6 @@
 """YAML to a tree of values that remember their lines. Scalars read as in YAML 1.2."""
 
+import codecs
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,8 @@ WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # libyaml is faster, and takes a tab where YAML allows one
+BACKSLASH_HINT = " In double quotes a backslash starts an escape: use single quotes, or forward slashes."
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,18 @@ class Node:
         if isinstance(self.value, list):
             return [node.plain() for node in self.value]
         return self.value
+
+    def size(self) -> int:
+        """How many values it holds, for the limits."""
+        if isinstance(self.value, dict):
+            return 1 + sum(_weight(key) + node.size() for key, node in self.value.items())
+        if isinstance(self.value, list):
+            return 1 + sum(node.size() for node in self.value)
+        return _weight(self.text or "")
+
+
+def _weight(text: str) -> int:
+    return 1 + len(text) // limits.TEXT_PER_VALUE
 
 
 class Invalid(Exception):
@@ -54,26 +69,56 @@ def scalar(text: str) -> Any:
 
 def read(data: bytes) -> tuple[Node, list[tuple[int, str]]]:
     """The document, and those of its problems that do not stop it from being read."""
-    reader = _Reader(data)
+    text = _decode(data)
+    reader = _Reader(text)
     try:
         return reader.document(), reader.problems
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        message = ", ".join(filter(None, (error.context, error.problem)))
-        hint = " Indent with spaces." if "'\\t'" in message else ""
-        raise Invalid((mark.line + 1 if mark else 1, f"this is not valid YAML: {message}.{hint}")) from None
-    except yaml.reader.ReaderError as error:
-        line = data.count(b"\n", 0, error.position) + 1
-        raise Invalid((line, f"this is not UTF-8 or UTF-16 text ({error.reason}). Save the file as UTF-8.")) from None
+        raise Invalid(*reader.problems, _syntax_problem(error, text.splitlines())) from None
     except (ValueError, OverflowError) as error:  # PyYAML lets these out of malformed escapes
         raise Invalid((reader.line, f"this is not valid YAML: {error}.")) from None
+
+
+def _decode(data: bytes) -> str:
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Invalid((line, "this is not UTF-8 or UTF-16 text. Save the file as UTF-8.")) from None
+    if found := yaml.reader.Reader.NON_PRINTABLE.search(text):
+        line, code = text.count("\n", 0, found.start()) + 1, ord(found[0])
+        raise Invalid((line, f"YAML does not allow the character U+{code:04X}. Remove it, and save the file as UTF-8."))
+    return text
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
+    # An unclosed quote or bracket is noticed far below the line that opened it.
+    unclosed = re.search("flow (seq|map)|quoted|simple key", error.context or "") and "escape" not in str(error.problem)
+    mark = error.context_mark if unclosed else error.problem_mark or error.context_mark
+    number = mark.line + 1 if mark else 1
+    line = "".join(lines[number - 1 : number])
+    message, hint = ", ".join(filter(None, (error.context, error.problem))), ""
+    if any(each.startswith("<<<<<<< ") for each in lines):
+        hint = " The file holds an unresolved merge conflict."
+    elif re.match(r" *\t", line):
+        hint = " Indent with spaces."
+    elif '"' in line and "\\" in line:
+        hint = BACKSLASH_HINT
+    elif line.startswith("```"):
+        hint = " Remove the Markdown fence."
+    elif odd := [n for n, each in enumerate(lines[:number], 1) if "\xa0" in each.partition("#")[0]]:
+        hint = f" Line {odd[-1]} holds a no-break space: type a plain one."
+    elif "alias" in message:
+        hint = " Quote a glob that starts with *."
+    return number, f"this is not valid YAML: {message}.{hint}"
 
 
 class _Reader:
     """Works on parser events, so that depth and aliases are bounded before anything is built."""
 
-    def __init__(self, data: bytes) -> None:
-        self.events = yaml.parse(data, yaml.SafeLoader)
+    def __init__(self, text: str) -> None:
+        self.events = yaml.parse(text, LOADER)
         self.anchors: dict[str, tuple[Node, int, int]] = {}  # node, values in it, its own depth
         self.problems: list[tuple[int, str]] = []
         self.count = self.deepest = 0
@@ -103,13 +148,13 @@ class _Reader:
             self.spend(values, depth + height)
             return node
         count, deepest, self.deepest = self.count, self.deepest, depth
-        self.spend(1, depth)
+        self.spend(_weight(getattr(event, "value", "")), depth)
         tag = (event.tag or "").removeprefix("tag:yaml.org,2002:")
         if tag not in ("", "!", "str", "int", "float", "bool", "null", "seq", "map"):
             self.problems.append((line, f"the tag '{tag}' is not supported."))
         if isinstance(event, yaml.ScalarEvent):
             if re.search("[\0\ud800-\udfff]", event.value):
-                raise Invalid((line, "this holds an escape that is no character. Put paths in single quotes."))
+                raise Invalid((line, f"this holds an escape that is no character.{BACKSLASH_HINT}"))
             is_text = tag in ("str", "!") or (event.style and not tag)
             node = Node(event.value if is_text else scalar(event.value), line, event.value)
         else:

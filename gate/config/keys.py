@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from gate.config import limits, plan, tensors
-from gate.config.kinds import ANYTHING, BOOLEAN, Kind, choice, list_of, map_of, nullable, number, record, text
+from gate.config.document import BACKSLASH_HINT
+from gate.config.kinds import ANYTHING, BOOLEAN, UNREAD, Kind, choice, list_of, map_of, nullable, number, record, text
 from gate.config.kinds import with_shorthand as short
 
 Keys = dict[str, tuple[Kind, str]]
@@ -14,14 +15,17 @@ PLAIN_STEPS = ("fp16", "int8", "optimize")
 
 
 def _path(word: str) -> str:
+    if re.search("[\0-\x1f\x85\u2028\u2029]", word):  # "models\net.py" holds a line break
+        raise ValueError("a path", BACKSLASH_HINT)
     return word.replace("\\", "/")
 
 
-def _reference(wanted: str, *endings: str, code: bool = True) -> Kind:
+def _reference(wanted: str, *endings: str) -> Kind:
     def convert(word: str) -> str:
-        if not (word.lower().endswith(endings) or (code and plan.is_callable(word))):
+        path = _path(word)
+        if not (path.lower().endswith(endings) or plan.is_callable(path)):
             raise ValueError(wanted)
-        return _path(word)
+        return path
 
     return text(convert)
 
@@ -83,8 +87,8 @@ INPUT: Keys = {
     "shape": (tensors.SHAPE, "Sizes; an identifier is a dynamic axis. `1x3x224x224` works too."),
     "dtype": (tensors.DTYPE, "Default `float32`. May be `string`."),
     "range": (list_of(number(), 2, 2), "Inclusive bounds. Default: standard normal floats, integers in [0, 1]."),
-    "values": (list_of(ANYTHING, 1), "Elements to draw from."),
-    "value": (ANYTHING, "The whole tensor, or one element to fill it with."),
+    "values": (list_of(UNREAD, 1), "Elements to draw from."),
+    "value": (UNREAD, "The whole tensor, or one element to fill it with."),
 }
 EXPORT: Keys = {
     "exporter": (choice("dynamo", "torchscript"), "For torch. Default `dynamo`."),
@@ -141,7 +145,7 @@ MODEL: Keys = {
     "args": (OPTIONS, "Keyword arguments for that callable."),
     "inputs": (map_of(short(record(INPUT, tensors.build_input), "shape", tensors.SHAPE)), "Name to input."),
     "dims": (
-        map_of(list_of(number(0, whole=True), 1, limits.SIZES_PER_AXIS)),
+        map_of(list_of(number(0, tensors.LARGEST_SIZE, whole=True), 1, limits.SIZES_PER_AXIS)),
         "Dynamic axis to sizes. Lists advance together and shorter ones cycle; the first sizes are used to export.",
     ),
     "samples": (
@@ -178,7 +182,7 @@ TOP: Keys = {
     "version": (number(1, 1, whole=True), "The config format, 1. Optional."),
     "python": (PYTHON, "The interpreter that has the frameworks. Found if left out."),
     "environments": (map_of(record(ENVIRONMENT, _environment)), "Name to environment."),
-    "defaults": (Kind(lambda node, path: node, ANY_MODEL.schema), "Any model key. Mappings merge, lists replace."),
-    "models": (Kind(lambda node, path: node, map_of(ANY_MODEL).schema), "Name to model."),
+    "defaults": (Kind(UNREAD.parse, ANY_MODEL.schema), "Any model key. Mappings merge, lists replace."),
+    "models": (Kind(UNREAD.parse, map_of(ANY_MODEL).schema), "Name to model."),
 }
 CONFIG = record(TOP, dict, ["models"])

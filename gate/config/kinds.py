@@ -9,6 +9,7 @@ from gate.config.document import Invalid, Node, scalar
 from gate.errors import suggest
 
 Schema = dict[str, Any]
+MOST_PROBLEMS = 50  # past this many, the search for more stops
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ def gather(parts: Iterable[tuple[Kind, Node, str]], problems: Iterable[tuple[int
             values.append(kind.parse(node, path))
         except Invalid as invalid:
             found += invalid.problems
+        if len(found) > MOST_PROBLEMS:
+            break
     if found:
         raise Invalid(*found)
     return values
@@ -89,6 +92,7 @@ def _boolean(word: str) -> bool:
 
 BOOLEAN = text(_boolean, {"type": "boolean"})
 ANYTHING = Kind(lambda node, path: node.plain(), {})
+UNREAD = Kind(lambda node, path: node, {})  # what it means depends on another key
 
 
 def nullable(kind: Kind) -> Kind:
@@ -130,9 +134,11 @@ def record(keys: Mapping[str, tuple[Kind, str]], build: Callable[..., Any], requ
             raise refuse(node, path, f"a mapping with keys among {', '.join(keys)}")
         where = path or "the config"
         problems = [
-            (each.line, f"unknown key '{key}' in {where}.{suggest(key, keys) or ' Known: ' + ', '.join(keys) + '.'}")
-            for key, each in node.value.items()
-            if key not in keys
+            (
+                each.line,
+                f"unknown key {key[:80]!r} in {where}.{suggest(key, keys) or ' Known: ' + ', '.join(keys) + '.'}",
+            )
+            for key, each in [entry for entry in node.value.items() if entry[0] not in keys][: MOST_PROBLEMS + 1]
         ]
         present = {key: each for key, each in node.value.items() if key in keys and each.value is not None}
         problems += [(node.line, f"{where} needs the key '{key}'.") for key in required if key not in present]

@@ -1,5 +1,6 @@
 """Find the config, read it, and report all of its problems at once."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +12,6 @@ from gate.errors import GateError, suggest
 
 NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
 MODEL = kinds.record(keys.MODEL, dict, ["source"])
-MOST_SHOWN = 50
 Problem = tuple[int, str]
 
 
@@ -53,10 +53,14 @@ def parse(data: bytes, path: str) -> Plan:
             return Plan(folder, models, top.get("python"), top.get("environments", {}))
     except Invalid as invalid:
         problems += invalid.problems
-    shown = os.path.basename(path) if os.path.dirname(os.path.abspath(path)) == os.getcwd() else path
-    lines = [f"{shown}:{line}: {message}" for line, message in sorted(set(problems))]
-    rest = [f"and {len(lines) - MOST_SHOWN} more."] if len(lines) > MOST_SHOWN else []
-    raise GateError("\n".join(lines[:MOST_SHOWN] + rest))
+    raise GateError(_listed(problems, path))
+
+
+def _listed(problems: list[Problem], path: str) -> str:
+    with contextlib.suppress(ValueError):  # another drive
+        path = min(path, os.path.relpath(path), key=len)
+    lines = [f"{path}:{line}: {message}" for line, message in sorted(set(problems))]
+    return "\n".join(lines[: kinds.MOST_PROBLEMS] + ["and more."] * (len(lines) > kinds.MOST_PROBLEMS))
 
 
 def _section(root: Node, key: str, problems: list[Problem]) -> Node:
@@ -74,28 +78,29 @@ def _models(root: Node, problems: list[Problem]) -> Iterator[Model]:
     if models.line and not models.value:
         problems.append((models.line, "'models' is empty, and a gate that checks nothing cannot pass."))
     names: set[str] = set()
-    count = 0
-    for name, own in models.value.items():
-        path = f"models.{name}"
+    told: set[Problem] = set()
+    for variant in variants.of(defaults, models, problems):
+        if variant.name in names:
+            problems.append((variant.own.line, f"two models are named '{variant.name}'."))
+        names.add(variant.name)
         try:
-            if not isinstance(own.value, dict) or not name.strip():
-                raise kinds.refuse(own, path, "a named mapping with a 'source'")
-            node = variants.merge(defaults, own)
-            for label, variant, choice in variants.expand(name, node, variants.axes(node, path)):
-                if (count := count + 1) > limits.MODELS:
-                    problems.append((own.line, f"the config has more models than the limit of {limits.MODELS:,}."))
-                    return
-                if label in names:
-                    raise Invalid((own.line, f"two models are named '{label}'."))
-                names.add(label)
-                model = Model(label, base=name if choice else None, **MODEL.parse(variant, path))
-                found = list(_conflicts(model, own, environments, choice))
-                problems += [(variant.value.get(key, own).line, f"{path}.{key}: {text}") for key, text in found]
-                if found:
-                    break
-                yield replace(model, known_failures=tuple(_applicable(model.known_failures, choice)))
+            yield _model(variant, environments)
         except Invalid as invalid:
-            problems += invalid.problems
+            for line, message in invalid.problems:
+                # A mistake in `defaults` or under an anchor is told once, not for each model that has it.
+                if (problem := (line, message.replace(variant.path, "", 1))) not in told:
+                    told.add(problem)
+                    problems.append((line, message))
+        if len(problems) > kinds.MOST_PROBLEMS:
+            return
+
+
+def _model(variant: variants.Variant, environments: list[str]) -> Model:
+    node, choice = variant.node, variant.choice
+    model = Model(variant.name, base=variant.base if choice else None, **MODEL.parse(node, variant.path))
+    if found := list(_conflicts(model, variant.own, environments, choice)):
+        raise Invalid(*((node.value.get(key, node).line, f"{variant.path}.{key}: {text}") for key, text in found))
+    return replace(model, known_failures=tuple(_applicable(model.known_failures, choice)))
 
 
 def _applicable(entries: tuple[KnownFailure, ...], choice: variants.Choice) -> Iterator[KnownFailure]:

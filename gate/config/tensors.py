@@ -13,12 +13,13 @@ BYTES = {"bool": 1, "string": 8, "float16": 2, "bfloat16": 2, "float32": 4, "flo
 BYTES |= {f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)}
 SPELLINGS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "bf16": "bfloat16"}
 SPELLINGS |= {"str": "string", "boolean": "bool", "bool_": "bool"}
+LARGEST_SIZE = 2**63 - 1  # ONNX holds sizes as int64
 SHORT_FORMS = {"fp": "float", "f": "float", "i": "int", "u": "uint"}
 
 
 def _dtype(word: str) -> str:
     name = re.sub(r"^(torch|np|numpy|tf|(onnx\.)?tensorproto)\.|^tensor\(|\)$", "", word.lower())
-    name = SPELLINGS.get(name) or re.sub(r"^(fp|f|i|u)(?=16|32|64)", lambda short: SHORT_FORMS[short[1]], name)
+    name = SPELLINGS.get(name) or re.sub(r"^(fp|f|i|u)(?=8|16|32|64)", lambda short: SHORT_FORMS[short[1]], name)
     if name == "int":
         raise ValueError("a dtype with a width", " 'int' is int32 in torch and int64 in numpy: write one of those.")
     if name not in BYTES:
@@ -29,23 +30,31 @@ def _dtype(word: str) -> str:
 def _axis(node: Node, path: str) -> int | str:
     word = (node.text or "").strip()
     size = scalar(word)
-    if type(size) is int and size >= 0:
-        return size
+    if type(size) in (int, float) and 0 <= size <= LARGEST_SIZE and size == int(size):
+        return int(size)
     if word.isidentifier() and word.lower() not in ("none", "null", "true", "false"):
         return word
     raise kinds.refuse(node, path, "a size or the name of a dynamic axis", " Name a dynamic axis: [batch, 3].")
 
 
+def _split(node: Node, path: str) -> list[Node]:
+    """A shape written as text: `(1, 3)`, `1 3` or `1x3`."""
+    text = (node.text or "").strip("()[], ")
+    words = re.split(r"\s*[,*\u00d7]\s*|\s+[xX]\s+|\s+", text) if text else []
+    if len(words) == 1:
+        # An x separates only beside a digit or between capitals, so that `batchx3` splits and `max_length` does not.
+        words = re.split(r"(?<=\d)[xX](?=.)|(?<=.)[xX](?=\d)|(?<=[A-Z])x(?=[A-Z])", text)
+        if len(words) > 1 and any("x" in word[1:-1].lower() for word in words):
+            raise kinds.refuse(node, path, "a list", " It is not clear which x separates: write [batch, 3, height].")
+    return [Node(word, node.line, word) for word in words]
+
+
 def _shape(node: Node, path: str) -> tuple[int | str, ...]:
-    items = node.value
-    if node.text is not None:
-        # An x separates only beside a digit, so that `batchx3` splits and `max_length` does not.
-        words = re.split(r"\s*[,*\u00d7]\s*|\s+[xX]\s+|(?<=\d)[xX]|[xX](?=\d)|\s+", node.text.strip("()[], "))
-        items = [Node(word, node.line, word) for word in words if words != [""]]
+    items = node.value if node.text is None else _split(node, path)
+    if isinstance(items, list) and len(items) == 1 and re.match(r"\d+[xX ]", items[0].text or ""):  # [1x3x8]
+        items = _split(items[0], path)
     if not isinstance(items, list) or len(items) > limits.RANK:
         raise kinds.refuse(node, path, f"a list of at most {limits.RANK} sizes")
-    if items and (items[0].text or "").startswith("("):  # in {shape: (1, 3)} YAML keeps the brackets as text
-        raise kinds.refuse(items[0], path, "a list in square brackets")
     return tuple(kinds.gather((kinds.Kind(_axis, {}), item, f"{path}[{i}]") for i, item in enumerate(items)))
 
 
@@ -63,9 +72,18 @@ def _layout(value: Any) -> tuple[tuple[int, ...], list[Any]]:
     return (len(rows), *(rows[0][0] if rows else ())), [element for _, elements in rows for element in elements]
 
 
+def _typed(node: Node, dtype: str) -> Any:
+    """Text stays as it was typed, and a quoted number is a number."""
+    if isinstance(node.value, list):
+        return [_typed(item, dtype) for item in node.value]
+    if node.text is None or node.value is None:
+        return node.plain()
+    return node.text if dtype == "string" else scalar(node.text.strip())
+
+
 def _check_element(element: Any, dtype: str) -> None:
     if dtype == "string":
-        fits = isinstance(element, (str, int, float))
+        fits = isinstance(element, str)
     elif not isinstance(element, (int, float)):
         fits = False
     elif "float" in dtype:
@@ -75,13 +93,18 @@ def _check_element(element: Any, dtype: str) -> None:
         least = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
         fits = least <= element < least + 2**bits and element == int(element)
     if not fits:
-        raise ValueError(f"{element!r} is not a value of dtype {dtype}.")
+        raise ValueError(f"{element!r:.80} is not a value of dtype {dtype}.")
 
 
 def build_input(**keys: Any) -> Input:
     contents = [key for key in ("range", "values", "value") if key in keys]
     if len(contents) > 1:
         raise ValueError(f"set only one of {' and '.join(contents)}.")
+    dtype = keys.get("dtype", Input.dtype)
+    if "values" in keys:
+        keys["values"] = tuple(_typed(node, dtype) for node in keys["values"])
+    if "value" in keys:
+        keys["value"] = _typed(keys["value"], dtype)
     elements = [*keys.get("range", ()), *keys.get("values", ())]
     if "value" in keys:
         shape, elements = _layout(keys["value"])
@@ -93,17 +116,17 @@ def build_input(**keys: Any) -> Input:
     if "shape" not in keys:
         raise ValueError("it needs the key 'shape'.")
     spec = Input(**keys)
-    for element in elements:
-        _check_element(element, spec.dtype)
-    if spec.range and (spec.dtype == "string" or spec.range[0] > spec.range[1]):
+    if spec.range and (dtype == "string" or spec.range[0] > spec.range[1]):
         raise ValueError("'range' is [lowest, highest] of a numeric input. For text use 'values'.")
+    for element in elements:
+        _check_element(element, dtype)
     return spec
 
 
 def check_sample_size(inputs: dict[str, Input], sizes: dict[str, int]) -> None:
-    """Raises ValueError past the limit. An axis without a size counts as 1."""
+    """Raises ValueError past the limit. An axis without a size counts as 1, and so does an empty one."""
     total = sum(
-        BYTES.get(spec.dtype, 1) * math.prod(sizes.get(a, 1) if isinstance(a, str) else a for a in spec.shape)
+        BYTES.get(spec.dtype, 1) * math.prod(max(1, sizes.get(a, 1) if isinstance(a, str) else a) for a in spec.shape)
         for spec in inputs.values()
     )
     if total > limits.SAMPLE_BYTES:

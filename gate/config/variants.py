@@ -3,12 +3,53 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from gate.config import limits
+from gate.config import kinds, limits
 from gate.config.document import Invalid, Node
 from gate.config.keys import MODEL
 
 Choice = dict[str, Node]  # a matrix's dotted keys, each with one of its values
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    base: str  # the name in the config
+    own: Node  # as it was written
+    node: Node  # with defaults and the choice applied
+    choice: Choice
+
+    @property
+    def path(self) -> str:
+        return f"models.{self.base}"
+
+
+def of(defaults: Node, models: Node, problems: list[tuple[int, str]]) -> Iterator[Variant]:
+    """Every model of the config. The limits are checked before any matrix is expanded."""
+    entries, count, values, inherited = [], 0, 0, defaults.size()
+    for name, own in models.value.items():
+        path, variants = f"models.{name}", 1
+        try:
+            if not isinstance(own.value, dict) or not name.strip():
+                raise kinds.refuse(own, path, "a named mapping with a 'source'")
+            node = merge(defaults, own)
+            matrix = axes(node, path)
+            entries.append((name, own, node, matrix))
+            variants = math.prod(map(len, matrix.values()))
+            # A variant holds one value of each axis, not the whole matrix.
+            unused = sum(sum(sizes := [each.size() for each in axis]) - max(sizes) for axis in matrix.values())
+            values += variants * (Node({name: node}, 0).size() - unused)
+        except Invalid as invalid:
+            problems += invalid.problems
+            values += inherited
+        if (count := count + variants) > limits.MODELS:
+            raise Invalid((own.line, f"with its matrices, the config passes the limit of {limits.MODELS:,} models."))
+        if values > limits.PLAN_VALUES:
+            limit = f"the limit of {limits.PLAN_VALUES:,} values"
+            raise Invalid((own.line, f"with defaults and matrices applied, the models together pass {limit}."))
+    for name, own, node, matrix in entries:
+        yield from (Variant(label, name, own, each, choice) for label, each, choice in expand(name, node, matrix))
 
 
 def merge(under: Node, over: Node) -> Node:
@@ -32,8 +73,9 @@ def axes(model: Node, path: str) -> dict[str, list[Node]]:
     found = {k: n.value if isinstance(n.value, list) else [n] for k, n in matrix.value.items() if n.value is not None}
     if any(key.count(".") >= limits.NESTING or key.split(".")[0] == "matrix" for key in found):
         raise Invalid((matrix.line, f"{path}.matrix has a key that names no setting of a model."))
-    if math.prod(map(len, found.values())) > limits.MODELS:
-        raise Invalid((matrix.line, f"{path}.matrix has more combinations than the limit of {limits.MODELS:,}."))
+    if len(found) > limits.MATRIX_KEYS or math.prod(map(len, found.values())) > limits.MODELS:
+        most = f"{limits.MATRIX_KEYS} keys or {limits.MODELS:,} combinations"
+        raise Invalid((matrix.line, f"{path}.matrix passes the limit of {most}."))
     return found
 
 
