@@ -15,7 +15,7 @@ from gate.report import terminal
 from gate.report.result import EXIT_CODES, Finding, Report
 
 # Each flag, and the module of gate.report whose `render(report)` gives its text.
-FORMATS = {"json": "json_report", "markdown": "markdown"}
+FORMATS = {"json": "json_report", "markdown": "markdown", "junit": "junit", "html": "page"}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,110 @@
+"""The steps of action.yml: `python -m gate.github.action prepare|check|publish`."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+
+from gate import __version__, cli, records
+from gate.commands.publish import WHEN
+from gate.errors import GateError
+from gate.files import write_atomically
+from gate.github.request import Request
+from gate.report import json_report, terminal
+from gate.report.result import EXIT_CODES, Finding, Report
+
+
+def prepare() -> None:
+    home = os.path.join(os.path.abspath(os.environ["RUNNER_TEMP"]), "onnx-gate")
+    os.makedirs(home, exist_ok=True)
+    request = Request.read(os.environ, home, tempfile.mkdtemp(prefix="results-", dir=home))
+    os.mkdir(request.out)
+    outputs = {"python": sys.executable, "request": json.dumps(records.dump(request))}
+    for name, (path, prefix) in request.cache_scopes().items():
+        # A saved cache never changes, so each has a new key, and the newest with the prefix is restored.
+        outputs |= {f"{name}-path": path, f"{name}-prefix": prefix, f"{name}-key": prefix + secrets.token_hex(8)}
+    _set(outputs)
+
+
+def check(request: Request) -> None:
+    """Leaves a report whatever happens, and succeeds: the action fails only after it has published."""
+    built_before = _built(request)
+    report = _no_verdict(request.problem) if request.problem else _run(request)
+    write_atomically(request.report, json_report.render(_relative_to(report, request.out)))
+    ran = any(not model.cached and model.status != "error" for model in report.models)
+    _set(
+        {
+            "status": report.status,
+            "failed-models": json.dumps([model.name for model in report.models if model.status != "pass"]),
+            "report": request.report,
+            "out": request.out,
+            "save-verdicts": "yes" if request.caches and ran and os.path.isdir(request.verdicts) else "",
+            "save-environments": "yes" if request.caches and _built(request) - built_before else "",
+        }
+    )
+
+
+def publish(request: Request) -> int:
+    if os.path.isdir(request.folder):
+        os.chdir(request.folder)
+    # The job that merges speaks for all shards.
+    comment = "never" if request.shard else request.comment if request.comment in WHEN else "always"
+    flags = [f"--comment={comment}", f"--comment-id={request.comment_id}"]
+    return cli.main(["publish", request.report, *flags, *(["--no-annotations"] if request.shard else [])])
+
+
+def _run(request: Request) -> Report:
+    # The step's own variables differ from run to run, and are nothing that a model should read.
+    variables = {name: value for name, value in os.environ.items() if name not in ("GATE_PYTHON", "GATE_REQUEST")}
+    command = [sys.executable, "-I", "-X", "utf8", "-m", "gate", *request.command()]
+    variables["ONNX_GATE_ENVIRONMENTS"] = request.environments
+    code = subprocess.run(command, cwd=request.folder, env=variables, check=False).returncode
+    try:
+        report = json_report.read(request.report)
+    except GateError:
+        return _no_verdict(f"onnx-gate ended with status {code} and wrote no report. The job's log says why.")
+    if code != EXIT_CODES[report.status]:
+        return replace(report, findings=_no_verdict(f"onnx-gate ended with status {code}; see the log.").findings)
+    return report
+
+
+def _no_verdict(message: str) -> Report:
+    print(f"onnx-gate: {terminal.plain(message)}", file=sys.stderr)
+    return Report((), (Finding("environment", message),), version=__version__)
+
+
+def _relative_to(report: Report, out: str) -> Report:
+    """A reader finds a reproducer in the uploaded `out` folder, and not on the runner."""
+
+    def shorten(path: str | None) -> str | None:
+        return path and path.removeprefix(out.replace(os.sep, "/") + "/")
+
+    models = (
+        replace(model, log=shorten(model.log), ops=tuple(replace(op, repro=shorten(op.repro)) for op in model.ops))
+        for model in report.models
+    )
+    return replace(report, models=tuple(models))
+
+
+def _built(request: Request) -> set[str]:
+    """Every environment has a pyvenv.cfg, which is written anew when it is rebuilt."""
+    names = os.listdir(request.environments) if os.path.isdir(request.environments) else []
+    paths = (os.path.join(request.environments, name, "pyvenv.cfg") for name in names)
+    return {f"{path} {os.path.getmtime(path)}" for path in paths if os.path.isfile(path)}
+
+
+def _set(outputs: dict[str, str]) -> None:
+    end = secrets.token_hex(16)
+    with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8", newline="\n") as file:
+        file.writelines(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items() if value)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "prepare":
+        prepare()
+    else:
+        step = {"check": check, "publish": publish}[sys.argv[1]]
+        sys.exit(step(records.load(Request, json.loads(os.environ["GATE_REQUEST"]))))

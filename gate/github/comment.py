@@ -1,0 +1,72 @@
+"""The one comment that a pull request gets, found again by its marker and its author."""
+
+import contextlib
+from typing import Any
+from urllib.parse import quote
+
+from gate.github.api import Api, ApiError, Refused
+from gate.github.event import Event, dig
+from gate.report import markdown
+from gate.report.result import Report
+
+MOST_BYTES = 65_000  # GitHub counts 65,536 characters, and a character is at least a byte
+ACTIONS = "github-actions[bot]"
+
+
+def marker(name: str) -> str:
+    return f"<!-- onnx-export-gate:{quote(name[:200], safe='', errors='replace').replace('--', '-%2D')} -->"
+
+
+def find_pull(api: Api, event: Event) -> int | None:
+    """Under workflow_run the payload lists no pull request of a fork. One that has moved on since is left alone."""
+    if event.pull or not event.head:
+        return event.pull
+    repository, branch = event.head
+    head = quote(f"{repository.partition('/')[0]}:{branch}", safe="")
+    for pull in api.listing(f"/repos/{event.repository}/pulls?state=open&head={head}"):
+        if (dig(pull, "head", "sha"), dig(pull, "head", "repo", "full_name")) == (event.links.commit, repository):
+            return int(pull["number"])
+    return None
+
+
+def post(api: Api, event: Event, pull: int, report: Report, name: str, create: bool) -> str:
+    """Says what was done. Without `create` an earlier comment is still brought up to date. Raises ApiError."""
+    mark = marker(name)
+    body = f"{mark}\n{markdown.render(report, event.links, MOST_BYTES - len(mark) - 1)}".rstrip()
+    issues = f"/repos/{event.repository}/issues"
+    marked = [c for c in api.listing(f"{issues}/{pull}/comments") if str(dig(c, "body")).startswith(mark)]
+    ours = _ours(api, event, marked)
+    for twin in ours[1:]:  # two runs raced to write the first one
+        with contextlib.suppress(ApiError):
+            api.request("DELETE", f"{issues}/comments/{twin['id']}")
+    if ours:
+        if ours[0]["body"].replace("\r\n", "\n").rstrip() == body:
+            return "the comment is up to date"
+        try:
+            api.request("PATCH", f"{issues}/comments/{ours[0]['id']}", {"body": body})
+            return "updated the comment"
+        except Refused as error:
+            if error.status != 404:  # it was deleted meanwhile
+                raise
+    if not create:
+        return "no comment is needed"
+    api.request("POST", f"{issues}/{pull}/comments", {"body": body})
+    return "wrote the comment"
+
+
+def _ours(api: Api, event: Event, marked: list[Any]) -> list[Any]:
+    """Anyone can paste the marker. Who we are is only asked where someone other than Actions has."""
+    logins = [str(dig(comment, "user", "login")) for comment in marked]
+    login = ACTIONS if ACTIONS in logins or not logins else _login(api, event, logins)
+    return [comment for comment, author in zip(marked, logins, strict=True) if author == login]
+
+
+def _login(api: Api, event: Event, candidates: list[str]) -> str:
+    try:
+        return str(dig(api.request("GET", "/user").data, "login"))
+    except Refused:  # the token of Actions or of an app, whose name only GraphQL tells
+        if any(login.endswith("[bot]") for login in candidates):
+            with contextlib.suppress(ApiError):
+                answer = api.request("POST", event.graphql, {"query": "{ viewer { login } }"})
+                return f"{str(dig(answer.data, 'data', 'viewer', 'login')).removesuffix('[bot]')}[bot]"
+        return ACTIONS

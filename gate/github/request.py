@@ -1,0 +1,116 @@
+"""The action's inputs, and the command line and cache keys that follow from them."""
+
+import hashlib
+import json
+import os
+import platform
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gate.commands.publish import WHEN
+from gate.config import load
+from gate.errors import GateError
+
+NAME = re.compile(r"(?:\[(?:[^][]|\[[^][]*\])*\]|[^\s,])+")  # the name of a variant has commas inside its brackets
+
+
+@dataclass(frozen=True)
+class Request:
+    """One use of the action. Inputs are as they were typed; `problem` says what is wrong with them."""
+
+    home: str  # private to the action, and at the same path in every run, as a restored cache needs
+    results: str  # private to this use
+    folder: str
+    config: str = ""
+    models: str = ""
+    project_python: str = ""
+    shard: str = ""
+    merge: str = ""
+    cache: str = "true"
+    comment: str = "always"
+    comment_id: str = ""
+    matrix: str = ""
+    environments: str = ""
+
+    @classmethod
+    def read(cls, variables: Mapping[str, str], home: str, results: str) -> "Request":
+        names = ("config", "models", "project_python", "shard", "merge", "cache", "comment", "comment_id", "matrix")
+        typed = {name: text for name in names if (text := variables.get(f"GATE_{name.upper()}", "")).strip()}
+        return cls(
+            home,
+            results,
+            os.path.abspath(variables.get("GATE_WORKING_DIRECTORY", "").strip()),
+            environments=variables.get("ONNX_GATE_ENVIRONMENTS") or os.path.join(home, "environments"),
+            **{name: text if name == "models" else text.strip() for name, text in typed.items()},
+        )
+
+    @property
+    def problem(self) -> str | None:
+        if not os.path.isdir(self.folder):
+            return f"the input working-directory names no folder: {self.folder}. Is the repository checked out?"
+        if self.comment not in WHEN:
+            return f"the input comment must be one of {', '.join(WHEN)}, but is '{self.comment}'."
+        if self.cache.lower() not in ("true", "false"):
+            return f"the input cache must be true or false, but is '{self.cache}'."
+        if self.merge and (self.shard or self.models):
+            return "the input merge joins finished reports, so it does not go with shard or models."
+        return None
+
+    @property
+    def caches(self) -> bool:
+        return self.cache.lower() == "true" and not self.merge and not self.problem
+
+    @property
+    def out(self) -> str:
+        return os.path.join(self.results, "out")
+
+    @property
+    def report(self) -> str:
+        """The shards' reports can be downloaded into one folder."""
+        part = "-of-".join(re.findall("[0-9]{1,6}", self.shard)[:2])
+        return os.path.join(self.results, f"report-{part}.json" if part else "report.json")
+
+    @property
+    def verdicts(self) -> str:
+        """Jobs that run side by side each have a cache, or the last to finish would displace the others'."""
+        scope = digest(self.folder, self.config, self.models, self.project_python, self.shard, self.matrix)
+        return os.path.join(self.home, f"verdicts-{scope}")
+
+    def command(self) -> list[str]:
+        reports = [f"--json={self.report}", f"--html={os.path.join(self.out, 'report.html')}"]
+        if self.merge:
+            return ["merge", *reports, "--", *_lines(self.merge)]
+        names = _lines(self.models) if "\n" in self.models else NAME.findall(self.models)
+        flags = {"config": self.config, "python": self.project_python, "shard": self.shard, "out": self.out}
+        return [
+            "check",
+            *(f"--{flag}={value}" for flag, value in flags.items() if value),
+            *(f"--model={name}" for name in names),
+            f"--cache-dir={self.verdicts}" if self.caches else "--no-cache",
+            *reports,
+        ]
+
+    def cache_scopes(self) -> dict[str, tuple[str, str]]:
+        """For each of the caches in use, its folder and what all of its keys start with."""
+        if not self.caches:
+            return {}
+        machine = f"onnx-gate-{sys.platform}-{platform.machine()}"
+        scopes = {"verdicts": (self.verdicts, f"{machine}-{os.path.basename(self.verdicts)}-")}
+        try:
+            plan = load.load(os.path.join(self.folder, self.config) if self.config else load.find(self.folder))
+        except GateError:  # the check reports it
+            return {}
+        if built := sorted(repr(each) for each in plan.environments.values() if each.requirements is not None):
+            scope = digest(*built, self.verdicts)
+            scopes["environments"] = self.environments, f"{machine}-environments-{scope}-"
+        return scopes
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]

@@ -1,0 +1,72 @@
+"""The report as JUnit XML: a suite for each model, with a case for its verdict and one for each op."""
+
+from collections import Counter
+from collections.abc import Iterable
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from gate.report import summary
+from gate.report.failures import from_root
+from gate.report.result import Finding, ModelResult, Op, Report
+from gate.report.terminal import plain
+
+COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+NOT_IN_XML = {0xFFFE: " ", 0xFFFF: " "}  # beside what `plain` removes
+
+
+def render(report: Report) -> str:
+    root = Element("testsuites", name="onnx-gate")
+    if report.findings:
+        suite = SubElement(root, "testsuite", name="onnx-gate")
+        _outcome(_case(suite, "run"), "error", _findings(report.findings))
+    for model in report.models:
+        _suite(root, model, report.folder)
+    for element in (root, *root):
+        for attribute, tag in COUNTS.items():
+            element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _suite(root: Element, model: ModelResult, folder: str) -> None:
+    seconds = f"{model.seconds or 0:.3f}"
+    suite = SubElement(root, "testsuite", name=_text(model.name), time=seconds)
+    verdict = _case(suite, "verdict")
+    verdict.set("time", seconds)
+    if model.status != "pass":
+        _outcome(verdict, "failure" if model.status == "fail" else "error", _findings(model.findings))
+    if model.notes:
+        SubElement(verdict, "system-out").text = "\n".join(map(_text, model.notes))
+    seen: Counter[str] = Counter()
+    for op in model.ops:
+        name = _text(" ".join(filter(None, (summary.op_title(op), summary.context(op)))))
+        seen[name] += 1  # GitLab keeps only the first case of a name
+        _op(_case(suite, name if seen[name] == 1 else f"{name} #{seen[name]}"), op, folder)
+
+
+def _op(case: Element, op: Op, folder: str) -> None:
+    places = summary.places(op)
+    if places and (path := from_root(folder, places[0].file)):
+        case.set("file", _text(path))
+        if places[0].line:
+            case.set("line", str(places[0].line))
+    if op.status == "fail":
+        lines = [op.reason or "the op failed", *(f"{p.file}:{p.line}: {p.code or ''}" for p in places)]
+        _outcome(case, "failure", lines + [f"{label}: {text}" for label, text in summary.op_details(op)])
+    elif op.status != "pass":
+        SubElement(case, "skipped", message=_text(f"{op.status}: {op.reason or ''}"))
+
+
+def _findings(findings: Iterable[Finding]) -> list[str]:
+    return [line for finding in findings for line in f"{finding.stage}: {finding.message}".splitlines()]
+
+
+def _case(suite: Element, name: str) -> Element:
+    return SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
+
+
+def _outcome(case: Element, tag: str, lines: list[str]) -> None:
+    SubElement(case, tag, message=_text("".join(lines[:1]))).text = "\n".join(map(_text, lines))
+
+
+def _text(text: str) -> str:
+    return plain(text).translate(NOT_IN_XML)

@@ -1,0 +1,60 @@
+"""Where the hook and the action can fetch this gate from: the repository that it was installed from."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from importlib import metadata
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from gate.scaffold.code import git
+
+HOSTED = re.compile(r"(?:https://|(?:ssh://)?git@)[^/:]*github[^/:]*[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
+
+
+@dataclass(frozen=True)
+class Origin:
+    repository: str  # a URL, or a folder
+    revision: str
+
+    @property
+    def slug(self) -> str | None:
+        """OWNER/NAME, where it is on GitHub."""
+        match = HOSTED.fullmatch(self.repository)
+        return match[1] if match else None
+
+    @property
+    def is_local(self) -> bool:
+        return os.path.isdir(self.repository) or self.repository.startswith("file:")
+
+
+def named(text: str) -> Origin | None:
+    """From REPOSITORY@REVISION, where a bare OWNER/NAME is on github.com."""
+    repository, _, revision = text.rpartition("@")
+    if not repository or not re.fullmatch(r"\w[\w./-]*", revision):
+        return None
+    if os.path.isdir(repository):
+        return Origin(os.path.abspath(repository), revision)
+    is_slug = re.fullmatch(r"[\w.-]+/[\w.-]+", repository)
+    return Origin(f"https://github.com/{repository}" if is_slug else _public(repository), revision)
+
+
+def installed() -> Origin | None:
+    """From pip's record of the install. None for a wheel, which does not say where it came from."""
+    try:
+        record = json.loads(metadata.distribution("onnx-export-gate").read_text("direct_url.json") or "{}")
+    except (metadata.PackageNotFoundError, ValueError):
+        return None
+    if "vcs_info" in record:
+        return Origin(_public(record["url"]), record["vcs_info"]["commit_id"])
+    folder = url2pathname(urlsplit(record["url"]).path) if "dir_info" in record else ""
+    if not (folder and os.path.exists(os.path.join(folder, ".git")) and (head := git(folder, "rev-parse", "HEAD"))):
+        return None
+    pushed = git(folder, "branch", "--remotes", "--list", "origin/*", "--contains", head)
+    return Origin(_public((pushed and git(folder, "remote", "get-url", "origin")) or folder), head)
+
+
+def _public(url: str) -> str:
+    """A clone's URL may hold a token."""
+    return re.sub(r"^(https?://)[^/]*@", r"\1", url)

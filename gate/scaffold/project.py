@@ -1,0 +1,53 @@
+"""What the workflow needs to know about the repository."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+
+from gate.scaffold.code import git
+from gate.scaffold.discover import Candidate
+
+PACKAGES = {"torch": ("torch", "onnxscript"), "sklearn": ("scikit-learn", "skl2onnx"), "onnx": ("onnx",)}
+
+
+def default_branch(root: str) -> str:
+    remote = git(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    usual = git(root, "branch", "--list", "--format=%(refname:short)", "main", "master")
+    current = git(root, "symbolic-ref", "--short", "HEAD")
+    return (remote or "").removeprefix("origin/") or (usual or "").partition("\n")[0] or current or "main"
+
+
+def python_version(root: str) -> str:
+    pinned = re.match(r"\d+\.\d+", read(root, ".python-version"))
+    return pinned[0] if pinned else f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def uses_lfs(root: str) -> bool:
+    return "filter=lfs" in read(root, ".gitattributes")
+
+
+def install_commands(root: str, here: str, models: Iterable[Candidate]) -> list[str]:
+    """The project's own requirements, then the exporters, which a project that never exported lacks."""
+    built = [model for model in models if not model.source.lower().endswith(".onnx")]
+    packages = dict.fromkeys(package for model in built for package in PACKAGES.get(model.framework, ()))
+    own = next((words for folder in (here, ".") if (words := _requirements(root, folder))), None) if built else None
+    return [shlex.join(["python", "-m", "pip", "install", *words]) for words in (own, packages) if words]
+
+
+def _requirements(root: str, folder: str) -> list[str] | None:
+    prefix = "" if folder == "." else f"{folder}/"
+    if read(root, f"{prefix}requirements.txt"):
+        return ["-r", f"{prefix}requirements.txt"]
+    is_package = re.search(r"(?m)^\[(project|tool\.poetry)\]", read(root, f"{prefix}pyproject.toml"))
+    # Editable, so that failures point into the repository and not at a copy in site-packages.
+    return ["-e", folder] if is_package or read(root, f"{prefix}setup.py") else None
+
+
+def read(folder: str, name: str) -> str:
+    try:
+        with open(os.path.join(folder, name), encoding="utf-8-sig", errors="replace") as file:
+            return file.read()
+    except OSError:
+        return ""

@@ -1,0 +1,97 @@
+"""Guess an input from the layers that it goes through. What cannot be told is left as a blank to fill in."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gate.scaffold.layers import UNKNOWN, Layer
+
+KEEPS_SHAPE = re.compile(
+    r"(?i)size|dim|len|float|long|to|contiguous|clamp|identity|dropout.*|.*norm.*|.*elu6?|silu|tanh|sigmoid|.*softmax"
+)
+FLATTENS = re.compile(r"(?i)flatten|view|reshape")
+ANY_SIZE = re.compile(r"(?i)adaptive.*|mean|amax|sum")
+SEQUENTIAL = re.compile(r"LSTM|GRU|RNN|MultiheadAttention|Transformer.*")
+USUAL_SIDES = (28, 32, 64, 96, 128, 224, 256, 16, 8, *range(1, 1025))
+FREE_SIDE = {1: 256, 2: 224, 3: 32}
+LENGTH = 16
+
+
+@dataclass(frozen=True)
+class Guess:
+    shape: tuple[int | str, ...] = ("batch", "<sizes>")
+    basis: str = ""
+    vocabulary: int | None = None
+
+    @property
+    def complete(self) -> bool:
+        return not any(str(size).startswith("<") for size in self.shape)
+
+
+def guess(layers: Sequence[Layer], examples: Sequence[tuple[int, ...]] = ()) -> Guess:
+    """`examples` are the shapes of tensors that scripts using the model make."""
+    found = _from_layers([layer for layer in layers if not KEEPS_SHAPE.fullmatch(layer.name)])
+    for shape in examples:
+        like = len(shape) == len(found.shape) and shape[1] == found.shape[1]
+        if found.shape[0] == "batch" and not found.vocabulary and (like or (len(examples) == 1 and not found.basis)):
+            return Guess(("batch", *shape[1:]), "an example tensor in the code")
+    return found
+
+
+def _from_layers(layers: list[Layer]) -> Guess:
+    if layers and FLATTENS.fullmatch(layers[0].name):
+        return _from_layers(layers[1:]) if layers[1:2] and layers[1].name == "Linear" else Guess()
+    first = layers[0] if layers else Layer(UNKNOWN)
+    keywords = ("in_features", "in_channels", "input_size", "num_embeddings")
+    width = next(filter(None, (first.get(0, keyword) for keyword in keywords)), None)
+    if not isinstance(width, int):
+        return Guess()
+    basis = f"its {first.name}({width}, ...)"
+    if first.name == "Linear":
+        is_sequence = any(SEQUENTIAL.fullmatch(layer.name) for layer in layers)
+        return Guess(("batch", LENGTH, width) if is_sequence else ("batch", width), basis)
+    if first.name == "Embedding":
+        return Guess(("batch", LENGTH), basis, width)
+    if first.name in ("LSTM", "GRU", "RNN"):
+        return Guess(("batch", LENGTH, width) if first.get(4, "batch_first") else (LENGTH, "batch", width), basis)
+    if match := re.fullmatch(r"Conv([123])d", first.name):
+        rank = int(match[1])
+        blanks = ("<length>",) if rank == 1 else ("<depth>", "<height>", "<width>")[-rank:]
+        side = _side(layers, rank)
+        return Guess(("batch", width, *((side,) * rank if side else blanks)), basis)
+    return Guess()
+
+
+def _side(layers: list[Layer], rank: int) -> int | None:
+    """A Linear after flattened convolutions takes one size only."""
+    for place, layer in enumerate(layers):
+        if ANY_SIZE.fullmatch(layer.name):
+            break
+        if layer.name == "Linear":
+            wanted = layer.get(0, "in_features")
+            return next((s for s in USUAL_SIDES if wanted and _features(layers[:place], s, rank) == wanted), None)
+    else:
+        if any(layer.name == UNKNOWN or FLATTENS.fullmatch(layer.name) for layer in layers):
+            return None
+    return FREE_SIDE[rank]
+
+
+def _features(layers: list[Layer], side: int, rank: int) -> int | None:
+    channels = 0
+    for layer in layers:
+        if re.fullmatch(r"Conv\dd", layer.name):
+            channels = layer.get(1, "out_channels")
+            window = [layer.get(2, "kernel_size"), layer.get(3, "stride", 1), layer.get(4, "padding", 0)]
+        elif re.fullmatch(r"(?i)(max|avg)_?pool\dd", layer.name):
+            kernel = layer.get(0, "kernel_size")
+            window = [kernel, layer.get(1, "stride", kernel), layer.get(2, "padding", 0)]
+        elif FLATTENS.fullmatch(layer.name):
+            continue
+        else:
+            return None
+        kernel, stride, padding = (n[0] if isinstance(n, tuple) and len(set(n)) == 1 else n for n in window)
+        if padding != "same":
+            if not (all(isinstance(n, int) for n in (kernel, stride, padding)) and stride):
+                return None
+            side = (side + 2 * padding - kernel) // stride + 1
+    return channels * side**rank if side > 0 and isinstance(channels, int) else None

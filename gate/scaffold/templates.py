@@ -1,0 +1,126 @@
+"""The texts of the config, the hook entry and the workflow."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from gate.config.document import scalar
+from gate.scaffold.discover import Candidate
+from gate.scaffold.origin import Origin
+from gate.scaffold.shapes import Guess
+
+ACTION_TO_FILL_IN = "org/onnx-export-gate@v1"
+EXAMPLE = Candidate("model", "<file.py>:<function>", "torch", inputs={"x": Guess()}, obstacle="the source")
+MORE = """
+# Any model, or `defaults:` for all of them, also takes:
+#   exported: model.onnx        # judge this committed file against the source, instead of exporting
+#   samples: data/*.npz         # real inputs instead of generated ones
+#   export: {opset: 18}
+#   steps: [fp16]               # conversions after the export, each judged too
+#   tolerance: {atol: 1e-3}     # left out, it is automatic
+"""
+WORKFLOW = """\
+name: ONNX export gate
+
+on:
+  pull_request:
+  merge_group:
+  push:
+    branches: [{branch}] # pull requests start from this branch's cache
+
+permissions:
+  contents: read
+
+concurrency:
+  group: onnx-gate-${{{{ github.ref }}}}
+  cancel-in-progress: ${{{{ github.event_name == 'pull_request' }}}}
+
+jobs:
+  onnx-gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      pull-requests: write # for the comment
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false{lfs}
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "{python}"{install}
+      - id: gate
+        uses: {action}{inputs}
+      # Remove this step on Enterprise Server, which lacks this version of upload-artifact.
+      - if: ${{{{ failure() && steps.gate.outputs.out }}}}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: onnx-gate
+          path: ${{{{ steps.gate.outputs.out }}}}
+"""
+
+
+def quoted(text: str) -> str:
+    """As it is, where YAML of any version reads it back as that text."""
+    bare = re.fullmatch(r"[A-Za-z_/][\w./@-]*(:[\w./@-]+)*", text) and scalar(text) == text
+    return (
+        text
+        if bare and text.lower() not in ("y", "n", "yes", "no", "on", "off")
+        else json.dumps(text, ensure_ascii=False)
+    )
+
+
+def config(models: dict[str, Candidate], active: Sequence[str], origin: Origin | None) -> str:
+    """Models that are not `active` are written as comments."""
+    lines = ["# The models that onnx-gate checks. Paths start in this folder. Try it with: onnx-gate check", "models:"]
+    if origin and origin.slug and "github.com" in origin.repository:
+        schema = f"https://raw.githubusercontent.com/{origin.slug}/{origin.revision}/gate/config/schema.json"
+        lines.insert(0, f"# yaml-language-server: $schema={schema}")
+    for name, model in sorted(models.items(), key=lambda entry: entry[0] not in active):
+        if model.missing:
+            lines.append(f"  # FILL IN {'; '.join(model.missing)}{'' if name in active else ', then uncomment'}.")
+        lines += [f"  {'' if name in active else '# '}{line}" for line in _model(name, model)] + [""]
+    return "\n".join(lines) + MORE
+
+
+def _model(name: str, model: Candidate) -> Iterator[str]:
+    yield f"{quoted(name)}:"
+    yield f"  source: {quoted(model.source)}"
+    if model.source.lower().endswith(".onnx"):
+        yield "  # Checked on its own. To catch a stale file, name its builder here and the file as `exported`."
+    if model.arguments:
+        yield f"  args: {{{', '.join(f'{quoted(name)}: <value>' for name in model.arguments)}}}"
+    if model.inputs:
+        yield "  inputs:"
+    for input_name, guess in model.inputs.items():
+        tokens = f", dtype: int64, range: [0, {guess.vocabulary - 1}]" if guess.vocabulary else ""
+        about = f"guessed from {guess.basis}; a name is a dynamic axis" if guess.basis else "add dtype unless float32"
+        yield f"    {quoted(input_name)}: {{shape: [{', '.join(map(str, guess.shape))}]{tokens}}}  # {about}"
+
+
+def hook(origin: Origin | None, config_path: str | None) -> str:
+    """An item of `repos`. With no repository to install from, it runs the onnx-gate that is on PATH."""
+    if origin:
+        lines = [f"repo: {quoted(origin.repository)}", f"rev: {quoted(origin.revision)}", "hooks:"]
+        settings = []
+    else:
+        lines = ["repo: local", "hooks:"]
+        settings = ["name: ONNX export gate", "entry: onnx-gate check --brief", "language: system", "always_run: true"]
+        settings += ["pass_filenames: false", "stages: [pre-commit, pre-merge-commit, pre-push, manual]"]
+    settings += [f"args: [--config, {quoted(config_path)}]"] if config_path else []
+    return "  - " + "\n    ".join([*lines, "  - id: onnx-export-gate", *(f"    {line}" for line in settings)]) + "\n"
+
+
+def workflow(
+    origin: Origin | None, config_path: str | None, *, branch: str, python: str, install: Sequence[str], lfs: bool
+) -> str:
+    commands = "".join(f"\n          {command}" for command in install)
+    unknown = f"{ACTION_TO_FILL_IN} # FILL IN the repository that hosts the gate"
+    return WORKFLOW.format(
+        branch=quoted(branch),
+        lfs="\n          lfs: true" if lfs else "",
+        python=python,
+        install=f"\n      - name: Install what the models need\n        run: |{commands}" if install else "",
+        action=f"{origin.slug}@{origin.revision}" if origin and origin.slug else unknown,
+        inputs=f"\n        with:\n          config: {quoted(config_path)}" if config_path else "",
+    )
