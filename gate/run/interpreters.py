@@ -1,13 +1,16 @@
 """Find the project's interpreter, and learn what an interpreter has installed."""
 
+import contextlib
 import functools
+import glob
+import itertools
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gate.errors import GateError
@@ -43,9 +46,9 @@ def in_prefix(prefix: str) -> str | None:
 
 
 @functools.cache
-def probe(python: str, packages: frozenset[str] = frozenset()) -> Interpreter | None:
-    """None for anything but a working Python that the worker can run on."""
-    command = [python, "-c", PROBE, *sorted(packages | ALWAYS_PROBED)]
+def probe(python: str, packages: frozenset[str] = frozenset(), *, isolated: bool = False) -> Interpreter | None:
+    """None for anything but a working Python that the worker can run on. `isolated` leaves PYTHONPATH out."""
+    command = [python, *["-I"] * isolated, "-c", PROBE, *sorted(packages | ALWAYS_PROBED)]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, env=child_environment(), timeout=60, check=True
@@ -63,11 +66,16 @@ def own() -> Interpreter:
     return interpreter
 
 
-def named(python: str, folder: str, packages: frozenset[str] = frozenset()) -> Interpreter:
+def is_version(python: str) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+){0,2}", python))
+
+
+def named(python: str, folder: str, packages: frozenset[str] = frozenset(), root: str | None = None) -> Interpreter:
     """What a `python` key means: an interpreter's path, an environment's folder, a command or a version."""
+    if is_version(python):
+        return _of_version(python, folder, root or folder, packages)
     path = os.path.normpath(os.path.join(folder, os.path.expanduser(python)))
-    command = f"python{python}" if re.fullmatch(r"\d+(\.\d+)?", python) else python
-    found = path if os.path.isfile(path) else in_prefix(path) or shutil.which(command, path=_project_path())
+    found = path if os.path.isfile(path) else in_prefix(path) or shutil.which(python, path=_project_path())
     interpreter = probe(found, packages) if found else None
     if interpreter is None:
         problem = "is not a working Python 3.8 or newer" if found else "was not found"
@@ -76,14 +84,55 @@ def named(python: str, folder: str, packages: frozenset[str] = frozenset()) -> I
 
 
 def of_project(folder: str, root: str, packages: frozenset[str]) -> Interpreter:
-    """The first candidate that has `packages`, or else the one that has most of them."""
+    return _best(_candidates(folder, root), packages, ()) or own()
+
+
+def _of_version(version: str, folder: str, root: str, packages: frozenset[str]) -> Interpreter:
+    numbers = tuple(map(int, version.split(".")))
+    if numbers < OLDEST[: len(numbers)]:
+        raise GateError(f"Python {version} is too old: the gate runs models in 3.8 or newer.")
+    interpreter = _best(itertools.chain(_candidates(folder, root), _installed(version)), packages, numbers)
+    if interpreter is None:
+        raise GateError(
+            f"no working Python {version} was found on PATH, in pyenv or in uv. Get one with "
+            f"`uv python install {version}` or `pyenv install {version}`, or in a workflow with actions/setup-python."
+        )
+    return interpreter
+
+
+def _best(paths: Iterable[str | None], packages: frozenset[str], version: tuple[int, ...]) -> Interpreter | None:
+    """The first of that version that has `packages`, or else the one that has most of them."""
     found = []
-    for path in dict.fromkeys(filter(None, _candidates(folder, root))):
-        if interpreter := probe(path, packages):
+    for path in filter(None, paths):
+        if (interpreter := probe(path, packages)) and interpreter.version[: len(version)] == version:
             if packages <= interpreter.packages:
                 return interpreter
             found.append(interpreter)
-    return max(found, key=lambda interpreter: len(packages & interpreter.packages), default=None) or own()
+    return max(found, key=lambda interpreter: len(packages & interpreter.packages), default=None)
+
+
+def _installed(version: str) -> Iterator[str | None]:
+    """Where that version may be. A pyenv shim is on PATH even when it leads nowhere, so every match counts."""
+    command = "python" + ".".join(version.split(".")[:2])
+    yield from (shutil.which(command, path=folder) for folder in _project_path().split(os.pathsep) if folder)
+    pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
+    shelves = [(os.path.join(pyenv, "versions"), "")]
+    if tools := os.environ.get("RUNNER_TOOL_CACHE"):  # GitHub's runners have several that are not on PATH
+        shelves.append((os.path.join(tools, "Python"), "*"))
+    for shelf, inner in shelves:
+        names = filter(is_version, os.listdir(shelf) if os.path.isdir(shelf) else ())
+        for name in sorted(names, key=lambda name: [int(number) for number in name.split(".")], reverse=True):
+            if f"{name}.".startswith(f"{version}."):
+                yield from map(in_prefix, glob.glob(os.path.join(glob.escape(shelf), name, inner)))
+    finders = {
+        "uv": ["python", "find", "--system", "--no-python-downloads", version],
+        "py": [f"-{command.removeprefix('python')}", "-c", "import sys; print(sys.executable)"],
+    }
+    for finder, words in finders.items():
+        if tool := shutil.which(finder):
+            with contextlib.suppress(OSError, subprocess.SubprocessError):
+                done = subprocess.run([tool, *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+                yield os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
 
 
 def _project_path() -> str:

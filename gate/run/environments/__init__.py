@@ -1,0 +1,104 @@
+"""Private environments, built once from `requirements` and reused by content.
+
+Each is built in place under a lock, and counts as built only once its record is written, which comes last.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import platform
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from gate.errors import GateError
+from gate.files import write_atomically
+from gate.run import interpreters
+from gate.run.environments import installer, lock, requirements
+from gate.run.interpreters import Interpreter
+
+RECORD = "onnx-gate.json"
+NAME = re.compile(r"env-[0-9a-f]{16}")
+DAY, UNUSED_DAYS = 86400, 30
+
+
+def home() -> str:
+    if chosen := os.environ.get("ONNX_GATE_ENVIRONMENTS"):
+        return os.path.abspath(os.path.expanduser(chosen))
+    cache = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
+    return os.path.abspath(os.path.join(cache or os.path.expanduser("~/.cache"), "onnx-gate", "environments"))
+
+
+def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callable[[str], None]) -> Interpreter:
+    """`python` is only what it is made from: nothing is installed there. Raises GateError."""
+    python = python or f"{sys.version_info.major}.{sys.version_info.minor}"
+    arguments = requirements.arguments(wanted)
+    # A version is taken at its word, so that finding a built environment starts no process.
+    base = python if interpreters.is_version(python) else os.path.realpath(interpreters.named(python, folder).path)
+    content = [sys.platform, platform.machine(), base, requirements.content(wanted, folder)]
+    prefix = os.path.join(home(), f"env-{hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]}")
+    if built := _built(prefix):
+        return built
+    maker = interpreters.named(python, folder)
+    try:
+        os.makedirs(home(), exist_ok=True)
+        with lock.hold(f"{prefix}.lock", lambda: say("waiting for another run that is building it")) as held:
+            if not _built(prefix):
+                _build(installer.Build(prefix, folder, held, say), maker, arguments)
+                _prune()
+    except OSError as error:
+        advice = "Set ONNX_GATE_ENVIRONMENTS to a folder that can be written."
+        raise GateError(f"it cannot be built in {home()}: {error.strerror or error}. {advice}") from None
+    if not (built := _built(prefix)):
+        raise GateError(f"{prefix} vanished as soon as it was built. Run again.")
+    return built
+
+
+def _built(prefix: str) -> Interpreter | None:
+    record = os.path.join(prefix, RECORD)
+    try:
+        with open(record, encoding="utf-8") as file:
+            path, version, search_path, packages = json.load(file)
+        interpreter = Interpreter(path, tuple(version), tuple(search_path), frozenset(packages))
+    except (OSError, ValueError, TypeError):
+        return None
+    if interpreter.path != interpreters.in_prefix(prefix):  # it was moved, or the Python that it links to is gone
+        return None
+    with contextlib.suppress(OSError):
+        if time.time() - os.path.getmtime(record) > DAY:
+            os.utime(record)  # in use, so not to be pruned
+    return interpreters.probe(interpreter.path) if os.environ.get("PYTHONPATH") else interpreter
+
+
+def _build(build: installer.Build, maker: Interpreter, arguments: list[str]) -> None:
+    started = time.monotonic()
+    _remove(build.prefix)
+    try:
+        interpreter = interpreters.probe(installer.install(build, maker, arguments), isolated=True)
+        if interpreter is None:
+            raise GateError("its Python does not start once the requirements are installed.")
+        probed = [interpreter.path, interpreter.version, interpreter.search_path, sorted(interpreter.packages)]
+        write_atomically(os.path.join(build.prefix, RECORD), json.dumps(probed))
+    except BaseException:
+        _remove(build.prefix)
+        raise
+    build.say(f"built in {time.monotonic() - started:.0f} s, at {build.prefix}")
+
+
+def _remove(prefix: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(os.path.join(prefix, RECORD))  # first, so that half a removal does not look built
+    shutil.rmtree(prefix, ignore_errors=True)
+
+
+def _prune() -> None:
+    """Each edit of the requirements leaves hundreds of megabytes behind."""
+    for prefix in (os.path.join(home(), name) for name in os.listdir(home()) if NAME.fullmatch(name)):
+        with contextlib.suppress(OSError):
+            record = os.path.join(prefix, RECORD)
+            if time.time() - os.path.getmtime(record if os.path.exists(record) else prefix) > UNUSED_DAYS * DAY:
+                with lock.hold(f"{prefix}.lock", None):
+                    _remove(prefix)
