@@ -76,7 +76,10 @@ def faithful(
         ref = graph.weights[name] if name in graph.weights else known[name]
         if name in graph.weights or (name not in graph.inputs and _is_shape_like(ref)):
             model.graph.initializer.append(initializer(graph, name, ref, embed=embed))
-            if name not in graph.listed_weights and (name in graph.weights or not graph.listed_weights):
+            # Some importers need every initializer among the inputs: ours are left out only as the file's own are.
+            if name not in graph.listed_weights and (
+                name in graph.weights or (graph.weights and not graph.listed_weights)
+            ):
                 continue
         else:
             feed[name] = ref

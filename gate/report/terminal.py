@@ -101,6 +101,8 @@ def _details(model: ModelResult, brief: bool) -> Iterator[tuple[str, str]]:
         yield from (("", f"  {line}") for line in rest)
     for output in [output for output in model.outputs if summary.measurement(output) and not failed][:most]:
         yield "", f"    {output.name}: {summary.measurement(output)}"
+    if model.log:
+        yield "dim", f"  log: {model.log}"
 
 
 def _op(op: Op, brief: bool) -> Iterator[tuple[str, str]]:

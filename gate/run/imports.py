@@ -17,7 +17,10 @@ PRELOADS = {
     "torch": (".sources.pytorch",),
     "onnx": ("onnx",),
     "sklearn": (".sources.scikit",),
+    "mxnet": (".sources.mx",),
+    "tvm": (".sources.relay",),
 }
+SAVED = {"-symbol.json": "mxnet"}  # how a saved model's name ends, and the package that reads it
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,10 @@ def search_paths(folder: str) -> tuple[str, ...]:
     return folder, os.path.join(folder, "src")
 
 
-def scan(references: list[str], folder: str) -> Imports:
+def scan(references: list[str], folder: str, source: str = "") -> Imports:
     """Follows the imports that lead to files of the project."""
     roots = list(search_paths(folder))
-    packages: set[str] = set()
+    packages = {package for ending, package in SAVED.items() if source.lower().endswith(ending)}
     files: list[str] = []
 
     def follow(module: str, among: list[str], required: bool) -> None:

@@ -6,11 +6,13 @@ import sys
 from dataclasses import dataclass
 
 from gate.config.plan import Model, Plan, Runtime
-from gate.run import imports, interpreters
+from gate.errors import GateError
+from gate.report.terminal import plain
+from gate.run import environments, imports, interpreters
 from gate.run.interpreters import Interpreter
 from gate.run.servers import Need
 
-RUNTIME_PRELOADS = {"onnxruntime": (".runtimes.ort",)}
+RUNTIME_PRELOADS = {"onnxruntime": (".runtimes.ort",), "mxnet": (".runtimes.mx",), "tvm": (".runtimes.relax",)}
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Placer:
         """`python` overrides the config's key."""
         self.plan, self.python = plan, python or plan.python
         self._scans: dict[tuple[str, ...], imports.Imports] = {}
+        self._environments: dict[str, Interpreter | GateError] = {}
 
     def place(self, model: Model) -> Placement:
         """Raises GateError where an interpreter cannot be had."""
@@ -48,7 +51,7 @@ class Placer:
 
         def runtime_need(runtime: Runtime, *also: str) -> Need:
             preload = (".runtime_service", *RUNTIME_PRELOADS.get(runtime.name, ()))
-            return need(self._of_runtime(runtime, set(also)), "runtime", preload)
+            return need(self._of_runtime(runtime, model, set(also)), "runtime", preload)
 
         needs = {}
         if imports.references(model) or not model.source.lower().endswith(".onnx"):  # first: it is the slowest to start
@@ -65,25 +68,46 @@ class Placer:
 
     @functools.cached_property
     def project(self) -> Interpreter:
-        if self.python:
-            return interpreters.named(self.python, self.plan.folder)
         # From all models, so that --model and --shard do not change the choice.
-        scans = [self._scan(model) for model in self.plan.models if not model.environment]
-        packages = frozenset({"numpy"}).union(*(scan.packages for scan in scans))
-        return interpreters.of_project(self.plan.folder, repository_root(self.plan.folder), packages)
+        models = [model for model in self.plan.models if not model.environment]
+        packages = frozenset({"numpy"}).union(*(self._scan(model).packages for model in models))
+        packages |= {r.name for model in models for r in model.runtimes if not r.environment} - {"onnxruntime"}
+        folder, root = self.plan.folder, repository_root(self.plan.folder)
+        if self.python:
+            return interpreters.named(self.python, folder, packages, root)
+        return interpreters.of_project(folder, root, packages)
 
     def environment(self, name: str) -> Interpreter:
-        return interpreters.named(self.plan.environments[name].python or sys.executable, self.plan.folder)
+        """Builds it if need be. A build that fails is not tried again for the next model."""
+        if name not in self._environments:
+            try:
+                self._environments[name] = self._provide(name)
+            except GateError as error:
+                self._environments[name] = GateError(f"the environment '{name}' is not available: {error}")
+        if isinstance(found := self._environments[name], GateError):
+            raise found.with_traceback(None)
+        return found
 
-    def _of_runtime(self, runtime: Runtime, also: set[str]) -> Interpreter:
+    def _provide(self, name: str) -> Interpreter:
+        def say(text: str) -> None:
+            print(plain(f"environment {name}: {text}"), file=sys.stderr, flush=True)
+
+        wanted = self.plan.environments[name]
+        if wanted.requirements is None:
+            return interpreters.named(wanted.python or sys.executable, self.plan.folder)
+        return environments.provide(wanted.python, wanted.requirements, self.plan.folder, say)
+
+    def _of_runtime(self, runtime: Runtime, model: Model, also: set[str]) -> Interpreter:
         if runtime.environment:
             return self.environment(runtime.environment)
-        if runtime.name == "onnxruntime" and not {"onnxruntime", *also} <= self.project.packages:
-            return interpreters.own()
+        if runtime.name == "onnxruntime":
+            return self.project if {"onnxruntime", *also} <= self.project.packages else interpreters.own()
+        if model.environment and runtime.name not in self.project.packages:  # a round trip through one framework
+            return self.environment(model.environment)
         return self.project
 
     def _scan(self, model: Model) -> imports.Imports:
         references = imports.references(model)
-        if (key := tuple(references)) not in self._scans:
-            self._scans[key] = imports.scan(references, self.plan.folder)
+        if (key := (model.source, *references)) not in self._scans:
+            self._scans[key] = imports.scan(references, self.plan.folder, model.source)
         return self._scans[key]

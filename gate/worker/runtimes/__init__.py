@@ -11,6 +11,8 @@ Session = Callable[[Dict[str, Any]], List[Any]]  # read-only inputs by name, to 
 # The runtime's name in the config, and the module whose `open_runtime(provider, threads)` gives a Runtime.
 ADAPTERS = {
     "onnxruntime": "ort",
+    "mxnet": "mx",
+    "tvm": "relax",
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ..failures import ExportError, Misconfigured
 from ..frames import Json
 from ..recording import Recording
 from ..values import Ref, Store
+from .hooks import after_import
 
 Feed = Dict[str, Ref]
 
@@ -19,10 +21,18 @@ ADAPTERS = {
     "onnx": "onnx_model",
     "torch": "pytorch",
     "sklearn": "scikit",
+    "mxnet": "mx",
+    "tvm.relay": "relay",
 }
 # How a saved model's name ends, and the module whose `open_file(path, context)` gives a Source.
 FILES = {
     ".onnx": "onnx_model",
+    "-symbol.json": "mx",
+}
+# Frameworks whose graphs forget where they were written, and the module whose `watch()` notes it while they are built.
+WATCHERS = {
+    "mxnet": "mx.watcher",
+    "tvm.relay": "relay.watcher",
 }
 REPORTED_VERSIONS = ("torch", "onnxscript", "transformers", "sklearn", "skl2onnx", "mxnet", "tvm", "onnx", "numpy")
 
@@ -69,6 +79,16 @@ class Source(Protocol):
 
     def lend(self, feed: Feed) -> tuple[Any, dict[str, Any]]:
         """The model and the framework's own tensors, for export code that may change them."""
+
+
+def watch_builders() -> None:
+    """Call before the user's code is imported."""
+    for package, module in WATCHERS.items():
+        after_import(package, functools.partial(_watch, module))
+
+
+def _watch(module: str) -> None:
+    importlib.import_module(f".{module}", __name__).watch()
 
 
 def adopt(built: Any, context: Context) -> Source:

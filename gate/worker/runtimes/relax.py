@@ -1,0 +1,72 @@
+"""Apache TVM, through Relax's importer of ONNX, compiled for this CPU."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import numpy as np
+import onnx
+import tvm
+
+from ..failures import Unavailable
+from ..frames import Json
+from . import Session
+
+try:
+    FRONTEND = importlib.import_module("tvm.relax.frontend.onnx")
+except ModuleNotFoundError as missing:
+    if not (missing.name or "").startswith("tvm."):
+        raise
+    raise Unavailable(f"TVM {tvm.__version__} has no Relax, which the package apache-tvm has") from None
+
+
+class TvmRuntime:
+    def describe(self) -> Json:
+        return {"version": tvm.__version__, "provider": "llvm", "generic": False}
+
+    def load(self, model: str | bytes, optimize: bool) -> Session:
+        """A file with dynamic axes is compiled for each size that it meets, as a deployment fixes them."""
+        proto = onnx.load(model) if isinstance(model, str) else onnx.load_from_string(model)
+        weights = {tensor.name for tensor in proto.graph.initializer}
+        inputs = {value.name: value.type.tensor_type for value in proto.graph.input if value.name not in weights}
+        machines: dict[tuple[tuple[int, ...], ...], Any] = {}
+
+        def compiled(shapes: tuple[tuple[int, ...], ...]) -> Any:
+            if shapes not in machines:
+                module = FRONTEND.from_onnx(proto, {name: list(shape) for name, shape in zip(inputs, shapes)})
+                module = tvm.relax.transform.DecomposeOpsForInference()(module)
+                machines[shapes] = tvm.relax.VirtualMachine(tvm.relax.build(module, "llvm"), tvm.cpu())
+            return machines[shapes]
+
+        def run(feed: dict[str, Any]) -> list[Any]:
+            arrays = [np.array(feed[name], order="C") for name in inputs]
+            result = compiled(tuple(array.shape for array in arrays))["main"](*map(_tensor, arrays))
+            return [_array(each) for each in (result if len(proto.graph.output) > 1 else [result])]
+
+        if all(kind.HasField("shape") and all(dim.dim_value for dim in kind.shape.dim) for kind in inputs.values()):
+            compiled(tuple(tuple(dim.dim_value for dim in kind.shape.dim) for kind in inputs.values()))
+        return run
+
+
+def open_runtime(provider: str | None, threads: int) -> TvmRuntime:
+    if provider not in (None, "llvm"):
+        raise Unavailable(f"the tvm runtime has no provider {provider}, only llvm")
+    if not tvm.runtime.enabled("llvm"):
+        raise Unavailable(f"TVM {tvm.__version__} was built without LLVM, which the package apache-tvm has")
+    return TvmRuntime()
+
+
+def _tensor(array: Any) -> Any:
+    return tvm.runtime.tensor(array) if hasattr(tvm.runtime, "tensor") else tvm.nd.array(array)  # it was renamed
+
+
+def _array(value: Any) -> Any:
+    """Relax keeps shapes and sizes as plain integers, where ONNX has int64 tensors."""
+    if hasattr(value, "numpy"):
+        return value.numpy()
+    if isinstance(value, (int, float)):
+        return np.array(value, np.int64 if isinstance(value, int) else np.float32)
+    if type(value).__name__ in ("Shape", "ShapeTuple"):
+        return np.array(list(value), np.int64)
+    return [_array(item) for item in value]

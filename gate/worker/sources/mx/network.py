@@ -1,0 +1,102 @@
+"""A symbol with its parameters: run it, and write down its ops."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from typing import Any, Iterable
+
+import mxnet as mx
+
+from ... import values
+from ...failures import Misconfigured
+from ...frames import Json
+from ...mxnet_calls import forward, to_mxnet
+from ...recording import Recording
+from .. import Feed
+from . import watcher
+
+RANDOM = re.compile(r"_random_|_sample_|_shuffle|_npi_(uniform|normal|choice|multinomial)")
+VIEWS = {"Reshape", "Flatten", "expand_dims", "squeeze", "_copy", "BlockGrad"}
+DTYPES = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")  # by MXNet's number
+
+
+class Network:
+    def __init__(self, symbol: Any, params: dict[str, Any]) -> None:
+        self.symbol, self.variables = symbol, symbol.list_inputs()
+        named = {re.sub(r"^(arg|aux):", "", name): value for name, value in params.items()}
+        self.params = {name: to_mxnet(named[name]) for name in self.variables if name in named}
+
+    def free(self) -> list[str]:
+        """The variables that a sample must fill. A loss layer's label is not read in inference."""
+        return [
+            name for name in dict.fromkeys(self.variables) if name not in self.params and not name.endswith("_label")
+        ]
+
+    def declared_inputs(self) -> Json:
+        """Nothing, unless every one has a shape. A size of 0 is one that is not known."""
+        attributes, declared = self.symbol.attr_dict(), {}
+        for name in self.free():
+            own = attributes.get(name, {})
+            if "__shape__" not in own:
+                return {}
+            sizes = enumerate(ast.literal_eval(own["__shape__"]))
+            shape = [size if size > 0 else f"{name}_{axis}" if axis else "batch" for axis, size in sizes]
+            declared[name] = {"shape": shape, "dtype": DTYPES[int(own.get("__dtype__", 0))]}
+        return declared
+
+    def bind(self, given: Iterable[str]) -> dict[str, str]:
+        """Each variable that a sample fills, to the sample's name for it; in the symbol's order."""
+        names, free = list(given), self.free()
+        if set(free) <= set(names):
+            return {name: name for name in self.variables if name in names}
+        if len(free) != len(names):
+            missing = [name for name in free if name not in names]
+            raise Misconfigured(
+                f"the symbol needs {', '.join(missing[:8])}{', ...' * (len(missing) > 8)}, found neither in its "
+                f"parameters nor among the inputs ({', '.join(names) or 'none'})"
+            )
+        return dict(zip(free, names))
+
+    def run(self, arrays: dict[str, Any], symbol: Any = None) -> list[Any]:
+        known = {**self.params, **{ours: to_mxnet(arrays[theirs]) for ours, theirs in self.bind(arrays).items()}}
+        if labels := [name for name in self.variables if name not in known]:
+            shapes = self.symbol.infer_shape(**{name: value.shape for name, value in known.items()})[0]
+            found = zip(self.symbol.list_arguments(), shapes)
+            known.update({name: mx.nd.zeros(shape) for name, shape in found if name in labels})
+        return forward(self.symbol if symbol is None else symbol, known, fuse=False)
+
+    def record(self, feed: Feed, recording: Recording, store: values.Store) -> None:
+        internals = self.symbol.get_internals()
+        graph = json.loads(internals.tojson())
+        nodes, entries = graph["nodes"], [(node, index) for node, index, *_ in graph["heads"]]
+        arrays = self.run({name: values.load(ref) for name, ref in feed.items()}, internals)
+        recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
+        bound, names, sources = self.bind(feed), exported_names(nodes), watcher.sources(nodes)
+        heads = [(node, index) for node, index, *_ in json.loads(self.symbol.tojson())["heads"]]
+        tensors: dict[tuple[int, int], int] = {}
+        made: dict[int, list[int]] = {}
+        for (node, index), label, array in zip(entries, internals.list_outputs(), arrays):
+            if nodes[node]["op"] != "null":
+                hint = f"{names[node]}{index}" if index or label.endswith("_output0") else names[node]
+                tensors[node, index] = recording.tensor(store.save(array), hint)
+                made.setdefault(node, []).append(tensors[node, index])
+            elif nodes[node]["name"] in bound:
+                tensors[node, index] = recording.inputs[bound[nodes[node]["name"]]]
+            elif (node, index) in heads:
+                tensors[node, index] = recording.tensor(store.save(array))
+        for node, outputs in made.items():
+            op, reads = nodes[node]["op"], [(each, index) for each, index, *_ in nodes[node]["inputs"]]
+            random = bool(RANDOM.match(op)) or (
+                op == "Dropout" and nodes[node].get("attrs", {}).get("mode") == "always"
+            )
+            inputs = [tensors[entry] for entry in reads if entry in tensors]
+            recording.op(sources[node], inputs, outputs, random=random, view=op in VIEWS)
+        recording.outputs = [tensors[entry] for entry in heads]
+
+
+def exported_names(nodes: list[Json]) -> list[str]:
+    """The exporter renames a node whose name it has met before."""
+    first = {node["name"]: index for index, node in reversed(list(enumerate(nodes)))}
+    return [node["name"] if first[node["name"]] == i else f"idx_{i}_{node['name']}" for i, node in enumerate(nodes)]

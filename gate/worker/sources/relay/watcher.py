@@ -1,0 +1,63 @@
+"""Note where the user's code makes each op, in its span, which Relay's passes keep."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sys
+from typing import Any
+
+import tvm
+from tvm import relay
+
+from ... import frames
+from ...frames import Json
+
+MAKERS = re.compile(r"tvm\.relay\.(qnn\.)?op\.(\w+\.)*_make")  # every op's Python function ends in one of these
+
+
+def watch() -> None:
+    for name, module in list(sys.modules.items()):
+        for key, make in list(vars(module).items()) if MAKERS.fullmatch(name) else ():
+            if isinstance(make, tvm.runtime.PackedFunc):
+                setattr(module, key, _spanned(make))
+    if hasattr(tvm.runtime, "load_param_dict_from_file"):
+        api = tvm.runtime._ffi_api
+        api.LoadParamsFromFile = _announced(api.LoadParamsFromFile)
+
+
+def source(expression: Any) -> Json:
+    callee = getattr(expression, "op", None)
+    op = getattr(callee, "name", None) or getattr(callee, "name_hint", None) or type(expression).__name__.lower()
+    span = expression.span
+    origin = str(span.source_name.name) if span is not None and span.source_name is not None else ""
+    if os.path.isabs(origin):
+        return {"op": str(op), **(frames.place(origin, span.line) or {})}
+    return {"op": str(op), "name": origin if origin and not span.line else None}  # a frontend's name for the layer
+
+
+def _spanned(make: Any) -> Any:
+    def spanned(*args: Any) -> Any:
+        made = make(*args)
+        if isinstance(made, relay.Call) and made.span is None:
+            for path, line in frames.calling(sys._getframe(1)):
+                if os.path.join("tvm", "relay", "frontend") in path:  # it fills in spans of its own
+                    break
+                if frames.in_repo(path):
+                    span = tvm.ir.Span(tvm.ir.SourceName(path), line, line, 0, 0)
+                    return relay.Call(made.op, made.args, made.attrs, made.type_args, span)
+        return made
+
+    return spanned
+
+
+def _announced(read: Any) -> Any:
+    """A cached verdict depends on the files that Python was seen to open."""
+
+    def announced(path: str) -> Any:
+        with contextlib.suppress(OSError), open(path, "rb"):
+            pass
+        return read(path)
+
+    return announced
