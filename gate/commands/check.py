@@ -7,13 +7,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gate import __version__, records
+from gate.cache import verdicts
 from gate.commands import reports
 from gate.commands.progress import Progress
 from gate.config import load, select
 from gate.config.plan import Model, Plan
+from gate.errors import GateError
 from gate.report.result import Report, Shard
 from gate.run import schedule
 from gate.run.placement import repository_root
+from gate.worker.reads.states import DEFAULT_CACHE
+
+CACHE_MEGABYTES = "2000"
 
 
 def positive(text: str) -> int:
@@ -35,20 +40,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", metavar="N", type=positive, help="models to run side by side; default: the cores")
     parser.add_argument("--shard", metavar="I/N", type=shard, help="run only part I of N; `merge` joins the reports")
     parser.add_argument("--no-cache", action="store_true", help="run every model, and record nothing")
+    parser.add_argument("--cache-dir", metavar="DIR", help=f"default: {DEFAULT_CACHE} beside the config")
     configure_running(parser)
 
 
 def configure_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PATH", help="the project's interpreter, instead of the config's")
     parser.add_argument("--out", metavar="DIR", help="keep exported models, reproducers and logs here")
-    parser.add_argument("--verbose", "-v", action="store_true", help="show each stage, and what the models print")
+    parser.add_argument("--verbose", "-v", action="store_true", help="show why each model runs, its stages and its log")
     reports.configure(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     def produce() -> Report:
         plan = load.load(arguments.config or load.find(os.getcwd()))
-        options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python))
+        folder = arguments.cache_dir or os.path.join(plan.folder, DEFAULT_CACHE)
+        cache = verdicts.Options(folder, _cache_bytes(), enabled=not arguments.no_cache)
+        options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python), cache)
         models, part = select.by_name(plan.models, arguments.model), None
         if arguments.shard:
             asked = records.digest(replace(plan, folder="", models=tuple(models)))
@@ -58,6 +66,13 @@ def run(arguments: argparse.Namespace) -> int:
         return replace(gate(plan, models, options, arguments.verbose, arguments.brief), shard=part)
 
     return reports.conclude(produce, reports.destinations(arguments))
+
+
+def _cache_bytes() -> int:
+    megabytes = os.environ.get("ONNX_GATE_CACHE_MB") or CACHE_MEGABYTES
+    if not megabytes.isdecimal():
+        raise GateError(f"ONNX_GATE_CACHE_MB must be a whole number of megabytes, not {megabytes!r}.")
+    return int(megabytes) * 10**6
 
 
 def python_flag(python: str | None) -> str | None:

@@ -1,7 +1,6 @@
 """What the user sees on stderr while models run."""
 
 import os
-import secrets
 import shutil
 import sys
 import threading
@@ -24,6 +23,11 @@ class Progress:
         self._last_line = time.monotonic()
         self._lock = threading.Lock()
 
+    def explain(self, model: str, text: str) -> None:
+        if self.verbose:
+            with self._lock:
+                self._say(plain(f"{model}: {text}"))
+
     def working(self, model: str, text: str) -> None:
         with self._lock:
             self._active[model] = text
@@ -38,7 +42,7 @@ class Progress:
             if self.verbose and log:
                 lines = [f"--- log of {plain(result.name)}", log.rstrip("\n")]
                 if os.environ.get("GITHUB_ACTIONS"):  # a model's output must not be read as workflow commands
-                    token = secrets.token_hex(16)
+                    token = os.urandom(16).hex()
                     lines = [f"::stop-commands::{token}", *lines, f"::{token}::"]
                 self._say("\n".join(lines))
             self._draw()

@@ -4,9 +4,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from gate.run.child import Child, Raised
+from gate.run import stacks
+from gate.run.child import Child, Died, Launch, Raised
 from gate.run.job import LOG, OUT, Job
 from gate.run.log import Log
+from gate.worker.reads import journal
 from gate.worker.values import Store
 
 
@@ -25,13 +27,34 @@ def stop_for(raised: Raised, stage: str, doing: str, python: str) -> Stop:
         return Stop("environment", f"{error['message']} (using {python}). {advice}.", "error")
     if error["kind"] == "disk":
         return Stop("environment", f"{error['message']}.", "error")
-    trail = "".join(f"\n  {f['file']}:{f['line']}: {f['code']}" for f in reversed(error["frames"]))
+    trail = stacks.trail(error["frames"])
     return Stop(stage, f"{doing}: {error['message']}{trail}", "error" if error["kind"] == "config" else "fail")
+
+
+class Followed(Child):
+    """A worker that keeps a journal of what it reads. Telling it so does not wait for it to have started."""
+
+    def __init__(self, launch: Launch, log: Log, journal_path: str | None) -> None:
+        super().__init__(launch, log)
+        self.send("journal.follow", path=journal_path)
+        self._owes_reply = True
+
+    def receive(self, on_event: Callable[[Any], None] = lambda event: None) -> Any:
+        try:
+            if self._owes_reply:
+                self._owes_reply = False
+                super().receive()
+            return super().receive(on_event)
+        except Raised as raised:  # the judge may carry on, but the next run may go otherwise
+            if isinstance(raised, Died) or raised.error["kind"] != "model":
+                journal.doubt("one of its processes crashed, or lacked something")
+            raise
 
 
 class Bench:
     def __init__(self, job: Job, send: Callable[[dict[str, Any]], None]) -> None:
         self.job, self.model, self._send = job, job.model, send
+        self.journal = os.path.join(job.scratch, journal.NAME) if job.follow else None
         self.store = Store(job.scratch)
         self.log = Log(os.path.join(job.scratch, LOG))
         self.out = os.path.join(job.scratch, OUT)
@@ -41,7 +64,7 @@ class Bench:
         self._children: list[Child] = []
 
     def child(self, launch: str) -> Child:
-        self._children.append(Child(self.job.launches[launch], self.log))
+        self._children.append(Followed(self.job.launches[launch], self.log, self.journal))
         return self._children[-1]
 
     def path(self, relative: str) -> str:

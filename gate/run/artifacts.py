@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 
 from gate.errors import GateError
@@ -12,12 +13,14 @@ from gate.report.result import ModelResult
 MARKER = ".onnx-gate"  # only a folder that has it is ours to empty
 
 
-def deliver(result: ModelResult, source: str, out: str | None) -> ModelResult:
-    """Move what is in `source` to the model's folder under `out`, and point the result's reproducers there."""
-    if out is None:
-        return replace(result, ops=tuple(replace(op, repro=None) if op.repro else op for op in result.ops))
-    folder = os.path.join(out, file_name(result.name))
-    try:
+def folder_of(out: str, model: str) -> str:
+    return os.path.join(out, file_name(model))
+
+
+def empty_folder(out: str, model: str) -> str:
+    """The model's folder under `out`, without what an earlier run left there."""
+    folder = folder_of(out, model)
+    with _writing(folder):
         os.makedirs(folder, exist_ok=True)
         earlier = set(os.listdir(folder))
         if earlier and MARKER not in earlier:
@@ -25,18 +28,34 @@ def deliver(result: ModelResult, source: str, out: str | None) -> ModelResult:
         with open(os.path.join(folder, MARKER), "w"):
             pass
         for name in earlier - {MARKER}:
-            _remove(os.path.join(folder, name))
+            remove(os.path.join(folder, name))
+    return folder
+
+
+def move(source: str, folder: str) -> None:
+    with _writing(folder):
         for name in os.listdir(source) if os.path.isdir(source) else ():
             shutil.move(os.path.join(source, name), os.path.join(folder, name))
-    except OSError as error:
-        raise GateError(f"cannot write to {folder}: {error.strerror}.") from None
-    shown = folder.replace(os.sep, "/")
-    return replace(result, ops=tuple(replace(op, repro=f"{shown}/{op.repro}") if op.repro else op for op in result.ops))
 
 
-def _remove(path: str) -> None:
+def point_into(result: ModelResult, out: str | None) -> ModelResult:
+    """The judge names reproducers from the model's folder. Without `out` there are none."""
+    folder = out and folder_of(out, result.name).replace(os.sep, "/")
+    ops = (replace(op, repro=folder and f"{folder}/{op.repro}") if op.repro else op for op in result.ops)
+    return replace(result, ops=tuple(ops))
+
+
+def remove(path: str) -> None:
     if os.path.isdir(path) and not os.path.islink(path):
         shutil.rmtree(path)
     else:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
+
+
+@contextlib.contextmanager
+def _writing(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GateError(f"cannot write to {folder}: {error.strerror}.") from None

@@ -17,3 +17,4 @@ class Job:
     scratch: str
     launches: dict[str, Launch]  # as in `Placement.needs`
     threads: int
+    follow: bool = False  # whether to keep a journal of what is read, for the cache

@@ -9,4 +9,5 @@ SERVICES = {
     "source": ("source_service", "SourceService"),
     "runtime": ("runtime_service", "RuntimeService"),
     "step": ("step_service", "StepService"),
+    "journal": ("reads.journal", "JournalService"),
 }

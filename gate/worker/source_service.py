@@ -25,6 +25,7 @@ class SourceService:
         frames.set_project(folder, root)
         self.context = sources.Context(folder, values.Store(scratch), seed)
         os.chdir(folder)
+        sources.watch_builders()
 
     def build(self, reference: str, is_file: bool, args: Json) -> Json:
         if is_file:

@@ -11,6 +11,7 @@ import traceback
 from typing import Any
 
 from . import channel, usercode
+from .reads import hooks
 
 # Python's default of 700 spends a sixth of an export on collections that find nothing.
 ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
@@ -19,6 +20,7 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
 def start(settings: dict[str, Any], services: str) -> None:
     # Without a fork server the standard streams are the client's, so take them before an import can print.
     streams = None if "listener" in settings else channel.take_standard_streams()
+    hooks.install(settings["role"])
     if settings["role"] == "source":
         usercode.make_importable(settings["paths"])
     for name in settings["preload"]:

@@ -14,6 +14,7 @@ from typing import Any
 
 from . import frames
 from .failures import Misconfigured
+from .reads import journal, native
 
 
 def make_importable(paths: list[str]) -> None:
@@ -25,7 +26,9 @@ def make_importable(paths: list[str]) -> None:
     def get_code(self: Any, name: str) -> Any:
         if frames.is_library(self.path):
             return from_bytecode(self, name)
-        return self.source_to_code(self.get_data(self.path), self.path)
+        text = self.get_data(self.path)
+        journal.observe(native.source_loaded, text)
+        return self.source_to_code(text, self.path)
 
     loader.get_code = get_code
 

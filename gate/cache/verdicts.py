@@ -1,0 +1,196 @@
+"""Recall a model's verdict, or record it."""
+
+import contextlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+
+from gate import records
+from gate.cache import places, toolchain
+from gate.cache.digests import Digests, Unsettled, of_text
+from gate.cache.facts import Fact, World, describe
+from gate.cache.store import Store
+from gate.cache.trail import Trail
+from gate.config.plan import Model
+from gate.report.result import ModelResult
+from gate.run import artifacts
+from gate.run.interpreters import Interpreter
+from gate.run.job import OUT
+from gate.run.placement import Placement
+
+
+@dataclass(frozen=True)
+class Options:
+    folder: str
+    most_bytes: int
+    enabled: bool = True  # without, the folder only takes the logs of failing models
+
+
+@dataclass(frozen=True)
+class Hit:
+    result: ModelResult
+    log: str
+
+
+@dataclass(frozen=True)
+class Miss:
+    why: str
+    weight_bytes: int = 0  # of its export last time, to plan memory with
+
+
+class Cache:
+    def __init__(self, options: Options, folder: str, root: str, out: str | None) -> None:
+        """`folder` is the config's, `root` the repository's."""
+        self.options, self.out, self.store = options, out, Store(options.folder)
+        self.since_ns = time.time_ns()
+        remembered = self.store.read("digests") if options.enabled else None
+        self.digests = Digests(json.loads(remembered[0]) if remembered else {})
+        self.world = World(folder, root, self.digests, [self.store.folder, *filter(None, [out])])
+        self._toolchains: dict[tuple[Interpreter, ...], dict[str, str]] = {}
+        self._has_grown = False
+
+    def recall(self, model: Model, placement: Placement) -> Hit | Miss:
+        """On a hit, the model's folder under `out` has been filled."""
+        if not (self.options.enabled and model.cache):
+            return Miss("it has 'cache: false'" if self.options.enabled else "--no-cache is set")
+        misses = []
+        try:
+            setting = self._setting(model, placement)
+            for entry in self.store.entries(self._slot(model)):
+                if isinstance(found := self._try(entry, setting, placement), Hit):
+                    return found
+                misses.append(found)
+        except (Unsettled, OSError) as error:
+            return Miss(str(error))
+        return misses[0] if misses else Miss("no verdict is recorded for it")
+
+    def follows(self, model: Model, placement: Placement) -> bool:
+        """Whether its run is worth following, after a miss."""
+        return self.options.enabled and model.cache and _interpreters(placement) in self._toolchains
+
+    def trail(self, model: Model, placement: Placement, scratch: str) -> Trail:
+        trail = Trail(model, self.world, _sites(placement), scratch, self.since_ns)
+        trail.start()
+        return trail
+
+    def record(self, trail: Trail, placement: Placement, result: ModelResult, log: str) -> str | None:
+        """Returns why not, where it is not recorded. Without `out`, the exported files are moved here."""
+        model, interpreters = trail.model, _interpreters(placement)
+        try:
+            if result.status == "error" or not result.python:  # the latter did not come from the judge
+                raise Unsettled("errors, crashes and time-outs never are")
+            search_path = [folder for interpreter in interpreters for folder in interpreter.search_path]
+            facts = places.portable(trail.facts(), self.world, search_path, repr(model))
+            if self._toolchain(interpreters) != self._toolchains[interpreters]:
+                raise Unsettled("a package changed during the run")
+            key = [self._setting(model, placement), [astuple(fact) for fact in facts]]
+            entry = f"{self._slot(model)}-{of_text(json.dumps(key))[:16]}"
+            self._has_grown = True
+            files = self._keep_files(entry, os.path.join(trail.scratch, OUT))
+            verdict = [records.dump(result), log if result.status == "fail" else ""]
+            self.store.write(f"{entry}.entry", [[*key, files], verdict])
+        except Unsettled as unsettled:
+            return str(unsettled)
+        except OSError as error:
+            return f"cannot write to {self.store.top}: {error.strerror}"
+        finally:
+            self.digests.forget(trail.scratch)
+        return None
+
+    def keep_log(self, model: Model, log: str) -> str | None:
+        """Returns its path."""
+        try:
+            self.store.write_bytes(name := f"{self._slot(model)}.log", log.encode())
+        except OSError:
+            return None
+        self._has_grown = True
+        return self.store.path(name)
+
+    def close(self) -> None:
+        if self.digests.changed and os.path.isdir(self.store.folder):
+            with contextlib.suppress(OSError):
+                self.store.write("digests", [self.digests.worth_keeping()])
+        if self._has_grown:
+            self.store.prune(self.options.most_bytes)
+
+    def _slot(self, model: Model) -> str:
+        return of_text(repr([os.path.relpath(self.world.folder, self.world.root), model.name]))[:16]
+
+    def _setting(self, model: Model, placement: Placement) -> dict[str, str]:
+        """What is known before a run, under the words that tell of its change."""
+        if (interpreters := _interpreters(placement)) not in self._toolchains:
+            self._toolchains[interpreters] = self._toolchain(interpreters)
+        paths = list(dict.fromkeys(interpreter.path for interpreter in placement.interpreters))
+        roles = [(role, paths.index(need.python)) for role, need in placement.needs.items() if role != "judge"]
+        return {
+            "its config": records.digest(model),
+            **self._toolchains[interpreters],
+            "the choice of interpreters": of_text(repr(roles)),
+        }
+
+    def _toolchain(self, interpreters: tuple[Interpreter, ...]) -> dict[str, str]:
+        return {
+            "the gate": toolchain.gate_code(self.digests),
+            "an interpreter or its packages": toolchain.packages(interpreters, self.world.root, self.digests),
+            "the platform or a variable that native code reads": toolchain.machine(self.world.environment),
+        }
+
+    def _try(self, entry: str, setting: dict[str, str], placement: Placement) -> Hit | Miss:
+        if not (documents := self.store.read(f"{entry}.entry")):
+            return Miss("its recorded verdict is damaged")
+        recorded, facts, files = json.loads(documents[0])
+        why = next(self._changes(recorded, setting, facts, _sites(placement)), None)
+        if not why:
+            result, log = json.loads(documents[1])
+            python = (placement.needs.get("source") or placement.needs["reference"]).python
+            result = replace(records.load(ModelResult, result), cached=True, python=python, seconds=0.0)
+            if not self.out or self._restore(entry, files, artifacts.empty_folder(self.out, result.name)):
+                self.store.touch(f"{entry}.entry")
+                self.store.touch(f"{entry}.files")
+                return Hit(result, log)
+        sizes = [int(digest.partition(":")[0]) for digest in files.values()]
+        return Miss(why or "its exported files are no longer in the cache", max(sizes, default=0))
+
+    def _changes(
+        self, recorded: dict[str, str], setting: dict[str, str], facts: list[list[str]], sites: list[str]
+    ) -> Iterator[str]:
+        yield from (f"{what} changed" for what, value in setting.items() if recorded.get(what) != value)
+        for fact in (Fact(*fields) for fields in facts):
+            if (now := self.world.value(fact, sites)) != fact.value:
+                yield describe(fact, now)
+
+    def _keep_files(self, entry: str, source: str) -> dict[str, str]:
+        """Returns their digests, kept or not: a run that needs them and finds them missing runs the model again."""
+        paths = [os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names]
+        sizes = {os.path.relpath(path, source): os.path.getsize(path) for path in paths}
+        if sum(sizes.values()) > self.options.most_bytes:
+            return {name: f"{size}:" for name, size in sizes.items()}
+        files = {name: self.digests.of(os.path.join(source, name)) for name in sizes}
+        if files:
+            with contextlib.suppress(OSError), self.store.staging(f"{entry}.files") as staged:
+                shutil.copytree(source, staged) if self.out else shutil.move(source, staged)
+        return files
+
+    def _restore(self, entry: str, files: dict[str, str], folder: str) -> bool:
+        try:
+            for name, digest in files.items():
+                kept, target = os.path.join(self.store.path(f"{entry}.files"), name), os.path.join(folder, name)
+                if os.path.isabs(name) or ".." in name.split(os.sep) or self.digests.of(kept) != digest:
+                    return False
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                shutil.copyfile(kept, target)
+        except (OSError, Unsettled):
+            return False
+        return True
+
+
+def _interpreters(placement: Placement) -> tuple[Interpreter, ...]:
+    """By path, as the same one may have been probed for different packages."""
+    return (*{each.path: each for each in placement.interpreters}.values(), toolchain.own_interpreter())
+
+
+def _sites(placement: Placement) -> list[str]:
+    return [folder for each in _interpreters(placement) for folder in each.search_path if toolchain.is_site(folder)]

@@ -1,0 +1,114 @@
+"""Run models side by side, within the machine's cores and memory."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from gate.cache.verdicts import Cache
+from gate.config.plan import Model, Plan
+from gate.report.result import ModelResult
+from gate.run import artifacts, log, resources
+from gate.run.job import LOG, OUT, Job
+from gate.run.placement import Placement, repository_root
+from gate.run.servers import Servers
+from gate.run.supervise import Supervisor
+from gate.worker.reads import states
+
+# A model's processes at their peak: so much for each byte of weights, and so much whatever the model.
+BYTES_PER_WEIGHT_BYTE, BYTES_WITH_FRAMEWORK, BYTES_WITHOUT = 3, 1 << 30, 1 << 28
+OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|bad.alloc|allocate memory", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Task:
+    model: Model
+    placement: Placement
+    weight_bytes: int = 0  # as far as an earlier run tells
+
+
+@dataclass(frozen=True)
+class Pool:
+    plan: Plan
+    cache: Cache | None
+    out: str | None
+    working: Callable[[str, str], None]  # a model's name, and what it is doing
+    finished: Callable[[Model, ModelResult, str], None]  # with what it printed
+
+    def run(self, tasks: Sequence[Task], jobs: int | None) -> None:
+        # The verdict must not depend on the company that a model ran in.
+        if starved := self._run(tasks, min(jobs or resources.cores(), len(tasks))):
+            self._run(starved, 1)
+
+    def _run(self, tasks: Sequence[Task], jobs: int) -> list[Task]:
+        """Returns those that ran out of memory beside others."""
+        threads, root = max(1, resources.cores() // jobs), repository_root(self.plan.folder)
+        supervisor, admission, executor = Supervisor(), resources.Admission(), ThreadPoolExecutor(jobs)
+        users = Counter(need for task in tasks for need in set(task.placement.needs.values()))
+        scratch = os.path.realpath(tempfile.mkdtemp(prefix="onnx-gate-"))
+        servers = Servers(scratch, threads, users)
+
+        def has_finished(task: Task) -> bool:
+            with admission.of(self._memory(task)):
+                if supervisor.cancelled:
+                    return True
+                folder = tempfile.mkdtemp(dir=scratch)
+                try:
+                    launches = {name: servers.acquire(need) for name, need in task.placement.needs.items()}
+                    follow = self.cache is not None and self.cache.follows(task.model, task.placement)
+                    job = Job(task.model, self.plan.folder, root, folder, launches, threads, follow)
+                    return self._judge(job, task.placement, supervisor, is_alone=jobs == 1)
+                finally:
+                    for need in set(task.placement.needs.values()):
+                        servers.release(need)
+                    shutil.rmtree(folder, ignore_errors=True)
+
+        try:
+            return [task for task, done in zip(tasks, executor.map(has_finished, tasks), strict=True) if not done]
+        except BaseException:
+            if self.cache:
+                self.cache.digests.cancelled = True
+            raise
+        finally:
+            supervisor.cancel()
+            executor.shutdown(cancel_futures=True)
+            servers.close()
+
+    def _judge(self, job: Job, placement: Placement, supervisor: Supervisor, *, is_alone: bool) -> bool:
+        model, made = job.model, os.path.join(job.scratch, OUT)
+        trail = self.cache.trail(model, placement, job.scratch) if self.cache and job.follow else None
+        try:
+            result = supervisor.judge(job, lambda text: self.working(model.name, text))
+        finally:
+            if trail:
+                trail.stop()
+        if supervisor.cancelled:
+            return True
+        reasons = [*(f.message for f in result.findings), *(op.reason for op in result.ops if op.reason)]
+        is_starved = any(map(OUT_OF_MEMORY.search, reasons))
+        if is_starved and not is_alone:
+            self.working(model.name, "ran out of memory, and will run again alone")
+            return False
+        printed = log.read(os.path.join(job.scratch, LOG))
+        if printed and os.path.isdir(made):
+            os.replace(os.path.join(job.scratch, LOG), os.path.join(made, LOG))
+        if self.cache and trail:
+            why_not = "it ran out of memory" if is_starved else self.cache.record(trail, placement, result, printed)
+            if why_not:
+                self.working(model.name, f"not cached: {why_not}")
+        if self.out:
+            artifacts.move(made, artifacts.empty_folder(self.out, model.name))
+        self.finished(model, result, printed)
+        return True
+
+    def _memory(self, task: Task) -> int:
+        model, weights = task.model, task.weight_bytes
+        for name in filter(None, (model.source, model.exported)):  # with external data under its usual names
+            found = [states.status(os.path.join(self.plan.folder, name + end)) for end in ("", ".data", "_data")]
+            weights = max(weights, sum(each.st_size for each in found if each))
+        fixed = BYTES_WITH_FRAMEWORK if "source" in task.placement.needs else BYTES_WITHOUT
+        return fixed + BYTES_PER_WEIGHT_BYTE * weights

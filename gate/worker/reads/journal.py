@@ -1,0 +1,85 @@
+"""The file that all processes of one model append to. Each line is a JSON list of [kind, name, detail] events."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import threading
+from typing import Any, Callable
+
+NAME = "reads.jsonl"  # in the model's scratch folder
+
+active = True
+scratch: tuple[str, ...] = ()
+_path: str | None = None
+_backlog: list[tuple[str, str, Any]] = []  # from before the process knew its model
+_seen: set[tuple[str, str]] = set()
+_local = threading.local()
+
+
+class JournalService:
+    def follow(self, path: str | None) -> None:
+        """None where the verdict is not to be cached."""
+        global _path, active, scratch
+        _path, active = path, path is not None
+        if path:
+            scratch = (os.path.dirname(path) + os.sep,)
+            _append(_backlog)
+
+
+def has(kind: str, name: str) -> bool:
+    return (kind, name) in _seen
+
+
+def note(kind: str, name: str, detail: Any = None) -> None:
+    if active and (kind, name) not in _seen:
+        _seen.add((kind, name))
+        if _path:
+            _append([(kind, name, detail)])
+        else:
+            _backlog.append((kind, name, detail))
+
+
+def doubt(why: str) -> None:
+    """The verdict must not be cached."""
+    note("doubt", why)
+
+
+def unfollowed(why: str) -> None:
+    """Files may be read out of sight, so the verdict is cached only if `watch` names them."""
+    note("unfollowed", why)
+
+
+def observe(observer: Callable[..., None], *args: Any) -> None:
+    """The observed code must never notice: not through an exception, and not by the observer's own reads."""
+    if active and not getattr(_local, "busy", False):
+        _local.busy = True
+        try:
+            observer(*args)
+        except Exception as error:
+            doubt(f"what it reads could not be followed ({type(error).__name__}: {error})")
+        finally:
+            _local.busy = False
+
+
+def named(path: str, wanted: str) -> list[str]:
+    """The names of one kind of event, from all processes."""
+    with open(path, "rb") as file:
+        lines = [line for line in file if f'["{wanted}",'.encode() in line]
+    return [name for line in lines for kind, name, _ in json.loads(line) if kind == wanted]
+
+
+def _append(events: list[tuple[str, str, Any]]) -> None:
+    """Opened for each line, as the user's code may close descriptors. A journal with a gap is removed."""
+    assert _path
+    line = json.dumps(events).encode() + b"\n"
+    with contextlib.suppress(OSError):
+        file = os.open(_path, os.O_WRONLY | os.O_APPEND)
+        try:
+            if os.write(file, line) == len(line):
+                return
+        finally:
+            os.close(file)
+    with contextlib.suppress(OSError):
+        os.unlink(_path)

@@ -1,0 +1,66 @@
+"""Environment variables that are read."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any, Iterator
+
+from . import askers, journal
+
+# They differ between a shell, a hook and a CI job, and libraries read them only to find their way around.
+# They count where they are read for the user's own code.
+AMBIENT = re.compile(
+    r"""PATH|PATHEXT|HOME|USERPROFILE|USER|USERNAME|LOGNAME|LNAME|SHELL|PWD|OLDPWD|SHLVL|_|HOSTNAME|DISPLAY
+    |TMPDIR|TEMP|TMP|TERM\w*|COLUMNS|LINES|\w*COLOR\w*|LANG|LANGUAGE|LC_\w+|PAGER|CI|VIRTUAL_ENV|CONDA_\w+
+    |(GITHUB|RUNNER|GIT|PRE_COMMIT|PYTEST|SSH|SSL|TQDM|VSCODE|ONNX_GATE)\w*|\w+_(PROXY|TOKEN|CA_BUNDLE|TIMEOUT)
+    |PYTHON(PATH|UNBUFFERED|DONTWRITEBYTECODE)|\w+_NUM_THREADS""",
+    re.VERBOSE | re.IGNORECASE,
+)
+PLUMBING = {"urllib.request", "subprocess", "tempfile", "shutil", "gettext"}
+_listed: dict[Any, Any] = {}  # the very strings that the last walk over all variables gave out
+
+
+def install() -> None:
+    kind: Any = type(os.environ)
+    get, walk = kind.__getitem__, kind.__iter__
+
+    def __getitem__(self: Any, key: Any) -> Any:
+        _noticed(key)
+        return get(self, key)
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        keys = list(walk(self))
+        journal.observe(_walked, keys)
+        return iter(keys)
+
+    kind.__getitem__, kind.__iter__ = __getitem__, __iter__
+
+
+def _noticed(key: Any) -> None:
+    journal.observe(_read, key)
+
+
+# What torch.compiler.assume_constant_result sets: dynamo then calls it, where tracing into it would fail the export.
+_noticed._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def _read(key: Any) -> None:
+    if isinstance(key, (str, bytes)) and not journal.has("variable", name := os.fsdecode(key)):
+        if not (_listed.get(key) is key or AMBIENT.fullmatch(name)) or not _is_housekeeping():
+            journal.note("variable", name)
+
+
+def _walked(keys: list[Any]) -> None:
+    _listed.clear()
+    _listed.update({key: key for key in keys})
+    if not _is_housekeeping():
+        journal.note("environment", "")
+
+
+def _is_housekeeping() -> bool:
+    callers = list(askers.stack())
+    if callers and callers[0][0] == askers.OWN:
+        return False
+    is_plumbing = any(askers.module_of(frame) in PLUMBING for _, frame in callers)
+    return is_plumbing or askers.is_importing() or askers.in_framework() or askers.direct() == askers.GATE
