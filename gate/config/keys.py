@@ -171,7 +171,7 @@ MODEL: Keys = {
     "watch": (list_of(PATH), "More globs whose files affect this model."),
     "cache": (BOOLEAN, "`false` runs it every time."),
     "seed": (number(0, 2**32 - 1, whole=True), "For building and for generated inputs. Default 0."),
-    "timeout": (number(0.001, 10**6), "Seconds for the whole model. Default 900."),
+    "timeout": (number(0.001, 10**6), "Seconds for the whole model, once its process has started. Default 900."),
 }
 ENVIRONMENT: Keys = {
     "python": (PYTHON, "A version such as `3.10`, or an interpreter's path."),

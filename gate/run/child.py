@@ -25,7 +25,7 @@ class Launch:
     command: tuple[str, ...]
     env: dict[str, str]
     socket: str | None = None
-    deadline: float | None = None  # as time.time(); a child that lives to see it writes its stack to `stack_file`
+    timeout: float | None = None  # with `stack_file`, for the child that keeps the time: see clock.py
     stack_file: str | None = None
 
     @property
@@ -99,8 +99,8 @@ class Child:
         finally:
             for pipe in (stdin, stdout, stderr):
                 os.close(pipe)
-        if launch.deadline:
-            self._write({"deadline": launch.deadline, "stack_file": launch.stack_file})
+        if launch.timeout:
+            self._write({"timeout": launch.timeout, "stack_file": launch.stack_file})
 
     def send(self, call: str, /, **args: Any) -> None:
         self._write({"call": call, "args": args})

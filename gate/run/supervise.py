@@ -11,11 +11,11 @@ from gate import records
 from gate.report.result import Finding, ModelResult
 from gate.run import log, stacks
 from gate.run.child import Child, Died, Raised
+from gate.run.clock import START_SECONDS, Clock
 from gate.run.job import LOG, Job
 from gate.worker import frames
 
 STACK = "stack.txt"
-GRACE_SECONDS = 0.25  # after the deadline, for the user's process to write where it is
 
 
 class Supervisor:
@@ -39,17 +39,15 @@ class Supervisor:
             on_progress(event["text"])
 
         stack_file = os.path.join(job.scratch, STACK)
-        if source := job.launches.get("source"):
-            source = replace(source, deadline=time.time() + model.timeout, stack_file=stack_file)
-            job = replace(job, launches={**job.launches, "source": source})
+        keeper = "source" if "source" in job.launches else "judge"
+        timed = replace(job.launches[keeper], timeout=model.timeout, stack_file=stack_file)
+        job = replace(job, launches={**job.launches, keeper: timed})
         child = Child(job.launches["judge"], log.Log(os.path.join(job.scratch, LOG)), leader=True)
         with self._lock:
             self._running.add(child)
             if self.cancelled:
                 child.kill()
-        timer = threading.Timer(model.timeout + GRACE_SECONDS, child.kill)  # its workers die with it
-        timer.daemon = True
-        timer.start()
+        clock = Clock(model.timeout, stack_file, child.kill)  # its workers die with it
         try:
             child.send("judge.judge", job=records.dump(job))
             result = records.load(ModelResult, child.receive(on_event))
@@ -59,17 +57,19 @@ class Supervisor:
             else:
                 result = _ended(job, "error", "environment", f"the gate's judge failed: {raised}")
         finally:
-            seconds = time.monotonic() - started
-            timer.cancel()
+            clock.stop()
             with self._lock:
                 self._running.discard(child)
             child.close()
-        if seconds >= model.timeout:  # whatever came in the moment of grace
+        if clock.expired and not clock.began:
+            message = f"{timed.python} did not finish importing its packages in {START_SECONDS} s"
+            result = _ended(job, "error", "environment", message)
+        elif clock.expired:  # whatever came in the moment of grace
             frames.set_project(job.folder, job.root)
             where = stacks.trail(stacks.own_frames(log.read(stack_file)))
             message = f"timed out after {model.timeout:g} s while {now['text']}. Raise 'timeout' if it needs more"
             result = _ended(job, "fail", now["stage"], message + where)
-        return replace(result, seconds=round(seconds, 3))
+        return replace(result, seconds=round(time.monotonic() - started, 3))
 
 
 def _ended(job: Job, status: str, stage: str, message: str) -> ModelResult:

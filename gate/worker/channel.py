@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from typing import IO, Any, Iterable, Iterator
 
@@ -50,8 +49,8 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
     services: dict[str, Any] = {}
     for line in _while_client_lives(requests) if "judge" in table else requests:
         request = json.loads(line)
-        if "deadline" in request:
-            _dump_stack_at(**request)
+        if "timeout" in request:
+            _dump_stack_after(**request)
             continue
         name, method = request["call"].split(".")
         try:
@@ -69,11 +68,11 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
         send(reply)
 
 
-def _dump_stack_at(deadline: float, stack_file: str) -> None:
+def _dump_stack_after(timeout: float, stack_file: str) -> None:
     """faulthandler's own thread needs no GIL, so it also sees a hang in native code."""
     with contextlib.suppress(OSError):
         file = os.open(stack_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        faulthandler.dump_traceback_later(max(deadline - time.time(), 0.001), file=file)
+        faulthandler.dump_traceback_later(timeout, file=file)
 
 
 def _while_client_lives(requests: Iterable[bytes]) -> Iterator[bytes]:
