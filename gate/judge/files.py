@@ -1,10 +1,13 @@
 """Open an ONNX file, or say what is wrong with it. Weights in external data stay on disk."""
 
+import math
 import os
 from collections.abc import Iterator
 
 import onnx
 from google.protobuf.message import DecodeError
+
+LARGEST_SPARSE = 1 << 32  # elements, as the judge and onnxruntime both make such a tensor dense
 
 
 class BadFile(Exception):
@@ -23,6 +26,7 @@ def read(path: str) -> onnx.ModelProto:
         raise BadFile("is truncated, or is not an ONNX model") from None
     if not model.HasField("graph") or not (model.opset_import or model.ir_version < 3):
         raise BadFile("is truncated, or is not an ONNX model: it has no graph or no opset")
+    _check_contents(model)
     for location, end in external_files(model).items():
         _check_external(os.path.dirname(path), location, end)
     return model
@@ -66,7 +70,7 @@ def external_place(tensor: onnx.TensorProto) -> tuple[str, int, int] | None:
         return None
     entries = {entry.key: entry.value for entry in tensor.external_data}
     numbers = [entries.get(key) or "0" for key in ("offset", "length")]
-    if not all(number.isdecimal() for number in numbers):
+    if not all(isinstance(number, str) and number.isdecimal() and len(number) < 20 for number in numbers):
         raise BadFile(f"has a malformed external data entry for '{tensor.name}'")
     return entries.get("location", ""), int(numbers[0]), int(numbers[1])
 
@@ -80,6 +84,33 @@ def external_files(model: onnx.ModelProto) -> dict[str, int]:
     return ends
 
 
+def _check_contents(model: onnx.ModelProto) -> None:
+    """What protobuf lets through, and the judge could not work with."""
+    graph = model.graph
+    if not all(isinstance(name, str) for name in _names(model)):  # it gives bytes for what it cannot decode
+        raise BadFile("is corrupt: it holds a name that is not UTF-8")
+    known = set(onnx.TensorProto.DataType.values())
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        if (number := value.type.tensor_type.elem_type) not in known:
+            problem = f"'{value.name}' has element type {number}"
+            raise BadFile(f"is corrupt, or too new for onnx {onnx.__version__}: {problem}")
+    for sparse in graph.sparse_initializer:
+        if math.prod(sparse.dims) > LARGEST_SPARSE:
+            raise BadFile(f"holds a tensor that cannot be read: '{sparse.values.name}' has shape {list(sparse.dims)}")
+
+
+def _names(model: onnx.ModelProto) -> Iterator[str]:
+    graph = model.graph
+    yield from (entry.domain for entry in model.opset_import)
+    for node in all_nodes(model):
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
+        yield from (attribute.name for attribute in node.attribute)
+    for value in (*graph.input, *graph.output, *graph.value_info):
+        yield from (value.name, *(dim.dim_param for dim in value.type.tensor_type.shape.dim))
+    for tensor in graph.initializer:
+        yield from (tensor.name, *(entry.value for entry in tensor.external_data))
+
+
 def _check_external(folder: str, location: str, end: int) -> None:
     about = f"keeps its weights in '{location}', which"
     path = os.path.join(folder, location)
@@ -90,6 +121,8 @@ def _check_external(folder: str, location: str, end: int) -> None:
         raise BadFile(f"{about} is missing. Add that external data file beside it")
     try:
         _refuse_pointer(path)
+    except OSError as error:
+        raise BadFile(f"{about} cannot be read: {error.strerror}") from None
     except BadFile as problem:
         raise BadFile(f"{about} {problem}") from None
     if os.path.getsize(path) < end:

@@ -68,7 +68,12 @@ def _summary(error: BaseException) -> str:
         text = ""
     if isinstance(error, EOFError) and "reading a line" in text:
         text += " (the code reads stdin, and the gate gives it none)"
+    if text.startswith("Traceback (most recent call last):"):  # MXNet and TVM put their native stack first
+        text = re.sub(r"\A.*\n(?:[ \t].*\n|\n)*(?:\w+Error: )?", "", text)
+    text = text.partition("\nStack trace:")[0]
     if isinstance(error, MemoryError):
         text = f"out of memory. {text}"
     text = " ".join(text.split("\n\n")[0].split())
-    return f"{type(error).__name__}: {text[:600]}{'...' if len(text) > 600 else ''}".rstrip(": ")
+    if len(text) > 600:  # onnxruntime ends a long message with what would work
+        text = f"{text[:450]} ... {text[-150:]}"
+    return f"{type(error).__name__}: {text}".rstrip(": ")

@@ -3,7 +3,6 @@
 import glob
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -30,22 +29,38 @@ def matching(pattern: str, folder: str) -> list[str]:
 def read(pattern: str, folder: str, store: values.Store) -> list[tuple[str, Feed]]:
     if not (names := matching(pattern, folder)):
         raise Stop("build", f"no file matches the samples '{pattern}'. Paths are relative to the config", "error")
-    return [(name.replace(os.sep, "/"), _read_npz(name, folder, store)) for name in names]
+    return [
+        (name.replace(os.sep, "/"), {key: store.save(array) for key, array in _read_npz(name, folder).items()})
+        for name in names
+    ]
 
 
-def _read_npz(name: str, folder: str, store: values.Store) -> Feed:
-    path = os.path.join(folder, name)
+def _read_npz(name: str, folder: str) -> dict[str, np.ndarray]:
+    def bad(why: str) -> Stop:
+        return Stop("build", f"the sample {name} {why}")
+
+    path, arrays = os.path.join(folder, name), None
     try:
-        if files.is_lfs_pointer(path):
-            raise Stop("build", f"the sample {name} is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
-        if not zipfile.is_zipfile(path):
-            raise Stop("build", f"the sample {name} is truncated, or is not an .npz file")
-        with np.load(path, allow_pickle=False) as arrays:
-            return {key: store.save(arrays[key]) for key in arrays.files}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, IsADirectoryError, PermissionError) as error:
-        pickled = "pickle" in str(error)
-        why = "it holds Python objects, which are never unpickled. Save text with dtype=str" if pickled else error
-        raise Stop("build", f"the sample {name} cannot be read: {why}") from None
+        is_pointer = files.is_lfs_pointer(path)
+        if zipfile.is_zipfile(path):
+            with np.load(path, allow_pickle=False) as archive:
+                arrays = dict(archive)
+    except Exception as error:  # zipfile, zlib and numpy's header parser each have errors of their own
+        if "pickle" in str(error):
+            raise bad("holds Python objects, which are never unpickled. Save text with dtype=str") from None
+        raise bad(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    if is_pointer:
+        raise bad("is a Git LFS pointer, not the data. Fetch it with: git lfs pull")
+    if arrays is None:
+        raise bad("is truncated, or is not an .npz file")
+    if not arrays:
+        raise bad("holds no arrays")
+    for key, array in arrays.items():
+        if not isinstance(array, np.ndarray):
+            raise bad(f"holds '{key}', which is not an array. Save it with numpy.savez")
+        if array.dtype.kind not in "biufcSU" or array.dtype.char in "gG":
+            raise bad(f"holds '{key}' as {array.dtype}, which no ONNX tensor can be")
+    return arrays
 
 
 def conform(label: str, feed: Feed, inputs: Mapping[str, Input], store: values.Store) -> Feed:
