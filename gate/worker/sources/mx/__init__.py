@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import inspect
 from typing import Any
@@ -67,15 +68,24 @@ class BlockSource:
         return [self.context.store.save(output.asnumpy()) for output in self._call(_tensors(feed))]
 
     def record(self, feed: Feed, recording: Recording) -> None:
-        try:
+        outputs, traced = self.run(feed), Recording()
+        with contextlib.suppress(Exception):  # the export will tell why
             network = self._trace(feed)
             mx.random.seed(self.context.seed)
-            network.record(feed, recording, self.context.store)
-        except Exception:  # the export will tell why; a file made in another way is judged as one op
+            network.record(feed, traced, self.context.store)
+        if len(traced.outputs) == len(outputs) and not set(traced.outputs) & set(traced.inputs.values()):
+            vars(recording).update(vars(traced))
+            for tensor, ref in zip(traced.outputs, outputs):  # a trace may compute something else than the call
+                recording.tensors[tensor]["value"] = ref
+        else:  # as one op
             recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
-            recording.outputs = [recording.tensor(ref) for ref in self.run(feed)]
+            recording.outputs = [recording.tensor(ref) for ref in outputs]
             source = {"op": type(self.model).__name__, "name": self.model.name}
             recording.op(source, list(recording.inputs.values()), recording.outputs)
+
+    def run_captured(self, feed: Feed) -> list[Ref]:
+        mx.random.seed(self.context.seed)
+        return [self.context.store.save(output) for output in self._trace(feed).run(_arrays(feed))]
 
     def export(self, request: ExportRequest) -> None:
         try:

@@ -20,7 +20,8 @@ MAKERS = re.compile(r"tvm\.relay\.(qnn\.)?op\.(\w+\.)*_make")  # every op's Pyth
 def watch() -> None:
     for name, module in list(sys.modules.items()):
         for key, make in list(vars(module).items()) if MAKERS.fullmatch(name) else ():
-            if isinstance(make, tvm.runtime.PackedFunc):
+            # Those with a capital are constructors, which native code calls by their handle.
+            if isinstance(make, tvm.runtime.PackedFunc) and not key[0].isupper():
                 setattr(module, key, _spanned(make))
     if hasattr(tvm.runtime, "load_param_dict_from_file"):
         api = tvm.runtime._ffi_api
