@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gate import records
@@ -11,7 +11,8 @@ from gate.judge import samples
 from gate.judge.bench import Bench, Stop
 from gate.judge.files import BadFile
 from gate.judge.graph import Graph
-from gate.judge.original import OnnxOriginal, Original, Worker
+from gate.judge.onnx_original import OnnxOriginal
+from gate.judge.original import Original, Worker
 from gate.judge.pieces import Feed
 from gate.judge.runner import Runner
 from gate.judge.samples import Sampler, generated, real
@@ -82,7 +83,8 @@ class Capture:
             listed = ", ".join(filter(None, names))
             raise Stop("outputs", f"tolerance.outputs names '{unknown[0]}', but the outputs are {listed}", "error")
         reference = Reference(self.original, drawn, names, self.about.get("lenient", False))
-        if reference.trace(drawn[0]).reads_values and (self.model.exported or self.model.export.call):
+        steered = any(read.contents for read in reference.trace(drawn[0]).reads)
+        if steered and (self.model.exported or self.model.export.call):
             self._look_for_branches()
         return reference
 
@@ -121,7 +123,10 @@ class Capture:
         try:
             done: dict[str, Any] = self.worker.child.call("source.export", request=request, call=export.call)
         except Raised as raised:
-            sources = records.load(tuple[Source, ...], raised.error["sources"])
+            recorded = [op.source for op in reference.trace(reference.samples[0]).ops]
+            sources = tuple(
+                _refined(each, recorded) for each in records.load(tuple[Source, ...], raised.error["sources"])
+            )
             raise ExportFailed(
                 self.worker.stop(raised, "export", "the export fails"), sources, raised.error["layer"]
             ) from None
@@ -166,3 +171,13 @@ class Capture:
             example = "inputs: {x: {shape: [batch, 3, 224, 224]}}"
             raise Stop("build", f"the source does not declare its inputs. Add 'samples', or {example}", "error")
         return declared or {}
+
+
+def _refined(source: Source, recorded: list[Source]) -> Source:
+    """Exporters keep only the frames of `forward` methods, or none. The recording has the innermost line."""
+    name = source.op.split(".")[:2]
+    alike = [each for each in recorded if each.op.split(".")[:2] == name and source.name in (None, each.name)]
+    places = {(each.file, each.line) for each in alike}
+    if len(places) != 1 or not alike[0].file:
+        return source
+    return replace(alike[0], op=source.op)

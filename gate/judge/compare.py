@@ -23,6 +23,7 @@ class Rule:
     rtol: float
     atol: float = 0.0
     any_float: bool = False  # float types need not be the same
+    typical: bool = False  # bound the root mean square of the error instead: a lossy conversion has outliers
     any_rank: bool = False  # [N] equals [N, 1], and integer types need not be the same
 
 
@@ -141,7 +142,7 @@ def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
         if peak == 0:
             continue
         worst = max(worst, peak)
-        if rule.kind == "int8":
+        if rule.typical:
             squares += float(np.sum(np.square(error, dtype=np.float64)))
             continue
         relative = np.abs(w) * rtol
@@ -155,9 +156,10 @@ def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
         reason = f"{misplaced:,} of {want.size:,} values differ in being NaN or infinite: {example}"
         return Difference(False, reason, None, None, applied)
     reason = f"{differing:,} of {want.size:,} values differ"
-    if rule.kind == "int8":  # quantization noise has outliers, so the budget is on its root mean square
+    if rule.typical:
         share = math.sqrt(squares / max(want.size, 1))
-        ratio, needed, applied = share / atol if atol else math.inf if share else 0.0, worst, Applied("int8", 0.0, atol)
+        ratio = share / atol if atol else math.inf if share else 0.0
+        needed, applied = worst, Applied(rule.kind, 0.0, atol)
         reason = f"errs by {share / (size or 1):.0%} of its own scale, past the budget of {rtol:.0%}"
     if ratio <= 1:
         return Difference(True, None, worst, ratio, applied, vacuous=0 < nans == want.size)

@@ -40,7 +40,6 @@ class Examination:
 
     def run_file(self) -> None:
         subject = self.subject
-        subject.bench.progress("run", f"running {subject.label} in {self.runner.runtime.id}")
         self.runs = outputs.run_file(subject, self.runner, subject.reference.samples, subject.graph.path, optimize=True)
 
     def judge(self) -> None:
@@ -69,7 +68,7 @@ class Examination:
             good = next((run.sample for run in self.runs if run.ok and run.sample is not sample), None)
             if good and inspection.failed and not next(run.ok for run in self.runs if run.sample is sample):
                 healthy = {i for v in self.inspect(good).verdicts if v.status == "pass" for i in v.nodes}
-                inspection.verdicts = frozen.explain(subject, good, sample, verdicts, healthy)
+                inspection.verdicts = frozen.explain(subject, walk, good, sample, verdicts, healthy)
             self._mark_known(inspection)
         return self.inspections[sample.label]
 

@@ -1,13 +1,15 @@
 """The verdict on each op, for one sample."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gate.judge import traits
 from gate.judge.align import repair
-from gate.judge.align.regions import Region, regions
+from gate.judge.align.guesses import SUSPECTS
+from gate.judge.align.regions import Region, joined, regions
+from gate.judge.align.trial import trial
 from gate.judge.align.walk import Walk
 from gate.judge.compare import Difference, compare, within_noise
 from gate.report.result import Source
@@ -18,10 +20,10 @@ from gate.worker.values import Ref
 Noise = Callable[[list[int] | None, list[int]], list[np.ndarray | None]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Verdict:
     status: str
-    cause: str | None  # values, load, run, checker, dropped, path, fusion, magnified; random, tie; or None
+    cause: str | None  # values, load, run, checker, dropped, path, read, fusion, magnified; random, tie; or None
     region: Region  # what was run, and what a reproducer needs
     nodes: list[int]  # those that it answers for: each node is in one verdict
     sources: tuple[Source, ...]
@@ -44,7 +46,8 @@ def judge_ops(walk: Walk, noise: Noise, complaints: Callable[[Walk], Mapping[int
             and (bad := next((index for index in verdict.nodes if index in invalid), None)) is not None
         ):
             difference = Difference(False, f"onnx.checker rejects it: {invalid[bad]}")
-            verdicts[place] = replace(verdict, status="fail", cause="checker", difference=difference)
+            sources = _namesake_first(verdict.sources, walk.graph.nodes[bad].op_type)
+            verdicts[place] = replace(verdict, status="fail", cause="checker", sources=sources, difference=difference)
     return verdicts
 
 
@@ -55,6 +58,11 @@ def sources_of(walk: Walk, ops: Iterable[int], failed: bool = False) -> tuple[So
         idle = [any(walk.trace.same(out, given) for out in op.outputs[:1] for given in op.inputs) for op in chosen]
         chosen = [op for op, is_idle in zip(chosen, idle, strict=True) if not is_idle] or chosen
     return tuple(dict.fromkeys(op.source for op in sorted(chosen, key=lambda op: op.view)))
+
+
+def _namesake_first(sources: tuple[Source, ...], op_type: str) -> tuple[Source, ...]:
+    """Where one node of several is known to be wrong, the source that is named like it."""
+    return tuple(sorted(sources, key=lambda source: op_type.lower() not in source.op.lower().replace("_", "")))
 
 
 def compare_result(walk: Walk, region: Region, name: str, own: Ref, tensor: int) -> Difference:
@@ -80,8 +88,7 @@ def _judge(walk: Walk, region: Region) -> Iterable[Verdict]:
         return verdict("unchecked", None, Difference(True, "it reads a tensor that no node makes"))
     inner = [node for index in region.nodes for node in walk.graph.inside(walk.graph.nodes[index])]
     if any(walk.trace.ops[op].random for op in region.ops) and any(map(traits.may_be_random, inner)):
-        forms = [walk.matcher.fits(walk.own[name], walk.pairs[name].tensor) for name in region.results]
-        if all(forms):
+        if all(map(walk.fits, region.results)):
             return verdict("unchecked", "random", Difference(True, "it is random, so only its shape and type compare"))
     if _overflows_on_entry(walk, region):
         return verdict("unchecked", None, Difference(True, "its input does not fit float16"))
@@ -101,7 +108,7 @@ def _overflows_on_entry(walk: Walk, region: Region) -> bool:
     """The op before has then failed already: that is where the overflow starts."""
     for name in walk.graph.needs(region.nodes) if walk.matcher.rules.budget == "fp16" else ():
         pair = walk.pairs.get(name)
-        if pair and pair.how == "place" and (walk.fed[name] or {}).get("dtype") == "float16":
+        if pair and pair.how != "value" and (walk.fed[name] or {}).get("dtype") == "float16":
             if (np.isinf(values.load(walk.fed[name])) & np.isfinite(walk.trace.load(pair.tensor))).any():
                 return True
     return False
@@ -137,43 +144,36 @@ def _pardon_rounding(walk: Walk, verdicts: list[Verdict], noise: Noise) -> list[
 
 def _separate_dropped(walk: Walk, verdict: Verdict) -> list[Verdict]:
     """Where the nodes are right for a part of the original's ops, the fault is that the rest are missing."""
-    region, trace = verdict.region, walk.trace
-    if verdict.cause not in ("values", "run") or len(region.ops) < 2:
+    region = verdict.region
+    if verdict.cause not in ("values", "run") or len(region.ops) < 2 or len(region.results) > 1:
         return [verdict]
-    name = region.results[0]
-    result = walk.pairs[name].tensor
+    for own, wanted, missing in _without_some_ops(walk, region):
+        kept = [op for op in region.ops if op not in missing]
+        if missing and kept and (mended := compare_result(walk, region, region.results[0], own, wanted)).ok:
+            computing = [op for op in missing if not walk.trace.ops[op].view] or missing
+            found = replace(
+                verdict.difference, reason=f"the export lacks this op, and then {verdict.difference.reason}"
+            )
+            return [
+                Verdict("fail", "dropped", region, [], sources_of(walk, computing, True), found),
+                Verdict("pass", None, replace(region, ops=kept), [], sources_of(walk, kept), mended),
+            ]
+    return [verdict]
+
+
+def _without_some_ops(walk: Walk, region: Region) -> Iterator[tuple[Ref, int, list[int]]]:
+    """What the nodes give, and the recorded tensor that it should equal, if the listed ops were left out."""
+    trace, name = walk.trace, region.results[0]
     between = [tensor for op in region.ops for tensor in trace.ops[op].outputs if walk.is_free(tensor)]
     given = [each for each in walk.graph.needs(region.nodes) if each in walk.pairs]
-    for tensor in between[: repair.SUSPECTS]:
-        leading = [op for op in trace.upstream([tensor], lambda t: t not in between) if op in region.ops]
-        trailing = [op for op in region.ops if op not in leading]
-        attempts = (
-            [(walk.own[name], tensor, trailing, leading)] if walk.matcher.fits(walk.own.get(name), tensor) else []
-        )
+    for tensor in between[:SUSPECTS]:
+        leading = [op for op in trace.upstream([tensor], lambda each: each not in between) if op in region.ops]
+        if walk.matcher.fits(walk.own.get(name), tensor):
+            yield walk.own[name], tensor, [op for op in region.ops if op not in leading]
         for each in given:
-            if walk.matcher.fits(walk.fed[each], tensor) or verdict.cause == "run":
-                made = repair.trial(walk, each, tensor, set(region.nodes)).made
-                attempts += [(made[name], result, leading, trailing)] if name in made else []
-        for own, wanted, missing, kept in attempts:
-            if (
-                missing
-                and kept
-                and len(region.results) == 1
-                and (mended := compare_result(walk, region, name, own, wanted)).ok
-            ):
-                reason = f"the export lacks this op, and then {verdict.difference.reason}"
-                return [
-                    Verdict(
-                        "fail",
-                        "dropped",
-                        region,
-                        [],
-                        sources_of(walk, missing, True),
-                        replace(verdict.difference, reason=reason),
-                    ),
-                    Verdict("pass", None, replace(region, ops=kept), [], sources_of(walk, kept), mended),
-                ]
-    return [verdict]
+            if walk.matcher.fits(walk.fed[each], tensor) or name not in walk.own or not walk.fits(name):
+                if name in (made := trial(walk, each, tensor, set(region.nodes)).made):
+                    yield made[name], walk.pairs[name].tensor, leading
 
 
 def _share_out(walk: Walk, verdicts: list[Verdict]) -> list[Verdict]:
@@ -201,12 +201,7 @@ def _share_out(walk: Walk, verdicts: list[Verdict]) -> list[Verdict]:
             else tuple(verdict.region.ops)
         )
         if verdict.status == "fail" and key and (first := same_fault.setdefault(key, len(shared))) < len(shared):
-            earlier = shared[first].region
-            region = replace(
-                earlier,
-                results=earlier.results + verdict.region.results,
-                nodes=sorted({*earlier.nodes, *verdict.region.nodes}),
-            )
+            region = joined([shared[first].region, verdict.region])
             shared[first] = replace(shared[first], region=region, nodes=sorted(shared[first].nodes + own))
         else:
             shared.append(replace(verdict, nodes=own))

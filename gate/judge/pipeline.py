@@ -14,7 +14,8 @@ from gate.judge.examination import Examination
 from gate.judge.explain.advice import REWRITE, Evidence
 from gate.judge.graph import Graph
 from gate.judge.ledger import Ledger
-from gate.judge.original import OnnxOriginal, Rejected
+from gate.judge.onnx_original import OnnxOriginal
+from gate.judge.original import Rejected
 from gate.judge.runner import RunFailure, Runner
 from gate.judge.samples import Sample, Unusable
 from gate.judge.subject import Reference, Subject
@@ -109,9 +110,11 @@ class Pipeline:
             running = pool.submit(examinations[0].run_file)
             self.bench.progress("checker", f"checking {subject.label}")
             subject.complaint = structure.check(subject.graph)
+            self.bench.progress("run", f"running {subject.label}")
             running.result()
         for examination in examinations:
             if not examination.runs:
+                self.bench.progress("run", f"running {subject.label} in {examination.runner.runtime.id}")
                 examination.run_file()
             examination.judge()
         self.ledger.enter_complaint(subject, examinations)

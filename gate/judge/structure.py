@@ -29,13 +29,7 @@ RUNTIME_FOR_IR = {8: "1.9", 9: "1.15", 10: "1.18", 11: "1.23"}
 
 def check(graph: Graph) -> str | None:
     """The checker's complaint. It goes by path, as a model past 2 GB has no other form."""
-    try:
-        onnx.checker.check_model(graph.path, full_check=True)
-    except COMPLAINTS as error:
-        if "external" not in str(error) or not graph.data_files:
-            return _brief(error)
-        return _complaint(_with_small_weights_inside(graph))  # inference cannot read a shape from external data
-    return None
+    return _complaint(graph.path)
 
 
 def invalid_nodes(graph: Graph, known: Mapping[str, Ref]) -> dict[int, str]:
@@ -85,18 +79,7 @@ def version_advice(graph: Graph, message: str) -> str:
     return f"has {what}, which is too new for this runtime: use {upgrade}, or {remedy}"
 
 
-def _with_small_weights_inside(graph: Graph) -> onnx.ModelProto:
-    model = onnx.ModelProto()
-    model.CopyFrom(graph.model)
-    for name, ref in graph.weights.items():
-        if ref and "path" not in ref:
-            model.graph.initializer.append(pieces.initializer(graph, name, ref, embed=True))
-        elif name not in graph.listed_weights:
-            model.graph.input.add(name=name, type=pieces.value_type(ref, None, shaped=True))
-    return model
-
-
-def _complaint(model: onnx.ModelProto) -> str | None:
+def _complaint(model: onnx.ModelProto | str) -> str | None:
     try:
         onnx.checker.check_model(model, full_check=True)
     except COMPLAINTS as error:

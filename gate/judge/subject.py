@@ -4,8 +4,6 @@ import functools
 import os
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from gate.config.plan import Tolerance
 from gate.judge import binding, traits
 from gate.judge.align.trace import Trace
@@ -13,7 +11,9 @@ from gate.judge.align.walk import Walk
 from gate.judge.bench import Bench, Stop
 from gate.judge.compare import compare
 from gate.judge.graph import Graph
-from gate.judge.original import OnnxOriginal, Original, rounding_noise
+from gate.judge.noise import Noise
+from gate.judge.onnx_original import OnnxOriginal
+from gate.judge.original import Original
 from gate.judge.pieces import Feed
 from gate.judge.runner import Runner
 from gate.judge.samples import Sample
@@ -60,6 +60,9 @@ class Reference:
                     f"differs from the first ({difference.reason}). No export can match it. "
                     "Remove its hidden state or randomness, or make that an input",
                 )
+            if len(trace.outputs) != len(sample.outputs):
+                raise Stop("build", "the original gives another number of outputs while its ops are recorded")
+            trace.replace(trace.outputs[position], first)  # the plain run is the truth
 
 
 @dataclass
@@ -103,7 +106,6 @@ class Subject:
         outputs = {self.graph.outputs[own]: trace.outputs[theirs] for _, theirs, own in self.outputs}
         return Walk(self.graph, trace, runner, self.rules, inputs, outputs)
 
-    def noise(self, sample: Sample, ops: list[int] | None, tensors: list[int]) -> list[np.ndarray | None]:
+    def noise(self, sample: Sample, ops: list[int] | None, tensors: list[int]) -> Noise:
         self.bench.progress("ops", "measuring rounding")
-        reference = self.reference
-        return rounding_noise(reference.original, sample.feed, reference.trace(sample), self.bench.store, ops, tensors)
+        return self.reference.original.noise(sample.feed, self.reference.trace(sample), ops, tensors)

@@ -10,8 +10,8 @@ from gate.judge.compare import Rule, is_float
 from gate.worker.values import Ref
 
 # By the coarsest float type involved: for one op, and for an output, where errors have added up.
-AUTOMATIC = {"float64": (1e-6, 1e-6), "float32": (1e-4, 2e-4), "float16": (4e-3, 8e-3), "bfloat16": (3e-2, 6e-2)}
-BUDGETS = {"fp16": (2e-2, 1e-1), "int8": (0.25, 0.5)}
+AUTOMATIC = {"float64": (1e-6, 1e-6), "float32": (1e-4, 3e-4), "float16": (4e-3, 8e-3), "bfloat16": (3e-2, 6e-2)}
+BUDGETS = {"fp16": (2e-2, 3e-2), "int8": (0.25, 0.5)}
 OP, OUTPUT = 0, 1
 # Runtimes compute these to an absolute accuracy, which shows where all results are tiny.
 APPROXIMATED = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Elu", "Selu", "Celu", "Mish"}
@@ -28,7 +28,7 @@ class Rules:
     def automatic(self, values: Iterable[Ref], level: int = OP) -> Rule:
         dtypes = set(map(_dtype, values))
         rtol = max((AUTOMATIC[dtype][level] for dtype in dtypes if dtype in AUTOMATIC), default=1e-4)
-        return Rule("automatic", rtol, 0.0, self.lenient or self.budget == "fp16", self.lenient)
+        return Rule("automatic", rtol, any_float=self.lenient or self.budget == "fp16", any_rank=self.lenient)
 
     def for_output(self, name: str | None, values: Sequence[Ref], made_by: str | None = None) -> Rule:
         """Without a name, the rule that would apply if none were configured."""
@@ -36,7 +36,7 @@ class Rules:
         if name and (bound := self.tolerance.outputs.get(name, self.tolerance.every_output)):
             return _configured(rule, bound)
         if self.budget:
-            return replace(rule, kind=self.budget, rtol=BUDGETS[self.budget][OUTPUT])
+            return replace(rule, kind=self.budget, rtol=BUDGETS[self.budget][OUTPUT], typical=True)
         return replace(rule, atol=APPROXIMATION) if made_by in APPROXIMATED else rule
 
     def for_op(self, node_types: Sequence[str], source_ops: Sequence[str], values: Sequence[Ref]) -> Rule:
@@ -49,7 +49,7 @@ class Rules:
         if self.budget == "fp16" and "float16" in map(_dtype, values):
             return replace(rule, kind="fp16", rtol=BUDGETS["fp16"][OP], atol=APPROXIMATION)
         if self.budget == "int8" and any(map(QUANTIZED.search, node_types)):
-            return replace(rule, kind="int8", rtol=BUDGETS["int8"][OP])
+            return replace(rule, kind="int8", rtol=BUDGETS["int8"][OP], typical=True)
         return replace(rule, atol=APPROXIMATION) if node_types and node_types[-1] in APPROXIMATED else rule
 
 

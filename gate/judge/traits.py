@@ -10,6 +10,7 @@ from gate.worker import values
 from gate.worker.values import Ref
 
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
+VIEWS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
 SHAPE_ONLY = {"Shape", "Size"}
 # One ulp in a float input can change these by a whole step.
 JUMPS = {"Round", "Floor", "Ceil", "Sign", "Mod", "ArgMax", "ArgMin", "TopK", "Hardmax", "NonZero", "QuantizeLinear"}

@@ -14,7 +14,8 @@ class Recording:
         self.ops: list[Json] = []
         self.inputs: dict[str, int] = {}
         self.outputs: list[int] = []
-        self.reads_values = False  # Python looked at a tensor's contents, so other samples may take another path
+        # Where Python took a tensor's `contents` or length, which tracing freezes; each with the `ops` before it.
+        self.reads: list[Json] = []
 
     def tensor(self, value: Ref, hint: str | None = None) -> int:
         """`hint` is the name that the export probably gives it. A `value` of None is one that is not known."""

@@ -81,7 +81,7 @@ class Matcher:
         """Whether a lossy conversion may have turned the recorded tensor into this one."""
         if not self.rules.budget or not self.fits(ref, tensor):
             return False
-        rule = replace(self.rules.automatic(()), kind=self.rules.budget, rtol=0.3)
+        rule = replace(self.rules.automatic(()), kind=self.rules.budget, rtol=0.3, typical=True)
         return compare(values.load(ref), self.trace.load(tensor), rule).ok
 
     def substitute(self, tensor: int, own: Ref, declared: onnx.TypeProto | None = None) -> Ref:

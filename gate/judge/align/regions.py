@@ -1,6 +1,6 @@
 """Cut an aligned graph at its pairs, into the smallest pieces that can be judged alone."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gate.judge.align.walk import Walk
@@ -20,6 +20,11 @@ def regions(walk: Walk) -> list[Region]:
             nodes = walk.graph.cone(results, walk.pairs)
             found.append(Region(results, nodes, source_ops(walk, nodes, [walk.pairs[name].tensor for name in results])))
     return found
+
+
+def joined(parts: Sequence[Region]) -> Region:
+    results = list(dict.fromkeys(name for part in parts for name in part.results))
+    return Region(results, sorted({i for part in parts for i in part.nodes}), sorted({o for p in parts for o in p.ops}))
 
 
 def source_ops(walk: Walk, nodes: Iterable[int], results: list[int]) -> list[int]:

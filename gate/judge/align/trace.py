@@ -29,6 +29,15 @@ class SourceOp:
     error: str | None = None
 
 
+@dataclass(frozen=True)
+class Read:
+    """Python took a tensor's contents, or only its length."""
+
+    source: Source
+    contents: bool
+    ops: int  # how many came before
+
+
 def shape_of(ref: Ref) -> tuple[int, ...] | None:
     return tuple(ref["shape"]) if ref and "shape" in ref else None
 
@@ -53,7 +62,7 @@ class Trace:
         self.ops = [SourceOp(**{**op, "source": Source(**op["source"])}) for op in recording["ops"]]
         self.inputs: dict[str, int] = recording["inputs"]
         self.outputs: list[int] = recording["outputs"]
-        self.reads_values: bool = recording["reads_values"]
+        self.reads = [Read(**{**read, "source": Source(**read["source"])}) for read in recording["reads"]]
         self.producer = {tensor: index for index, op in enumerate(self.ops) for tensor in op.outputs}
         self.consumers: dict[int, list[int]] = {}
         self._by_shape: dict[tuple[int, ...] | None, list[int]] = {}
@@ -68,6 +77,12 @@ class Trace:
     @property
     def elements(self) -> int:
         return sum(math.prod(shape) * len(tensors) for shape, tensors in self._by_shape.items() if shape is not None)
+
+    def replace(self, tensor: int, value: Ref) -> None:
+        """Only before the first look-up."""
+        self._by_shape[shape_of(self.values[tensor])].remove(tensor)
+        self._by_shape.setdefault(shape_of(value), []).append(tensor)
+        self.values[tensor] = value
 
     def load(self, tensor: int) -> Any:
         return values.load(self.values[tensor])

@@ -24,7 +24,9 @@ CHOOSERS = {"TopK", "ArgMax", "ArgMin"}
 @dataclass(frozen=True)
 class Pair:
     tensor: int  # the recorded one
-    how: str  # input, value, tie, or place: it stands where that tensor does, whatever its value
+    # input, value, tie; name: it has that tensor's name, and is random or lossy on purpose;
+    # place: it stands where that tensor does, with another value
+    how: str
     strong: bool = True  # False where the value is one that matches by chance
     measured: tuple[Rule, Difference] | None = None
 
@@ -58,6 +60,13 @@ class Walk:
 
     def is_free(self, tensor: int) -> bool:
         return not self.claims[tensor]
+
+    def fits(self, name: str) -> bool:
+        """Whether a paired tensor has the recorded one's shape and type."""
+        return self.matcher.fits(self.own.get(name), self.pairs[name].tensor)
+
+    def is_mismatch(self, name: str) -> bool:
+        return name in self.pairs and self.pairs[name].how == "place"
 
     def pair(self, name: str, pair: Pair) -> None:
         self._unpair(name)
@@ -142,13 +151,13 @@ class Walk:
         hinted = self.trace.hints.get(name) if expected is None else expected
         if hinted is not None:
             if self.trace.is_random(hinted) and any(map(traits.may_be_random, self.graph.inside(node))):
-                return Pair(hinted, "place")
+                return Pair(hinted, "name")
             if ref is None and self.trace.values[hinted] is None:  # two empty optionals
-                return Pair(hinted, "place")
+                return Pair(hinted, "name")
             if pair := self.match(index, name, ref, self.fed, [hinted]):
                 return pair
             if name in self.trace.hints and self.matcher.within_budget(ref, hinted):
-                return Pair(hinted, "place")
+                return Pair(hinted, "name")
         if expected is not None or node.op_type == "Constant":
             return None
         informative = is_informative(value := values.load(ref))
@@ -156,14 +165,16 @@ class Walk:
         nearby = self.trace.downstream(roots, self.is_free, NEARBY)
         if not informative:  # only the very next ops, or it would claim some tensor by chance
             nearby = (t for t in nearby if not frontier.isdisjoint(self.trace.ops[self.trace.producer[t]].inputs))
-        candidates = [tensor for tensor in nearby if self._is_unpromised(tensor, index)]
-        if pair := self.match(index, name, ref, self.fed, [*candidates, *(roots if informative else ())]):
+        if pair := self.match(index, name, ref, self.fed, [t for t in nearby if self._is_unpromised(t, index)]):
             return pair
         if not informative or (shape := shape_of(ref)) is None:
             return None
-        far = [t for t in self.trace.lookalikes(shape, probe(value)) if t not in candidates and t not in roots]
-        far.sort(key=lambda tensor: not self.is_free(tensor))
-        return self.match(index, name, ref, self.fed, [tensor for tensor in far if self._is_unpromised(tensor, index)])
+        far = [tensor for tensor in self.trace.lookalikes(shape, probe(value)) if self._is_unpromised(tensor, index)]
+        if pair := self.match(index, name, ref, self.fed, filter(self.is_free, far)):
+            return pair
+        # A tensor that is paired already is claimed again only exactly: x + 1e-9 is close to x, and is not x.
+        pair = self.match(index, name, ref, self.fed, [*roots, *far])
+        return pair if pair and pair.measured and not pair.measured[1].max_abs_error else None
 
     def _is_unpromised(self, tensor: int, index: int) -> bool:
         """A later node that has the recorded tensor's name gets the first try."""

@@ -28,6 +28,8 @@ def advise(subject: Subject, runtime: str, verdict: Verdict, evidence: Evidence)
         return "capture", (
             "Say it with tensor ops (torch.where, torch.cond, a reduction), so that the graph holds every path."
         )
+    if cause == "read":
+        return "capture", "A value that leaves torch (.item(), .tolist(), .numpy()) is frozen. Keep it a tensor."
     if cause == "fusion" or evidence.right_in_onnxruntime or "NOT_IMPLEMENTED" in reason:
         return "runtime", f"The runtime lacks this op or gets it wrong. Try another dtype, opset or version. {REWRITE}"
     if subject.step:

@@ -107,6 +107,4 @@ def _blame_fusion(
     owned = sorted(index for verdict in involved for index in verdict.nodes)
     shown_by = Region(results(nodes), with_constants(nodes), ops)
     fused = Verdict("fail", "fusion", region, owned, sources_of(walk, ops, True), difference, shown_by=shown_by)
-    return [
-        fused if v is involved[-1] else v for v in verdicts if v is involved[-1] or all(v is not i for i in involved)
-    ]
+    return [verdict for verdict in verdicts if verdict not in involved] + [fused]

@@ -43,7 +43,8 @@ class OnnxRuntime:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = self.threads
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores are shared
+        if hasattr(options, "add_session_config_entry"):  # since 1.5
+            options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores are shared
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.enable_cpu_mem_arena = False  # hundreds of these live side by side

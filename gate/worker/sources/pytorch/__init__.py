@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import sys
 from typing import Any, Iterator
 
 import torch
@@ -35,10 +36,17 @@ class TorchSource:
     def describe(self) -> Json:
         return {"framework": "torch", "notes": self.notes}
 
+    @property
+    def compiles(self) -> bool:
+        """Only then is it worth importing dynamo, which takes seconds."""
+        return "torch._dynamo" in sys.modules
+
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         torch.manual_seed(self.context.seed)  # random ops draw the same in every run of one sample
-        with torch.no_grad():
+        # torch.cond and compiled modules would trace the recorder along with the model.
+        stance = getattr(getattr(torch, "compiler", None), "set_stance", None) if self.compiles else None
+        with torch.no_grad(), stance("force_eager") if stance else contextlib.nullcontext():
             yield
 
     def _call(self, function: Any, tensors: dict[str, Any], mode: Any = None) -> list[Any]:

@@ -23,6 +23,8 @@ def locate(error: Exception) -> ExportError:
         for value in list(frame.f_locals.values()):
             if source := _of_node(value):
                 return ExportError([source], "translation")
+            if place := _where_specialized(value, str(error)):
+                return ExportError([{"op": "python", **place}], "capture")
     for link in chain(error):  # dynamo quotes the user's frames
         if place := frames.innermost(frames.in_text(str(link))):
             return ExportError([{"op": "python", **place}], "capture")
@@ -34,11 +36,28 @@ def _down_to(stack: list[tuple[Any, int]], inside: list[tuple[Any, int]]) -> lis
     return stack[: stack.index(inside[-1]) + 1] if inside else []
 
 
+def _where_specialized(value: Any, message: str) -> Json | None:
+    """The line that turned a dynamic size into a constant. Only the tracer's own records have it."""
+    value = value.shape_env if type(value).__name__ == "FakeTensorMode" else value
+    if type(value).__name__ != "ShapeEnv" or not re.search("static|specialized|Constraints violated", message):
+        return None
+    fixed = [
+        loc for name, loc in getattr(value, "replacements_slocs", {}).items() if value.replacements[name].is_number
+    ]
+    places = [getattr(loc, "framework_loc", None) for loc in fixed + [guard.sloc for guard in value.guards]]
+    return frames.innermost((place.filename, place.lineno) for place in places if place and hasattr(place, "lineno"))
+
+
 def _of_node(value: Any) -> Json | None:
     if isinstance(value, torch.fx.Node) and value.op == "call_function":
         modules = [path for path, _ in (value.meta.get("nn_module_stack") or {}).values()]
         place = frames.innermost(frames.in_text(value.meta.get("stack_trace") or ""))
-        return {"op": str(value.target), "name": (modules[-1] or None) if modules else None, **place}
+        op = (
+            str(value.target)
+            if "OpOverload" in type(value.target).__name__
+            else getattr(value.target, "__name__", "python")
+        )
+        return {"op": op, "name": (modules[-1] or None) if modules else None, **place}
     if isinstance(value, torch._C.Node):
         text = value.sourceRange()
         stack = [(path, int(line)) for path, line in re.findall(r"^(.+?)\((\d+)\): ", text, re.MULTILINE)]

@@ -33,7 +33,7 @@ def export(model: Any, request: ExportRequest) -> Any:
     args, kwargs = calls.bind(model, named)
     with _flat_outputs(model, request.outputs):
         if not dynamo:
-            traced = _ByKeyword(model, list(kwargs)).eval() if kwargs else model
+            traced = _Caller(model, list(kwargs)).eval() if kwargs or _leaves_defaults(model, args) else model
             settings["dynamic_axes"] = {name: found for name, found in axes.items() if found}
             torch.onnx.export(traced, tuple(named.values()), request.path, **{**settings, **request.options})
             return None
@@ -66,15 +66,21 @@ def _flat_outputs(model: Any, names: list[str | None]) -> Iterator[None]:
         yield
 
 
-class _ByKeyword(torch.nn.Module):  # type: ignore[misc]
-    """The tracer passes arguments by position only."""
+def _leaves_defaults(model: Any, args: Any) -> bool:
+    return not isinstance(model, torch.jit.ScriptModule) and len(inspect.signature(model.forward).parameters) > len(
+        args
+    )
 
-    def __init__(self, model: Any, names: list[str]) -> None:
+
+class _Caller(torch.nn.Module):  # type: ignore[misc]
+    """The tracer passes every argument by position, defaults too, which is not how the original is called."""
+
+    def __init__(self, model: Any, keywords: list[str]) -> None:
         super().__init__()
-        self.model, self.names = model, names
+        self.model, self.keywords = model, keywords
 
     def forward(self, *tensors: Any) -> Any:
-        return self.model(**dict(zip(self.names, tensors)))
+        return self.model(**dict(zip(self.keywords, tensors))) if self.keywords else self.model(*tensors)
 
 
 def warm_up() -> None:

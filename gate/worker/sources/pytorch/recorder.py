@@ -88,8 +88,9 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         result = func(*args, **kwargs)
 
         variable = not self.variable.isdisjoint(inputs)
-        if variable and getattr(func, "__name__", "") in READS_VALUES:
-            self.recording.reads_values = True
+        if variable and (name := getattr(func, "__name__", "")) in (*READS_VALUES, "__len__"):
+            read = {"source": self.source(func, args, kwargs), "contents": name in READS_VALUES}
+            self.recording.reads.append({**read, "ops": len(self.recording.ops)})
         written = [tensor for tensor in given if _version(tensor) != versions[id(tensor)]]
         returned = tensors_in(result)
         made = {id(t): t for t in returned if versions.get(id(t)) is None}  # not an argument handed back as it was
@@ -183,12 +184,18 @@ def _op_name(func: Any, args: Any, kwargs: Any) -> str:
         name = getattr(func.__self__, "__name__", name)
     elif name.startswith("__"):
         name = name.strip("_")
+        if f"__{name}__" in (*READS_VALUES, "__len__"):
+            return f"Tensor.{name}"
         name = OPERATORS.get(name, name)
+    if name in READS_VALUES:
+        return f"Tensor.{name}"
     if "OpOverload" in type(func).__name__:
         return str(func)
     overloads = getattr(getattr(torch.ops.aten, name, None), "overloads", None)
     if overloads is None:
-        return f"Tensor.{name}" if hasattr(torch.Tensor, name) else f"torch.{name}"
+        return (
+            f"Tensor.{name}" if hasattr(torch.Tensor, name) or hasattr(torch.Tensor, f"__{name}__") else f"torch.{name}"
+        )
     known = overloads()
     overload = next((each for each in ("Tensor", "default") if each in known), None)
     if len(known) > 2:

@@ -1,0 +1,94 @@
+"""Each step is judged against the file before it, with a budget only where it is lossy on purpose."""
+
+import numpy as np
+import pytest
+
+from tests.support import failed_nodes, failed_ops, messages, mlp, model, random, stages
+
+CONVERSIONS = """
+    import tempfile
+
+    import onnx
+    from onnx import numpy_helper
+    from onnxruntime.quantization import quantize_dynamic
+
+    def quantize(model, factor=1):
+        with tempfile.TemporaryDirectory() as folder:
+            quantize_dynamic(model, folder + "/q.onnx")
+            model = onnx.load(folder + "/q.onnx")
+        scale = next(tensor for tensor in model.graph.initializer if tensor.name == "w2_scale")
+        scale.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scale) * factor, scale.name))
+        return model
+
+    def nothing(model):
+        return None
+"""
+OVERFLOWS = model(
+    "g (float[4, 8] x) => (float[4, 8] y) {"
+    "h = Mul(x, big) squared = Mul(h, h) root = Sqrt(squared) y = Div(root, big) }",
+    big=np.float32(1000),
+)
+MASKED = model(
+    "g (float[4, 8] x) => (float[4, 8] y) { masked = Add(x, mask) y = Softmax(masked) }",
+    mask=np.where(random(4, 8) > 0.5, np.finfo(np.float32).min, 0).astype(np.float32),
+)
+MODELS = {
+    "chain": {"steps": [{"opset": 19}, "optimize", "fp16"]},
+    "int8": {"steps": ["int8"]},
+    "own-int8": {"steps": [{"call": "steps.py:quantize"}]},
+    "doubled-scale": {"steps": [{"call": "steps.py:quantize", "options": {"factor": 2}}]},
+    "half-inputs": {"steps": [{"fp16": {"options": {"keep_io_types": False}}}]},
+    "strict": {"steps": [{"name": "fp16", "tolerance": {"atol": 1e-7}}]},
+    "overflow": {"source": "overflows.onnx", "steps": ["fp16"]},
+    "blocked": {"steps": [{"fp16": {"options": {"op_block_list": ["Softmax"]}}}]},
+    "masked": {"source": "masked.onnx", "steps": ["fp16"]},
+    "hidden-fault": {"exported": "stale.onnx", "steps": ["int8"]},
+    "no-model": {"steps": [{"call": "steps.py:nothing"}]},
+}
+
+
+@pytest.fixture(scope="module")
+def outcome(shared_project):
+    shared_project.write("steps.py", CONVERSIONS)
+    for name, built in {"mlp": mlp(), "stale": mlp(scale=1.01), "overflows": OVERFLOWS, "masked": MASKED}.items():
+        shared_project.write(f"{name}.onnx", built)
+    return shared_project.check({name: {"source": "mlp.onnx", **keys} for name, keys in MODELS.items()}, "--out", "out")
+
+
+@pytest.mark.parametrize("name", ["chain", "int8", "own-int8", "half-inputs", "blocked", "masked"])
+def test_a_sound_conversion_passes(outcome, name):
+    assert outcome[name]["status"] == "pass", messages(outcome[name])
+    assert outcome[name]["coverage"] == 1
+
+
+def test_each_step_has_its_own_ops_and_file(outcome, shared_project):
+    assert list(dict.fromkeys(op["step"] for op in outcome["chain"]["ops"])) == [None, "opset", "optimize", "fp16"]
+    assert (shared_project.folder / "out" / "chain" / "model.fp16.onnx").exists()
+
+
+def test_the_op_where_an_overflow_starts_is_named(outcome):
+    assert failed_nodes(outcome["overflow"]) == [["squared"]]
+    assert "overflow" in failed_ops(outcome["overflow"])[0]["next_step"]
+
+
+def test_int8_ranks_the_ops_that_it_touched(outcome):
+    kinds = [op["tolerance"]["kind"] for op in outcome["int8"]["ops"] if op["step"] == "int8"]
+    assert kinds == ["int8", "automatic", "int8", "automatic"]
+    assert any("int8 costs most" in note for note in outcome["int8"]["notes"])
+
+
+def test_a_doubled_scale_fails_its_op_alone(outcome):
+    (op,) = failed_ops(outcome["doubled-scale"])
+    assert (op["sources"][0]["name"], op["layer"]) == ("logits", "step")
+
+
+def test_a_lossy_budget_does_not_hide_a_fault_of_the_export(outcome):
+    assert [(op["step"], op["nodes"][0]["name"]) for op in failed_ops(outcome["hidden-fault"])] == [(None, "logits")]
+
+
+def test_a_step_has_its_own_tolerance(outcome):
+    assert [(f["stage"], f["step"]) for f in outcome["strict"]["findings"]] == [("outputs", "fp16")]
+
+
+def test_a_step_that_raises_fails_the_model(outcome):
+    assert stages(outcome["no-model"]) == ["step"] and "must return a ModelProto" in messages(outcome["no-model"])
