@@ -13,7 +13,7 @@ from . import askers, journal, states
 
 MACHINE = ("/proc/", "/sys/", "/dev/")
 # They list each folder of sys.path. What matters of that is kept by `imports`, so that other files can come and go.
-FINDERS = re.compile(r"importlib[._](_bootstrap|metadata)|_frozen_importlib|zipimport|pkg_resources")
+FINDERS = re.compile(r"importlib[._](_bootstrap|metadata)|_frozen_importlib|zipimport")
 # These ask only whether something is there. Any other stat may be after the size.
 EXISTENCE = {"exists", "lexists", "_lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
 RESOLVING = {"realpath", "_joinrealpath", "resolve"}
@@ -43,7 +43,9 @@ def _is_finder_looking() -> bool:
     """The caller, or the caller of the standard library's function, searches the folders of sys.path."""
     for owner, frame in askers.stack():
         if FINDERS.match(askers.module_of(frame)):
-            return True
+            return frame.f_code.co_name != "get_data"
+        if askers.module_of(frame) == "pkg_resources":
+            return askers.is_importing()
         if owner != askers.STANDARD or frame.f_code.co_name == "<module>":
             break
     return False
@@ -70,10 +72,12 @@ def opened(path: Any, mode: Any, flags: int) -> None:
         path = states.link(f"/proc/self/fd/{path}")
         if not os.path.isabs(path) or states.kind(states.status(path)) != states.FILE:
             return
-    if flags & os.O_EXCL and flags & os.O_CREAT:
-        if name := _located(path):
-            journal.note("exists", name, states.kind(states.status(name)))
-    if flags & (os.O_TRUNC | os.O_EXCL):
+    if flags & os.O_EXCL and flags & os.O_CREAT:  # it fails where the file is there, and so asks that too
+        if name := _outside_installation(path):
+            journal.note("exists", name, states.kind(found := states.status(name)))
+            if not found:
+                wrote(name)
+    elif flags & os.O_TRUNC:
         wrote(path)
     elif not flags & os.O_WRONLY:
         read(path)
