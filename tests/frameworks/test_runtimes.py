@@ -30,6 +30,11 @@ NETWORK = """g (float[batch, 2, 6, 6] x) => (float[batch, 3] y, float[batch, 4, 
     flat = Reshape(active, shape)
     y = Gemm<transB=1>(flat, dense, bias)
 }"""
+BRANCHES = """g (float[2, 4] x) => (float[2, 4] y) {
+    left = Erf(x)
+    right = Round(x)
+    y = Add(left, right)
+}"""
 SHAPES = """g (float[batch, 4, 3] x) => (float[batch, 12] y) {
     size = Shape(x)
     first = Gather(size, zero)
@@ -50,10 +55,13 @@ def outcome(shared_project):
         "shapes": (model(SHAPES, zero=np.array(0), axes=np.array([0]), rest=np.array([-1])), ["tvm"]),
         "unknown to mxnet": (between("Erf(before)"), ["mxnet"]),
         "unknown to tvm": (between("Celu(before)", 12), ["tvm"]),
+        "two branches": (listed(model(BRANCHES, 11)), ["mxnet"]),
+        "in a vendor's tvm": (between("Relu(before)"), ["vendor"]),
         "too new": (mlp(), ["old"]),
     }
     runtimes = {name: {"name": name, "environment": name} for name in ("mxnet", "tvm")}
     runtimes["old"] = {"name": "onnxruntime", "environment": "old"}
+    runtimes["vendor"] = {"name": "tvm", "environment": "relay"}
     models = {}
     for name, (built, wanted) in files.items():
         shared_project.write(f"{name}.onnx", built)
@@ -63,7 +71,7 @@ def outcome(shared_project):
     return check(shared_project, models, "--no-cache")
 
 
-@pytest.mark.parametrize("name", ["network", "shapes"])
+@pytest.mark.parametrize("name", ["network", "shapes", "in a vendor's tvm"])
 def test_a_model_that_every_runtime_gets_right_passes(outcome, name):
     assert (outcome[name]["status"], outcome[name]["coverage"]) == ("pass", 1), messages(outcome[name])
 
@@ -84,6 +92,10 @@ def test_an_op_that_a_runtime_lacks_is_pinned_to_its_node(outcome, runtime):
     assert failed_nodes(result) == [["middle"]]
     assert [(op["runtime"], op["layer"]) for op in failed_ops(result)] == [(runtime, "runtime")]
     assert sum(op["status"] == "pass" for op in result["ops"] if op["runtime"] == runtime) == 2
+
+
+def test_two_ops_that_a_runtime_lacks_are_two_failures(outcome):
+    assert failed_nodes(outcome["two branches"]) == [["left"], ["right"]], messages(outcome["two branches"])
 
 
 def test_values_that_a_runtime_gets_wrong_are_pinned_to_their_node(outcome):

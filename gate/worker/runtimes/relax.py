@@ -11,6 +11,7 @@ import tvm
 
 from ..failures import Unavailable
 from ..frames import Json
+from ..tvm_target import this_machine
 from . import Session
 
 try:
@@ -36,7 +37,7 @@ class TvmRuntime:
             if shapes not in machines:
                 module = FRONTEND.from_onnx(proto, {name: list(shape) for name, shape in zip(inputs, shapes)})
                 module = tvm.relax.transform.DecomposeOpsForInference()(module)
-                machines[shapes] = tvm.relax.VirtualMachine(tvm.relax.build(module, "llvm"), tvm.cpu())
+                machines[shapes] = tvm.relax.VirtualMachine(tvm.relax.build(module, this_machine()), tvm.cpu())
             return machines[shapes]
 
         def run(feed: dict[str, Any]) -> list[Any]:

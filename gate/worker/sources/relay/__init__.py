@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import platform
-import sys
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from ... import values
 from ...failures import ExportError, Misconfigured, frames_of
 from ...frames import Json
 from ...recording import Recording
+from ...tvm_target import this_machine
 from ...values import Ref
 from .. import Context, ExportRequest, Feed
 from . import watcher
@@ -102,7 +101,7 @@ class RelaySource:
             module = tvm.IRModule(dict(self.module.functions), dict(self.module.type_definitions))
             module["main"] = relay.Function(main.params, relay.Tuple([flow.tensors[tensor] for tensor in wanted]))
             with tvm.transform.PassContext(opt_level=1):  # the least that the virtual machine takes
-                self._machine = tvm.runtime.vm.VirtualMachine(relay.vm.compile(module, _target()), tvm.cpu())
+                self._machine = tvm.runtime.vm.VirtualMachine(relay.vm.compile(module, this_machine()), tvm.cpu())
         known = {**self.params, **given}
         return dict(zip(wanted, self._machine.run(*(known[each.name_hint] for each in main.params))))
 
@@ -119,11 +118,6 @@ def adopt(built: Any, context: Context) -> RelaySource | None:
 def warm_up() -> None:
     with contextlib.suppress(ImportError):
         importlib.import_module(EXPORTER)
-
-
-def _target() -> str:
-    """A vendor's build may default to the vendor's chip."""
-    return f"llvm -mtriple={platform.machine()}-linux-gnu" if sys.platform == "linux" else "llvm"
 
 
 def _sizes(kind: Any) -> list[int | None]:
