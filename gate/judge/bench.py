@@ -28,7 +28,7 @@ def stop_for(raised: Raised, stage: str, doing: str, python: str) -> Stop:
     if error["kind"] == "disk":
         return Stop("environment", f"{error['message']}.", "error")
     trail = stacks.trail(error["frames"])
-    return Stop(stage, f"{doing}: {error['message']}{trail}", "error" if error["kind"] == "config" else "fail")
+    return Stop(stage, f"{doing}: {error['message']}{trail}", "fail" if error["kind"] == "model" else "error")
 
 
 class Followed(Child):
