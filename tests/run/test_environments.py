@@ -100,11 +100,12 @@ def test_a_built_environment_is_found_again_without_starting_a_process(project, 
     assert (provide("--find-links=wheels", "tiny"), provide.said) == (first, [])
 
 
-def test_a_wheel_that_changes_under_its_name_gives_a_new_environment(project, provide):
-    path = wheel(project.folder)
-    first = provide(path.name)
-    wheel(project.folder, code="VALUE = 22")
-    assert (value_in(first), value_in(provide(path.name))) == ("1", "22")
+@pytest.mark.parametrize("wanted", [["wheels/tiny-1.0-py3-none-any.whl"], ["-f wheels", "tiny"]])
+def test_a_wheel_that_changes_under_its_name_gives_a_new_environment(project, provide, wanted):
+    wheel(project.folder / "wheels")
+    first = provide(*wanted)
+    wheel(project.folder / "wheels", code="VALUE = 22")
+    assert (value_in(first), value_in(provide(*wanted))) == ("1", "22")
 
 
 @pytest.mark.parametrize(
@@ -174,6 +175,15 @@ def test_the_interpreter_that_it_is_made_from_is_left_alone(project, provide):
     before = sorted((project.folder / "mine").rglob("*"))
     assert value_in(provide(wheel(project.folder).name, python="mine")) == "1"
     assert sorted((project.folder / "mine").rglob("*")) == before
+
+
+def test_an_edited_package_is_built_from_its_new_code(project, provide, slow, tmp_path):
+    slow[1].touch()
+    project.write("needs.txt", "./slow")
+    assert value_in(provide("-r needs.txt")) == "1"
+    wheel(tmp_path / "w", code="VALUE = 2")
+    project.write("slow/code.py", "edited")
+    assert value_in(provide("-r needs.txt")) == "2"
 
 
 def test_two_runs_at_once_build_it_once(project, slow):

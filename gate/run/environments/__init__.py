@@ -38,16 +38,18 @@ def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callabl
     arguments = requirements.arguments(wanted)
     # A version is taken at its word, so that finding a built environment starts no process.
     base = python if interpreters.is_version(python) else os.path.realpath(interpreters.named(python, folder).path)
-    content = [sys.platform, platform.machine(), base, requirements.content(wanted, folder)]
+    parts = requirements.content(wanted, folder)
+    content = [sys.platform, platform.machine(), base, parts]
     prefix = os.path.join(home(), f"env-{hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]}")
     if built := _built(prefix):
         return built
     maker = interpreters.named(python, folder)
+    from_source = any(requirements.SOURCE_TREE in part for part in parts)
     try:
         os.makedirs(home(), exist_ok=True)
         with lock.hold(f"{prefix}.lock", lambda: say("waiting for another run that is building it")) as held:
             if not _built(prefix):
-                _build(installer.Build(prefix, folder, held, say), maker, arguments)
+                _build(installer.Build(prefix, folder, held, from_source, say), maker, arguments)
                 _prune()
     except OSError as error:
         advice = "Set ONNX_GATE_ENVIRONMENTS to a folder that can be written."

@@ -35,6 +35,7 @@ class Build:
     prefix: str
     folder: str  # the config's
     lock: int
+    from_source: bool  # a requirement is a folder
     say: Callable[[str], None]
 
 
@@ -52,7 +53,9 @@ def install(build: Build, maker: Interpreter, arguments: list[str]) -> str:
     if not arguments:
         return python
     if uv and use_uv:
-        _run(build, "uv", [uv, "pip", "install", "--python", python, "--compile-bytecode", *arguments])
+        # uv reuses the wheel that it built from a folder until the folder's metadata changes.
+        options = ["--python", python, "--compile-bytecode", *["--no-cache"] * build.from_source]
+        _run(build, "uv", [uv, "pip", "install", *options, *arguments])
         return python
     try:
         _run(build, "ensurepip", [python, "-I", "-m", "ensurepip"])
@@ -124,7 +127,7 @@ def _run(build: Build, tool: str, command: list[str]) -> None:
         try:
             for line in filter(bytes.strip, process.stdout or ()):
                 last.append(CREDENTIALS.sub("***@", line.decode(errors="replace").rstrip())[:400])
-                if time.monotonic() - shown > QUIET_SECONDS:
+                if tool in ("pip", "uv") and time.monotonic() - shown > QUIET_SECONDS:
                     shown = time.monotonic()
                     build.say(last[-1].strip()[:120])
         except BaseException:

@@ -18,6 +18,7 @@ INDEX = {"-i", "--index-url", "--extra-index-url", "--no-index", "--trusted-host
 # Not --target, --user, --python and the like: they would install somewhere that is the user's.
 OPTIONS = FILES | EDITABLE | LINKS | INDEX | {"--pre", "--no-deps", "--no-binary", "--only-binary", "--require-hashes"}
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
+SOURCE_TREE = "source tree "  # marks the content of a folder that the installer builds
 METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 # What installing a folder, or running the gate in it, leaves there.
 LITTER = re.compile(r"^(build|dist)/|(^|/)(\.[^/]+|__pycache__|[^/]+\.egg-info|onnx-gate-out)/")
@@ -80,7 +81,7 @@ def _content(line: str, beside: str, folder: str, parents: tuple[str, ...]) -> I
             elif option:  # its code is read in place
                 yield f"{os.path.realpath(path)} {_digest(path, list(METADATA))}"
             else:
-                yield _digest(path, [name for name in _listing(path) if not LITTER.search(name)])
+                yield SOURCE_TREE + _digest(path, [name for name in _listing(path) if not LITTER.search(name)])
 
 
 def _local(where: str, folder: str) -> str | None:
