@@ -53,6 +53,8 @@ def count(number: int, noun: str) -> str:
 
 
 def figure(number: float | None) -> str:
+    if number is not None and 999.5 <= abs(number) < 1e7:
+        return f"{float(f'{number:.3g}'):,.0f}"
     return "-" if number is None else f"{number:.2g}" if abs(number) < 10 else f"{number:.3g}"
 
 
