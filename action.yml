@@ -6,28 +6,28 @@ branding:
 
 inputs:
   config:
-    description: The config file. Default, the nearest onnx-gate.yaml.
+    description: The config file, if not the nearest onnx-gate.yaml.
     default: ""
   models:
-    description: Names of the models to check, one a line or separated by commas; * and ? match. Default, all.
+    description: Check only these models, one a line or separated by commas; `*` and `?` match.
     default: ""
   python:
-    description: The interpreter that has the frameworks. Default, the config's or the job's.
+    description: The interpreter that has the frameworks, if not the config's or the job's.
     default: ""
   working-directory:
-    description: Where the gate runs. config, python and merge are relative to it.
+    description: Where the gate runs. `config`, `python` and `merge` are relative to it.
     default: .
   shard:
-    description: I/N, to check one of N parts of the models. A shard writes no comment and no annotations.
+    description: Which part of the models to check, as `I/N`. A shard writes no comment and no annotations.
     default: ""
   merge:
     description: A glob of the shards' JSON reports, to join and publish instead of checking.
     default: ""
   cache:
-    description: false runs every model, and neither restores nor saves a cache.
+    description: With `false`, every model runs, and no cache is restored or saved.
     default: "true"
   comment:
-    description: When to write the pull request comment, always, on-failure or never.
+    description: Write the pull request comment `always`, `on-failure` or `never`.
     default: always
   comment-id:
     description: Keeps this comment apart from that of another use of the action on the same pull request.
@@ -38,7 +38,7 @@ inputs:
 
 outputs:
   status:
-    description: pass, fail, or error where there is no verdict.
+    description: The verdict, `pass` or `fail`, or `error` where there is none.
     value: ${{ steps.check.outputs.status }}
   failed-models:
     description: A JSON list of the names of the models that did not pass.
@@ -47,7 +47,7 @@ outputs:
     description: The JSON report's path.
     value: ${{ steps.check.outputs.report }}
   out:
-    description: The folder of exported models, reproducers, logs and report.html.
+    description: The folder of exported models, reproducers, logs and `report.html`.
     value: ${{ steps.check.outputs.out }}
 
 runs:
@@ -124,7 +124,7 @@ runs:
         GATE_PYTHON: ${{ steps.prepare.outputs.python }}
         GATE_REQUEST: ${{ steps.prepare.outputs.request }}
         GITHUB_TOKEN: ${{ inputs.token }}
-      run: '"$GATE_PYTHON" -I -m gate.github.action publish'
+      run: '"$GATE_PYTHON" -I -X utf8 -m gate.github.action publish'
 
     - name: Save verdicts
       if: ${{ steps.check.outputs.save-verdicts }}

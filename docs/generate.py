@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from gate.commands import check, reports
-from gate.config import keys, schema
+from gate.config import schema
 
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r"(<!-- generated: (\w+) ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -20,21 +20,23 @@ SHARED_FLAGS = {"reports": reports.configure, "running": check.configure_running
 
 
 def table(header: str, rows: Iterable[tuple[str, str]]) -> str:
-    lines = (f"| `{name}` | {about} |\n".replace("*", r"\*" if "`" not in about else "*") for name, about in rows)
+    lines = (f"| `{name}` | {about} |\n" for name, about in rows)
     return f"| {header} | Meaning |\n|---|---|\n{''.join(lines)}"
 
 
 def key_table(name: str) -> str:
-    return table("Key", ((key, about) for key, (_, about) in getattr(keys, name).items()))
+    return table("Key", ((key, about) for key, (_, about) in schema.key_tables()[name].items()))
 
 
 def flags(name: str) -> dict[str, str]:
     parser = argparse.ArgumentParser(add_help=False)
     SHARED_FLAGS.get(name, lambda parser: importlib.import_module(f"gate.commands.{name}").configure(parser))(parser)
-    return {
-        " ".join(filter(None, (*each.option_strings[:1], each.metavar or ", ".join(each.choices or ())))): each.help
-        for each in parser._actions
-    }
+    return {spelling(each): each.help for each in parser._actions}
+
+
+def spelling(argument: argparse.Action) -> str:
+    value = argument.metavar or "\\|".join(argument.choices or ()) or ("" if argument.nargs == 0 else "N")
+    return " ".join(filter(None, (*argument.option_strings[:1], value)))
 
 
 def flag_table(name: str) -> str:

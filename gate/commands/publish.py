@@ -16,7 +16,7 @@ SUMMARY_BYTES = 1 << 20
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("report", metavar="REPORT", help="a file written by --json")
     parser.add_argument(
-        "--comment", choices=WHEN, default="always", help="when to write one; on-failure still updates an earlier one"
+        "--comment", choices=WHEN, default="always", metavar="WHEN", help="always (the default), on-failure or never"
     )
     parser.add_argument("--comment-id", metavar="ID", default="", help="keeps this comment apart from another gate's")
     parser.add_argument("--no-annotations", action="store_true", help="mark no source lines")

@@ -14,8 +14,13 @@ from gate.files import write_atomically
 from gate.report import terminal
 from gate.report.result import EXIT_CODES, Finding, Report
 
-# Each flag, and the module of gate.report whose `render(report)` gives its text.
-FORMATS = {"json": "json_report", "markdown": "markdown", "junit": "junit", "html": "page"}
+# Each flag, its name for people, and the module of gate.report whose `render(report)` gives its text.
+FORMATS = {
+    "json": ("JSON", "json_report"),
+    "markdown": ("Markdown", "markdown"),
+    "junit": ("JUnit XML", "junit"),
+    "html": ("one HTML page", "page"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,8 +30,8 @@ class Destinations:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    for name in FORMATS:
-        parser.add_argument(f"--{name}", metavar="FILE", help=f"write the report as {name}")
+    for name, (title, _) in FORMATS.items():
+        parser.add_argument(f"--{name}", metavar="FILE", help=f"write the report as {title}")
     parser.add_argument("--brief", action="store_true", help="print only the failures and the verdict")
 
 
@@ -66,7 +71,7 @@ def conclude(produce: Callable[[], Report], where: Destinations) -> int:
 
 def _write(report: Report, where: Destinations) -> None:
     for name, path in where.files.items():
-        text = importlib.import_module(f"gate.report.{FORMATS[name]}").render(report)
+        text = importlib.import_module(f"gate.report.{FORMATS[name][1]}").render(report)
         _attempt(path, lambda path, text=text: write_atomically(path, text))  # type: ignore[misc]
 
 

@@ -4,27 +4,41 @@ import json
 from typing import Any
 
 from gate.config import keys
+from gate.config.kinds import Kind, Schema
 
-MODEL = {"$ref": "#/definitions/model"}
+
+def key_tables() -> dict[str, keys.Keys]:
+    """Each mapping's keys, by their name in gate.config.keys."""
+    return {
+        name: table
+        for name, table in vars(keys).items()
+        if name.isupper() and isinstance(table, dict)
+        if all(isinstance(entry, tuple) and isinstance(entry[0], Kind) for entry in table.values())
+    }
 
 
 def render() -> str:
+    names = {tuple(table): name.lower() for name, table in key_tables().items()}
+    definitions: Schema = {}
+
+    def shortened(part: Any) -> Any:
+        """Each kind of mapping is written once, wherever it is used."""
+        if isinstance(part, list):
+            return [shortened(item) for item in part]
+        if not isinstance(part, dict):
+            return part
+        inner = {key: shortened(item) for key, item in part.items()}
+        name = names.get(tuple(part.get("properties", ())))
+        return {"$ref": f"#/definitions/{name}"} if name and definitions.setdefault(name, inner) == inner else inner
+
+    shortened(keys.CONFIG.schema)
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "onnx-gate.yaml",
         "description": "The models that onnx-gate checks.",
-        **_shortened(keys.CONFIG.schema),
+        **definitions.pop("top"),
         "required": ["models"],
         "patternProperties": {"^x-": {"description": "Ignored by the gate: a place for YAML anchors."}},
-        "definitions": {"model": keys.ANY_MODEL.schema},
+        "definitions": definitions,
     }
     return json.dumps(schema, indent=1) + "\n"
-
-
-def _shortened(part: Any) -> Any:
-    """`defaults` and `models` share one definition of a model."""
-    if part == keys.ANY_MODEL.schema:
-        return MODEL
-    if isinstance(part, dict):
-        return {key: _shortened(item) for key, item in part.items()}
-    return [_shortened(item) for item in part] if isinstance(part, list) else part

@@ -12,7 +12,7 @@ from gate.report.result import Finding, ModelResult, Op, Report
 
 MOST = 9  # a step may have 10, and the runner adds one of its own when the action fails
 CONFIG_LINE = re.compile(r"(.+?\.ya?ml):(\d{1,9}): (.+)")
-FRAME = re.compile(r"\s+(?:at )?([^:]+\.py):(\d{1,9})\b")
+FRAME = re.compile(r"\s+([^:]+\.py):(\d{1,9})\b")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _of_model(model: ModelResult, folder: str) -> Iterator[Annotation]:
     yield from (_of_op(op, model, folder) for op in failed)
     for finding in summary.other_findings(model):
         if not (failed and finding.stage == "outputs"):  # that is only the failed ops' effect
-            frame = next(filter(None, map(FRAME.match, finding.message.splitlines()[1:])), None)
+            frame = next(filter(None, map(FRAME.match, finding.message.splitlines()[:0:-1])), None)  # innermost
             file, line = (from_root(folder, frame[1]), int(frame[2])) if frame else (None, None)
             yield Annotation(f"{job_log.TITLE}: {finding.stage}", finding.message, file, line, (model.name,))
 

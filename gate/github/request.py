@@ -1,7 +1,5 @@
 """The action's inputs, and the command line and cache keys that follow from them."""
 
-import hashlib
-import json
 import os
 import platform
 import re
@@ -9,10 +7,23 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gate import records
 from gate.commands.publish import WHEN
 from gate.config import load
 from gate.errors import GateError
 
+INPUTS = (
+    "working_directory",
+    "config",
+    "models",
+    "project_python",
+    "shard",
+    "merge",
+    "cache",
+    "comment",
+    "comment_id",
+    "matrix",
+)
 NAME = re.compile(r"(?:\[(?:[^][]|\[[^][]*\])*\]|[^\s,])+")  # the name of a variant has commas inside its brackets
 
 
@@ -22,7 +33,8 @@ class Request:
 
     home: str  # private to the action, and at the same path in every run, as a restored cache needs
     results: str  # private to this use
-    folder: str
+    workspace: str
+    working_directory: str = "."
     config: str = ""
     models: str = ""
     project_python: str = ""
@@ -36,15 +48,18 @@ class Request:
 
     @classmethod
     def read(cls, variables: Mapping[str, str], home: str, results: str) -> "Request":
-        names = ("config", "models", "project_python", "shard", "merge", "cache", "comment", "comment_id", "matrix")
-        typed = {name: text for name in names if (text := variables.get(f"GATE_{name.upper()}", "")).strip()}
+        typed = {name: text for name in INPUTS if (text := variables.get(f"GATE_{name.upper()}", "")).strip()}
         return cls(
             home,
             results,
-            os.path.abspath(variables.get("GATE_WORKING_DIRECTORY", "").strip()),
+            os.getcwd(),
             environments=variables.get("ONNX_GATE_ENVIRONMENTS") or os.path.join(home, "environments"),
             **{name: text if name == "models" else text.strip() for name, text in typed.items()},
         )
+
+    @property
+    def folder(self) -> str:
+        return os.path.normpath(os.path.join(self.workspace, self.working_directory))
 
     @property
     def problem(self) -> str | None:
@@ -75,7 +90,7 @@ class Request:
     @property
     def verdicts(self) -> str:
         """Jobs that run side by side each have a cache, or the last to finish would displace the others'."""
-        scope = digest(self.folder, self.config, self.models, self.project_python, self.shard, self.matrix)
+        scope = _digest(self.working_directory, self.config, self.models, self.project_python, self.shard, self.matrix)
         return os.path.join(self.home, f"verdicts-{scope}")
 
     def command(self) -> list[str]:
@@ -103,13 +118,13 @@ class Request:
         except GateError:  # the check reports it
             return {}
         if built := sorted(repr(each) for each in plan.environments.values() if each.requirements is not None):
-            scope = digest(*built, self.verdicts)
+            scope = _digest(*built, os.path.basename(self.verdicts))
             scopes["environments"] = self.environments, f"{machine}-environments-{scope}-"
         return scopes
 
 
-def digest(*parts: str) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
+def _digest(*parts: str) -> str:
+    return records.digest(parts)[:16]
 
 
 def _lines(text: str) -> list[str]:

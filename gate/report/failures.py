@@ -26,5 +26,5 @@ def from_root(folder: str, file: str | None) -> str | None:
     if not file:
         return None
     path = posixpath.normpath(posixpath.join(folder, file).replace("\\", "/"))
-    outside = re.match(r"/|[A-Za-z]:|\.\.?(/|$)", path)
+    outside = re.match(r"/|\.\.?(/|$)", path) or any(re.match(r"[A-Za-z]:|\\", part) for part in (folder, file))
     return None if outside or len(path) > LONGEST or plain(path) != path else path

@@ -17,6 +17,7 @@ ROWS_AT_ONCE = 200
 MOST_CARDS = 50  # for each model; the table has every op
 MOST_OPEN = 8  # models that passed
 STATUSES = ("fail", "known", "unchecked", "pass")
+LEGEND = {"known": "amber is a known failure", "unchecked": "hollow was not checked"}
 COLUMNS = ("Status", "Model", "#", "Op", "Source", "Error", "\u00d7 tolerance")
 
 
@@ -81,6 +82,8 @@ def _plots(model: ModelResult, first_row: int) -> Iterator[Html]:
         graphs.setdefault(summary.context(op), []).append((row, op))
     for context, ops in graphs.items():
         caption = f"Each op's error as a multiple of its tolerance{', ' if context else ''}{context}"
+        statuses = {op.status for _, op in ops}
+        caption += "".join(f"; {text}" for status, text in LEGEND.items() if status in statuses)
         yield tag("figure", tag("figcaption", caption), plot.render(ops))
 
 

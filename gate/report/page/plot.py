@@ -7,7 +7,7 @@ from gate.report import summary
 from gate.report.page.tags import Html, status_class, tag
 from gate.report.result import Op
 
-WIDTH, HEIGHT, LEFT, RIGHT = 1000, 190, 62, 14
+WIDTH, HEIGHT, LEFT, RIGHT = 1000, 190, 68, 14
 TOP, BOTTOM, EXACT = 12, 142, 158  # heights: the ends of the logarithmic axis, and the lane for no error at all
 DECADES = 4  # either side of the tolerance
 MOST_LABELS = 3

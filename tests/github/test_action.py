@@ -1,0 +1,141 @@
+"""The action, run by act through the life of a pull request."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.github.act import Act
+from tests.github.standin import HEAD, TOKEN
+from tests.support import Project, mlp
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="act is only run in a network namespace")
+USES = "org/onnx-export-gate@v1"
+BUILDER = f"""
+    import os
+    import onnx
+
+    def build():
+        assert {TOKEN[::-1]!r}[::-1] not in str(os.environb), "the model's code got the token"
+        print("::error::from the model")
+        return onnx.load("a.onnx")
+"""
+MODELS = {"good": {"source": "net.py:build"}, "stale": {"source": "a.onnx", "exported": "b.onnx"}}
+
+
+@pytest.fixture(scope="module")
+def act(tmp_path_factory):
+    return Act(tmp_path_factory.mktemp("act"))
+
+
+def repository(project, folder="."):
+    project.write(f"{folder}/net.py", BUILDER)
+    project.write(f"{folder}/a.onnx", mlp())
+    project.write(f"{folder}/b.onnx", mlp("Tanh"))
+    project.write(f"{folder}/onnx-gate.yaml", {"models": MODELS})
+    for command in (["init"], ["add", "."], ["commit", "-m", "Add models"]):
+        project.git(*command)
+
+
+def keep(step, folder):
+    """A step that copies what the action gave to where the test can see it."""
+    outputs = f"steps.{step}.outputs"
+    env = {"STEP": f"${{{{ toJSON(steps.{step}) }}}}", "REPORT": f"${{{{ {outputs}.report }}}}"}
+    env |= {"OUT": f"${{{{ {outputs}.out }}}}", "TO": str(folder / step)}
+    script = """mkdir -p "$TO" && cp -r "$REPORT" "$OUT" "$TO" && printf %s "$STEP" > "$TO/step.json"
+        command -v python > "$TO/python" && ls -A > "$TO/files"
+    """
+    return {"if": "always()", "env": env, "run": script}
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def test_a_pull_request_fails_is_fixed_and_passes_with_exactly_one_comment(act, project, tmp_path):
+    repository(project)
+    failed = act.run(project, [{"id": "first", "uses": USES}, keep("first", tmp_path)])
+    assert (failed.code, failed.writes) == (1, ["POST"]), failed.log
+    assert "FAIL, 1 of 2 models failed" in failed.comments[0]["body"]
+    assert HEAD[:12] in failed.comments[0]["body"]
+    assert "::error title=Tanh active" in failed.log
+    assert "from the model" not in failed.log
+    outputs = read(tmp_path / "first/step.json")["outputs"]
+    assert (outputs["status"], json.loads(outputs["failed-models"])) == ("fail", ["stale"])
+    assert "Repro: `stale/repro/active`" in failed.comments[0]["body"]
+    assert (tmp_path / "first/out/stale/repro/active/model.onnx").exists()
+    assert (tmp_path / "first/out/report.html").exists()
+    assert (tmp_path / "first/python").read_text().strip() == str(Path(sys.executable).with_name("python"))
+    assert set((tmp_path / "first/files").read_text().split()) - {".git"} == {
+        "a.onnx",
+        "b.onnx",
+        "net.py",
+        "onnx-gate.yaml",
+    }
+    assert len(list(act.store.iterdir())) == 1
+
+    project.write("b.onnx", mlp())
+    project.git("commit", "-am", "Export again")
+    steps = [{"id": "fixed", "uses": USES}, keep("fixed", tmp_path), {"id": "again", "uses": USES}]
+    passed = act.run(project, [*steps, keep("again", tmp_path)])
+    assert (passed.code, passed.writes) == (0, ["PATCH"]), passed.log
+    (comment,) = passed.comments
+    assert comment["id"] == failed.comments[0]["id"]
+    assert "PASS, 2 models passed" in comment["body"]
+    assert [model["cached"] for model in read(tmp_path / "fixed/report.json")["models"]] == [True, False]
+    assert read(tmp_path / "again/step.json")["outputs"]["failed-models"] == "[]"
+    assert len(list(act.store.iterdir())) == 2
+
+
+@pytest.fixture(scope="module")
+def sharded(act, tmp_path_factory):
+    """One job whose own Python is of no use, with the action in a subfolder: two shards, and a merge of each kind."""
+    project, kept = Project(tmp_path_factory.mktemp("sharded") / "project"), tmp_path_factory.mktemp("kept")
+    repository(project, "my ml")
+    uses = {
+        "one": {"shard": "1/2", "cache": "false", "python": sys.executable, "models": "good, st*"},
+        "partial": {"merge": "reports/report-*.json", "comment": "never"},
+        "two": {"shard": "2/2", "cache": "false", "python": sys.executable, "models": "good\nstale\n"},
+        "whole": {"merge": "reports/report-*.json", "comment": "on-failure"},
+        "typo": {"shard": "3/2"},
+        "hostile": {"config": "$(touch injected)", "comment-id": "other"},
+    }
+    spoil = (
+        'mkdir old && ln -s /bin/false old/python && ln -s /bin/false old/python3 && echo "$PWD/old" >> "$GITHUB_PATH"'
+    )
+    steps = [{"run": f"{spoil} && mkdir 'my ml/reports'"}]
+    for name, inputs in uses.items():
+        steps.append(
+            {"id": name, "uses": USES, "continue-on-error": True, "with": {"working-directory": "my ml", **inputs}}
+        )
+        steps.append(keep(name, kept))
+        if name in ("one", "two"):
+            steps.append({"run": f"cp '{kept}/{name}'/report-*.json 'my ml/reports'"})
+    run = act.run(project, steps)
+    assert run.code == 0, run.log
+    return run, {name: read(kept / name / "step.json") for name in uses}, kept
+
+
+def test_shards_stay_quiet_and_the_merge_gives_the_verdict(sharded):
+    run, steps, _ = sharded
+    statuses = {name: (steps[name]["outputs"]["status"], steps[name]["outcome"]) for name in ("partial", "whole")}
+    assert statuses == {"partial": ("error", "failure"), "whole": ("fail", "failure")}
+    assert sorted(steps[name]["outcome"] for name in ("one", "two")) == ["failure", "success"]
+    assert "FAIL, 1 of 2 models failed" in run.comments[0]["body"]
+    assert run.writes == ["POST", "POST"]
+
+
+def test_a_job_without_a_usable_python_keeps_its_path(sharded):
+    run, _, kept = sharded
+    assert "could not be installed with: python python3" in run.log
+    assert (kept / "whole/python").read_text().strip().endswith("/old/python")
+
+
+def test_a_bad_input_is_published_as_no_verdict_and_never_reaches_a_shell(sharded):
+    run, steps, kept = sharded
+    assert [(steps[name]["outputs"]["status"], steps[name]["outcome"]) for name in ("typo", "hostile")] == 2 * [
+        ("error", "failure")
+    ]
+    assert "cannot read the config `$(touch` injected)" in run.comments[1]["body"]
+    assert "injected" not in (kept / "hostile/files").read_text()

@@ -1,0 +1,115 @@
+"""The hook under the real pre-commit, in its private venv, through real commits."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from tests.support import GATE, REPOSITORY, mlp
+from tests.tools import release
+
+NOT_ACTIVATED = {"PATH": os.pathsep.join([os.path.dirname(shutil.which("git")), os.defpath])}
+# Only the project's own environment has `house_style`.
+BUILDER = """
+    import house_style
+    import onnx
+
+    def build():
+        return onnx.load("a.onnx")
+"""
+
+
+@pytest.fixture(scope="module")
+def gate_repository(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PRE_COMMIT_HOME", str(tmp_path_factory.mktemp("pre-commit")))
+        patch.delenv("VIRTUAL_ENV", raising=False)
+        yield release(tmp_path_factory.mktemp("gate"))
+
+
+def environment(prefix):
+    """A venv with the packages of the tests, and one more."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+    (packages,) = prefix.glob("lib/python*/site-packages")
+    (packages / "tests.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "house_style.py").touch()
+    (prefix / ".gitignore").write_text("*")
+    return prefix
+
+
+def adopt(project, gate_repository, cwd="."):
+    """What the README tells a new user to type."""
+    project.git("init")
+    subprocess.run([GATE, "init", "--from", f"{gate_repository}@v1"], cwd=project.folder / cwd, check=True)
+    subprocess.run(["pre-commit", "install", "--install-hooks"], cwd=project.folder, check=True)
+
+
+def commit(project, env=NOT_ACTIVATED):
+    """Whether it went through, and what the user saw."""
+    project.git("add", "--all")
+    before = project.git("status", "--porcelain").stdout
+    done = project.git("commit", "--quiet", "--message", "Change", check=False, env=env)
+    assert project.git("status", "--porcelain").stdout == (before if done.returncode else "")
+    return done.returncode == 0, done.stdout + done.stderr
+
+
+def stale_file_project(project, folder="."):
+    project.write(f"{folder}/net.py", BUILDER)
+    project.write(f"{folder}/a.onnx", mlp())
+    project.write(f"{folder}/b.onnx", mlp())
+    project.write(f"{folder}/onnx-gate.yaml", {"models": {"m": {"source": "net.py:build", "exported": "b.onnx"}}})
+
+
+def test_init_in_a_torch_repository_leads_to_a_blocked_bad_commit(project, gate_repository):
+    code = (REPOSITORY / "examples" / "torch" / "net.py").read_text()
+    project.write("models/net.py", code)
+    environment(project.folder / ".venv")
+    adopt(project, gate_repository)
+    went_through, shown = commit(project)
+    assert went_through, shown
+
+    project.write("models/net.py", code.replace("divisor_override=self.divisor", "divisor_override=1"))
+    went_through, shown = commit(project)
+    assert not went_through
+    assert "models/net.py:17: x = functional.avg_pool2d(x, 2, divisor_override=1)" in shown
+    assert len(shown.splitlines()) <= 20
+    assert project.git("rev-list", "--count", "HEAD").stdout == "1\n"
+
+
+@pytest.mark.parametrize("kind", ["activated", "conda"])
+def test_it_finds_an_interpreter_outside_the_repository(project, gate_repository, tmp_path, kind):
+    stale_file_project(project)
+    adopt(project, gate_repository)
+    went_through, shown = commit(project)
+    assert not went_through
+    assert "house_style" in shown
+
+    prefix = environment(tmp_path / "elsewhere")
+    activated = {"PATH": f"{prefix / 'bin'}{os.pathsep}{NOT_ACTIVATED['PATH']}", "VIRTUAL_ENV": str(prefix)}
+    went_through, shown = commit(
+        project, activated if kind == "activated" else {**NOT_ACTIVATED, "CONDA_PREFIX": prefix}
+    )
+    assert went_through, shown
+
+
+def test_it_judges_what_is_staged_in_a_subfolder_and_runs_on_a_commit_that_only_deletes(project, gate_repository):
+    stale_file_project(project, "ml")
+    environment(project.folder / ".venv")
+    adopt(project, gate_repository, cwd="ml")
+    went_through, shown = commit(project)
+    assert went_through, shown
+
+    project.write("ml/b.onnx", mlp("Tanh"))
+    project.git("add", "ml/b.onnx")
+    project.write("ml/b.onnx", mlp())
+    refused = project.git("commit", "--message", "Mended, but not staged", check=False, env=NOT_ACTIVATED)
+    assert refused.returncode
+    assert "Tanh active" in refused.stdout + refused.stderr
+
+    (project.folder / "ml/b.onnx").unlink()
+    went_through, shown = commit(project)
+    assert not went_through
+    assert "b.onnx" in shown
