@@ -44,12 +44,12 @@ def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callabl
     if built := _built(prefix):
         return built
     maker = interpreters.named(python, folder)
-    from_source = any(requirements.SOURCE_TREE in part for part in parts)
+    has_local = any(requirements.LOCAL in part for part in parts)
     try:
         os.makedirs(home(), exist_ok=True)
         with lock.hold(f"{prefix}.lock", lambda: say("waiting for another run that is building it")) as held:
             if not _built(prefix):
-                _build(installer.Build(prefix, folder, held, from_source, say), maker, arguments)
+                _build(installer.Build(prefix, folder, held, has_local, say), maker, arguments)
                 _prune()
     except OSError as error:
         advice = "Set ONNX_GATE_ENVIRONMENTS to a folder that can be written."

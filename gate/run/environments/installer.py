@@ -35,7 +35,7 @@ class Build:
     prefix: str
     folder: str  # the config's
     lock: int
-    from_source: bool  # a requirement is a folder
+    has_local: bool  # a package comes from a file or folder
     say: Callable[[str], None]
 
 
@@ -53,8 +53,8 @@ def install(build: Build, maker: Interpreter, arguments: list[str]) -> str:
     if not arguments:
         return python
     if uv and use_uv:
-        # uv reuses the wheel that it built from a folder until the folder's metadata changes.
-        options = ["--python", python, "--compile-bytecode", *["--no-cache"] * build.from_source]
+        # uv's cache takes a local package for the same while its name and metadata are.
+        options = ["--python", python, "--compile-bytecode", *["--no-cache"] * build.has_local]
         _run(build, "uv", [uv, "pip", "install", *options, *arguments])
         return python
     try:

@@ -18,7 +18,7 @@ INDEX = {"-i", "--index-url", "--extra-index-url", "--no-index", "--trusted-host
 # Not --target, --user, --python and the like: they would install somewhere that is the user's.
 OPTIONS = FILES | EDITABLE | LINKS | INDEX | {"--pre", "--no-deps", "--no-binary", "--only-binary", "--require-hashes"}
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
-SOURCE_TREE = "source tree "  # marks the content of a folder that the installer builds
+LOCAL = "sha256 "  # marks the content of a package that is on this machine
 METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 # What installing a folder, or running the gate in it, leaves there.
 LITTER = re.compile(r"^(build|dist)/|(^|/)(\.[^/]+|__pycache__|[^/]+\.egg-info|onnx-gate-out)/")
@@ -81,7 +81,7 @@ def _content(line: str, beside: str, folder: str, parents: tuple[str, ...]) -> I
             elif option:  # its code is read in place
                 yield f"{os.path.realpath(path)} {_digest(path, list(METADATA))}"
             else:
-                yield SOURCE_TREE + _digest(path, [name for name in _listing(path) if not LITTER.search(name)])
+                yield _digest(path, [name for name in _listing(path) if not LITTER.search(name)])
 
 
 def _local(where: str, folder: str) -> str | None:
@@ -120,4 +120,4 @@ def _digest(folder: str, names: list[str], *, by_time: bool = False) -> str:
             with open(path, "rb") as file:
                 while not by_time and (chunk := file.read(1 << 20)):
                     digest.update(chunk)
-    return digest.hexdigest()
+    return LOCAL + digest.hexdigest()
