@@ -28,3 +28,10 @@ def test_pretrained_models_pass_with_no_tolerance_set(project):
     assert outcome.code == 0, outcome.stdout
     assert len(outcome.report["models"]) == 4
     assert all(model["coverage"] >= 0.95 for model in outcome.report["models"])
+
+
+def test_the_scikit_learn_pipeline_is_judged_step_by_step(project):
+    result = check_example(project, "sklearn").model
+    assert (result["status"], result["coverage"]) == ("pass", 1)
+    steps = {source["name"] for op in result["ops"] for source in op["sources"]}
+    assert steps == {"columns", "columns__numbers", "columns__text", "classifier"}

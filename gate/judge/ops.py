@@ -75,7 +75,8 @@ def compare_result(walk: Walk, region: Region, name: str, own: Ref, tensor: int)
     rule = walk.matcher.rules.for_op(types, [walk.trace.ops[op].source.op for op in region.ops], involved)
     if pair.measured and pair.measured[0] == rule and own is walk.own.get(name) and tensor == pair.tensor:
         return pair.measured[1]
-    return compare(values.load(own), walk.trace.load(tensor), rule)
+    got = walk.matcher.comparable(own, tensor) if pair.how == "value" else values.load(own)
+    return compare(got, walk.trace.load(tensor), rule)
 
 
 def _judge(walk: Walk, region: Region) -> Iterable[Verdict]:

@@ -13,18 +13,9 @@ from gate.worker.values import Ref
 COMPLAINTS = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, ValueError)
 LARGEST_PIECE = 1 << 30
 # The first onnxruntime that runs each opset, and each IR version.
-RUNTIME_FOR_OPSET = {
-    15: "1.10",
-    16: "1.11",
-    17: "1.12",
-    18: "1.14",
-    19: "1.15",
-    20: "1.17",
-    21: "1.18",
-    22: "1.21",
-    23: "1.23",
-}
-RUNTIME_FOR_IR = {8: "1.9", 9: "1.15", 10: "1.18", 11: "1.23"}
+RUNTIME_FOR_OPSET = {15: "1.10", 16: "1.11", 17: "1.12", 18: "1.14", 19: "1.15", 20: "1.17", 21: "1.18", 22: "1.21"}
+RUNTIME_FOR_OPSET |= {23: "1.23", 24: "1.24", 25: "1.24"}
+RUNTIME_FOR_IR = {8: "1.9", 9: "1.15", 10: "1.18", 11: "1.23", 12: "1.24", 13: "1.24"}
 
 
 def check(graph: Graph) -> str | None:
@@ -70,9 +61,11 @@ def version_advice(graph: Graph, message: str) -> str:
     if found := re.search(r"max supported IR version: (\d+)", message):
         version, needed = graph.model.ir_version, RUNTIME_FOR_IR.get(graph.model.ir_version)
         what, remedy = f"IR version {version}", f"save it with ir_version {found[1]} or lower"
-    elif found := re.search(r"(?:till|up to) opset (\d+)", message):
-        needed = RUNTIME_FOR_OPSET.get(graph.opset or 0)
-        what, remedy = f"opset {graph.opset}", f"export it with opset {found[1]} or lower"
+    elif found := re.search(r"domain (\S+) is (?:till|up to) opset (\d+)", message):
+        domain = "" if found[1] == "ai.onnx" else found[1]
+        version = next((e.version for e in graph.model.opset_import if e.domain in (domain, found[1])), 0)
+        needed = None if domain else RUNTIME_FOR_OPSET.get(version)
+        what, remedy = f"{domain} opset {version}".strip(), f"export it with opset {found[2]} or lower"
     else:
         return ""
     upgrade = f"onnxruntime {needed} or newer" if needed else "a newer onnxruntime"

@@ -97,6 +97,17 @@ def counterparts(walk: Walk, name: str) -> Iterator[tuple[str, int, bool]]:
                     yield place, tensor, named or (alike and made_alike)
 
 
+def retyped(walk: Walk, name: str, types: tuple[str, str]) -> Iterator[tuple[str, int]]:
+    """Unpaired tensors before `name` that differ in nothing but these dtypes, earliest first."""
+    nodes = walk.graph.cone([name], walk.pairs)
+    ops = regions.source_ops(walk, nodes, [walk.pairs[name].tensor])
+    suspects = [tensor for op in ops for tensor in walk.trace.ops[op].outputs if walk.is_free(tensor)]
+    for place in _places(walk, nodes, name)[:PLACES]:
+        alike = [tensor for tensor in suspects if walk.matcher.types(walk.own.get(place), tensor) == types]
+        if found := walk.matcher.first_match(walk.own.get(place), alike, ()):
+            yield place, found[0]
+
+
 def is_as_far(walk: Walk, place: str, tensor: int) -> bool:
     """Whether the two lie about equally far beyond the last pairs."""
     return walk.depth[place] <= 2 * len(walk.trace.upstream([tensor], lambda each: not walk.is_free(each))) + 1

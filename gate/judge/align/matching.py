@@ -46,6 +46,20 @@ def correlation(one: np.ndarray, other: np.ndarray) -> float:
 class Matcher:
     def __init__(self, trace: Trace, rules: Rules, store: Store) -> None:
         self.trace, self.rules, self.store = trace, rules, store
+        self.retyped: set[tuple[str, str]] = (
+            set()
+        )  # the export's dtype and the original's, where that is blamed already
+
+    def types(self, ref: Ref, tensor: int) -> tuple[str, str] | None:
+        """The two dtypes, where they differ and the shapes do not."""
+        other = self.trace.values[tensor]
+        if ref and other and shape_of(ref) == shape_of(other) is not None and ref["dtype"] != other["dtype"]:
+            return ref["dtype"], other["dtype"]
+        return None
+
+    def comparable(self, ref: Ref, tensor: int) -> Any:
+        types = self.types(ref, tensor)
+        return values.load(cast(ref, types[1], self.store) if types and types in self.retyped else ref)
 
     def fits(self, ref: Ref, tensor: int) -> bool:
         """Whether shape and type allow the two to be compared."""
@@ -56,7 +70,10 @@ class Matcher:
         size = math.prod(shape)
         if shape != other_shape and not (self.rules.lenient and {shape, other_shape} == {(size,), (size, 1)}):
             return False
-        return ref["dtype"] == other["dtype"] or same_type(ref["dtype"], other["dtype"], self.rules.automatic(()))
+        return ref["dtype"] == other["dtype"] or self._may_differ(ref["dtype"], other["dtype"])
+
+    def _may_differ(self, ours: str, theirs: str) -> bool:
+        return (ours, theirs) in self.retyped or same_type(ours, theirs, self.rules.automatic(()))
 
     def first_match(
         self, ref: Ref, candidates: Iterable[int], beside: Iterable[Ref]
@@ -72,7 +89,7 @@ class Matcher:
         beside = list(beside)
         for tensor in sorted((each for each in fitting if gaps[each] <= reach), key=lambda each: bool(gaps[each])):
             rule = self.rules.automatic([ref, self.trace.values[tensor], *beside])
-            difference = compare(value, self.trace.load(tensor), rule)
+            difference = compare(self.comparable(ref, tensor) if self.retyped else value, self.trace.load(tensor), rule)
             if difference.ok and (difference.ratio or 0) <= STRICTNESS:
                 return tensor, rule, difference
         return None
@@ -92,7 +109,7 @@ class Matcher:
         dtype = (own or {}).get("dtype")
         if dtype is None and declared is not None and declared.tensor_type.elem_type:
             dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.tensor_type.elem_type).name
-        if dtype and dtype != ref["dtype"] and same_type(dtype, ref["dtype"], self.rules.automatic(())):
+        if dtype and dtype != ref["dtype"] and self._may_differ(dtype, ref["dtype"]):
             ref = cast(ref, dtype, self.store)
         return {**ref, "shape": own["shape"]} if ref and own and "shape" in own and self.fits(own, tensor) else ref
 

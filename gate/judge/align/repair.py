@@ -49,15 +49,22 @@ class Repairer:
 
     def mend(self, name: str, weakest: Evidence = Evidence.OTHER_SHAPE) -> bool:
         """Look among the unpaired tensors before `name` for one that stands in a recorded tensor's place."""
+        chosen = None
         for evidence, place, tensor in guesses.before(self.walk, name, weakest):
             result = trial(self.walk, place, tensor)
             result.discard()
-            suggestive = result.followed or (result.moved and evidence <= Evidence.RESEMBLES)
-            likely = suggestive and (evidence <= Evidence.CLOSE or guesses.is_as_far(self.walk, place, tensor))
-            if not result.broke and (result.gained or likely):
-                self.place(place, tensor)
-                return True
-        return False
+            if result.broke:
+                continue
+            if result.gained or (result.moved and evidence <= Evidence.CLOSE):
+                chosen = place, tensor
+                break
+            # Enough only where nothing better turns up, as when another fault follows at once.
+            suggestive = result.followed or (result.moved and evidence is Evidence.RESEMBLES)
+            if suggestive and weakest is Evidence.OTHER_SHAPE and guesses.is_as_far(self.walk, place, tensor):
+                chosen = chosen or (place, tensor)
+        if chosen:
+            self.place(*chosen)
+        return bool(chosen)
 
     def narrow(self) -> None:
         """Move each mismatch back to the earliest place that explains it."""
@@ -66,7 +73,7 @@ class Repairer:
         while waiting := [name for name, pair in walk.pairs.items() if pair.how == "place" and name not in done]:
             for name in sorted(waiting, key=walk.graph.producer.__getitem__):
                 done.add(name)
-                while walk.is_mismatch(name) and (self.mend(name) or self._split(name)):
+                while walk.is_mismatch(name) and (self._retype(name) or self.mend(name) or self._split(name)):
                     pass
 
     def find_healed(self) -> None:
@@ -78,6 +85,19 @@ class Repairer:
                 if not result.broke and name in result.made and (result.gained or result.moved or certain):
                     self.place(place, tensor)
                     break
+
+    def _retype(self, name: str) -> bool:
+        """A wrong dtype is handed on by every later op: blame the first, and compare the rest by value."""
+        walk = self.walk
+        types = walk.matcher.types(walk.own.get(name), walk.pairs[name].tensor)
+        if types is None or walk.fits(name):
+            return False
+        walk.matcher.retyped.add(types)
+        if found := next(guesses.retyped(walk, name, types), None):
+            self.place(*found)
+        else:
+            self.place(name, walk.pairs[name].tensor)
+        return bool(found)
 
     def _split(self, name: str) -> bool:
         """Two faults in a row confirm nothing about each other, so inside a mismatch resemblance must do."""

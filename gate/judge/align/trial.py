@@ -46,6 +46,8 @@ def trial(walk: Walk, name: str, tensor: int, within: Container[int] | None = No
         except RunFailure:
             result.broke = all(each in walk.own for each in graph.writes[index])
             continue
+        if not made:
+            continue
         result.made |= made
         others = (known[each] for each in graph.reads[index] if each != name and each not in result.made)
         if not mixed.isdisjoint(graph.reads[index]) or any(map(_is_particular, others)):

@@ -22,7 +22,7 @@ class Net(nn.Module):
 
 def build(name, double=False, headless=False):
     net = Net(globals()[name], headless)
-    return net.double() if double else net
+    return (net.double() if double else net).eval()
 
 
 def wrong_values(net, h):
@@ -74,8 +74,8 @@ def refused_branch(net, h):
 
 
 def specialized_size(net, h):
-    rows = int(h.shape[0])  # specialized_size
-    return h.reshape(rows, 8)
+    rows = list(range(h.shape[0]))  # specialized_size
+    return h * len(rows)
 
 
 def dropped_epsilon(net, h):
