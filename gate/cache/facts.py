@@ -28,11 +28,10 @@ class Fact:
 class World:
     """The present value of any fact."""
 
-    def __init__(self, folder: str, root: str, digests: Digests, outputs: Sequence[str]) -> None:
-        """`outputs` are the folders that the gate writes, which no glob is meant to match."""
+    def __init__(self, folder: str, root: str, digests: Digests, cache_folder: str) -> None:
         self.folder, self.root, self.digests = folder, root, digests
         self.environment = child_environment()
-        self._outputs = tuple(os.path.join(os.path.abspath(path), "") for path in outputs)
+        self._cache_folder = os.path.abspath(cache_folder)
         self._installed: dict[str, str] = {}
         self._fresh: dict[str, bool] = {}
         self._site_values: dict[tuple[str, str], str] = {}
@@ -88,10 +87,11 @@ class World:
         is_literal = os.path.exists(os.path.join(self.folder, pattern))  # its name may hold brackets
         waiting = [pattern] if is_literal else glob.glob(pattern, root_dir=self.folder, recursive=True)
         found, walked = set(), set()
+        unwanted = states.NEVER_INPUTS.difference(pattern.split("/"))
         while waiting:
             name = os.path.normpath(waiting.pop())
             path = os.path.normpath(os.path.join(self.folder, name))
-            if (path + os.sep).startswith(self._outputs) or states.NEVER_INPUTS.intersection(name.split(os.sep)[:-1]):
+            if path.startswith(self._cache_folder + os.sep) or unwanted.intersection(name.split(os.sep)):
                 continue
             if not os.path.isdir(path):
                 found.add(name)
@@ -132,8 +132,7 @@ def describe(fact: Fact, now: str) -> str:
         name = min(set(now.split()) ^ set(fact.value.split()), default="")
         return f"{os.path.normpath(os.path.join(fact.name, name))} {'appeared' if name in now.split() else 'is gone'}"
     return {
-        "listing": f"the folder {fact.name} holds other files",
-        "glob": f"{fact.name} matches other files",
+        **dict.fromkeys(("listing", "glob"), f"{fact.name} matches other files"),
         "environment": "it reads the whole environment, and that changed",
         "installed": "a file of an installed package changed",
         "root": f"it names the absolute path {fact.value}, and the repository is elsewhere now",

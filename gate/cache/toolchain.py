@@ -1,6 +1,7 @@
 """What judges a model: the gate's code, the interpreters and their packages. None of it depends on where they lie."""
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -9,7 +10,9 @@ from collections.abc import Sequence
 import gate
 from gate.cache.digests import Digests, of_text
 from gate.run.interpreters import Interpreter
+from gate.worker.reads import states
 
+PACKAGE = os.path.dirname(os.path.abspath(gate.__file__))
 METADATA = (".dist-info", ".egg-info")
 # Variables that Python itself, the loader or a framework's native code reads, where no hook sees it.
 NATIVE_VARIABLES = re.compile(
@@ -36,13 +39,21 @@ def machine(environment: dict[str, str]) -> str:
 
 
 def gate_code(digests: Digests) -> str:
-    package = os.path.dirname(os.path.abspath(gate.__file__))
-    files = [
-        (path[len(package) :], digests.of(path, installed=True))
-        for folder, _, names in os.walk(package)
-        for path in (os.path.join(folder, name) for name in names if name.endswith(".py"))
-    ]
-    return of_text(repr([gate.__version__, sorted(files)]))
+    files = [(path[len(PACKAGE) :], digests.of(path, installed=True)) for path in _gate_files()]
+    return of_text(repr([gate.__version__, files]))
+
+
+def is_touched(sites: Sequence[str], since_ns: int) -> bool:
+    """Cheaply, whether anything here may have changed. Installing a package writes to its site folder."""
+    found = (states.status(path) for path in (*sites, *_gate_files()))
+    return any(each is None or each.st_ctime_ns >= since_ns or each.st_mtime_ns >= since_ns for each in found)
+
+
+@functools.cache
+def _gate_files() -> list[str]:
+    return sorted(
+        os.path.join(top, name) for top, _, names in os.walk(PACKAGE) for name in names if name.endswith(".py")
+    )
 
 
 def packages(interpreters: Sequence[Interpreter], root: str, digests: Digests) -> str:

@@ -120,7 +120,7 @@ class Trail:
                 self._installed.add(name)
                 if self.world.installed_since(name, self.since_ns):
                     raise Unsettled(f"{name} changed during the run")
-        elif kind in ("variable", "environment", "unfollowed"):
+        elif kind in ("variable", "environment", "unfollowed", "import"):
             self._events[kind, name] = None
         elif not (path := places.tidy(name)).startswith(os.path.dirname(self.scratch)) and not NO_INPUT.search(path):
             if kind == "wrote" and ("file", path) not in self._events:

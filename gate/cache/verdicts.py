@@ -48,7 +48,7 @@ class Cache:
         self.since_ns = time.time_ns()
         remembered = self.store.read("digests") if options.enabled else None
         self.digests = Digests(json.loads(remembered[0]) if remembered else {})
-        self.world = World(folder, root, self.digests, [self.store.folder, *filter(None, [out])])
+        self.world = World(folder, root, self.digests, self.store.folder)
         self._toolchains: dict[tuple[Interpreter, ...], dict[str, str]] = {}
         self._has_grown = False
 
@@ -84,8 +84,9 @@ class Cache:
                 raise Unsettled("errors, crashes and time-outs never are")
             search_path = [folder for interpreter in interpreters for folder in interpreter.search_path]
             facts = places.portable(trail.facts(), self.world, search_path, repr(model))
-            if self._toolchain(interpreters) != self._toolchains[interpreters]:
-                raise Unsettled("a package changed during the run")
+            if toolchain.is_touched(trail.sites, self.since_ns):
+                if self._toolchain(interpreters) != self._toolchains[interpreters]:
+                    raise Unsettled("a package or the gate changed during the run")
             key = [self._setting(model, placement), [astuple(fact) for fact in facts]]
             entry = f"{self._slot(model)}-{of_text(json.dumps(key))[:16]}"
             self._has_grown = True

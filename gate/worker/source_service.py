@@ -118,7 +118,7 @@ def _arrays(sample: Any, reference: str) -> dict[str, Any]:
 def _array(value: Any) -> Any:
     if hasattr(value, "detach"):
         return value.detach().cpu().numpy()
-    if isinstance(value, list) and value and all(isinstance(item, np.ndarray) for item in value):
+    if isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value):
         return value  # a sequence input
     if value is None:
         return None

@@ -165,3 +165,13 @@ def test_an_export_past_the_size_bound_is_not_kept_but_its_verdict_is(project):
     assert project.check(None, env=env).model["cached"]
     assert not project.check(None, "--out", "out", env=env).model["cached"]
     assert list((project.folder / "out" / "m").glob("*.onnx"))
+
+
+def test_watch_sees_files_under_out_and_in_git_but_not_the_cache(project):
+    project.write("a.onnx", scaled(2)), project.write(".git/HEAD", "main"), project.write("notes.txt", "one")
+    watches = {"notes": "*.txt", "head": ".git/HEAD", "entries": "**/*.entry"}
+    flags = ("--out", ".", "--cache-dir", "kept")
+    project.check({name: {"source": "a.onnx", "watch": [glob]} for name, glob in watches.items()}, *flags)
+    assert cached(project.check(None, *flags)) == set(watches)
+    project.write(".git/HEAD", "next"), project.write("notes.txt", "two")
+    assert cached(project.check(None, *flags)) == {"entries"}

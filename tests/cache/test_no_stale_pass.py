@@ -84,6 +84,11 @@ CASES = {
         "k = 1 + len(list(pathlib.Path('tree').rglob('*.bin')))",
         lambda project, k: project.write(f"tree/x/{k}.bin", ""),
     ),
+    "glob_beside_other_files": Case(
+        "import glob\nk = 1 + len(glob.glob('part-*.bin'))",
+        lambda project, k: project.write(f"part-{k}.bin", ""),
+        why="part-*.bin matches other files",
+    ),
     "thread": Case(
         "from concurrent.futures import ThreadPoolExecutor as Pool\n"
         "k = Pool().submit(pathlib.Path('t.txt').read_text).result()",

@@ -73,3 +73,11 @@ def test_an_editable_install_counts_even_where_it_is_imported_before_the_fork(pr
     assert cached(project.check()) == {"one", "two"}
     library.write("scales.py", "K = 3.0")
     assert [model["status"] for model in project.check().report["models"]] == ["fail", "fail"]
+
+
+def test_a_package_that_is_installed_during_the_run_leaves_no_verdict_behind(project):
+    site = interpreter(project.folder / ".venv")
+    models = configure(project, {"installs": Case(f"os.mkdir('{site}/late-1.0.dist-info')\nk = 2")})
+    outcome = project.check(models, "-v")
+    assert outcome.code == 0
+    assert "not cached: a package or the gate changed during the run" in told(outcome, "installs")

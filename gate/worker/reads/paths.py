@@ -108,9 +108,19 @@ def made(path: Any, *details: Any) -> None:
 
 
 def listed(path: Any) -> None:
-    name = _outside_installation("." if path is None else path)
-    if name and not journal.has("listing", name) and not _is_finder_looking():
+    folder = _outside_installation("." if path is None else path)
+    if folder and not _is_finder_looking() and not journal.has("listing", name := os.path.join(folder, _sought())):
         journal.note("listing", name, states.listing(name))
+
+
+def _sought() -> str:
+    """The names that the caller cares for: all of them, unless it is `glob` and its pattern can be seen."""
+    for _, frame in itertools.islice(askers.stack(), 3):
+        if askers.module_of(frame) != "glob":
+            break
+        if frame.f_code.co_name == "_glob1":
+            return os.fsdecode(frame.f_locals.get("pattern") or "*")
+    return "*"
 
 
 def probed(path: Any) -> None:

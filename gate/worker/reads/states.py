@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import os
 import stat
@@ -39,12 +40,14 @@ def is_racy(found: os.stat_result, now_ns: int) -> bool:
 
 
 def listing(path: str) -> str:
+    """The last part of `path` is a pattern for the names that count."""
+    folder, pattern = os.path.split(path)
     try:
-        with os.scandir(path) as entries:
-            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries if entry.name not in NEVER_INPUTS)
+        names = sorted(fnmatch.filter(set(os.listdir(folder)) - NEVER_INPUTS, pattern))
     except (OSError, ValueError):
         return ABSENT
-    return hashlib.sha256(os.fsencode("\0".join(names))).hexdigest()
+    marked = (name + "/" * (kind(status(os.path.join(folder, name))) == FOLDER) for name in names)
+    return hashlib.sha256(os.fsencode("\0".join(marked))).hexdigest()
 
 
 def link(path: str) -> str:
