@@ -3,12 +3,13 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -16,6 +17,8 @@ from gate.run import stacks
 from gate.run.log import Log, read
 
 SIGNAL_HINTS = {"SIGKILL": ", most likely for running out of memory"}
+CRASH = "Fatal Python error: "  # how faulthandler starts
+EXIT_SECONDS = 30  # from closing its pipes to having an exit status
 
 
 @dataclass(frozen=True)
@@ -42,18 +45,24 @@ class Raised(Exception):
 
 
 class Died(Raised):
-    def __init__(self, code: int | None, last_words: str = "") -> None:
-        if code is None:
-            message = "the process ended without an answer"
-        elif code >= 0:
-            message = f"the process exited with status {code} before it had finished"
-        else:
-            name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
-            message = f"the process was killed by {name}{SIGNAL_HINTS.get(name, '')}"
-        _, crashed, dump = last_words.rpartition("Fatal Python error")
-        places = stacks.own_frames(dump) if crashed and (code or 0) < 0 else []
-        super().__init__({"kind": "model", "message": message, "frames": places, "sources": [], "layer": None})
-        self.last_words = last_words
+    def __init__(self, message: str, kind: str = "model", frames: Sequence[dict[str, Any]] = ()) -> None:
+        super().__init__({"kind": kind, "message": message, "frames": list(frames), "sources": [], "layer": None})
+
+
+def _death(code: int, last_words: str) -> Died:
+    if code >= 0:
+        return Died(f"the process exited with status {code} before it had finished")
+    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    _, crashed, dump = last_words.rpartition(CRASH)
+    frames = stacks.own_frames(dump) if crashed else []
+    return Died(f"the process was killed by {name}{SIGNAL_HINTS.get(name, '')}", frames=frames)
+
+
+def _death_of_server(printed: str) -> Died:
+    """No fault of the model: a server runs none of the user's code."""
+    if crash := re.search(f"{CRASH}(.*)", printed):
+        return Died(f"importing the installed packages crashes the interpreter: {crash[1]}", "environment")
+    return Died("the process that the models share was killed from outside. Run the gate again", "gate")
 
 
 @contextlib.contextmanager
@@ -118,24 +127,28 @@ class Child:
             if "result" in reply:
                 return reply["result"]
             on_event(reply["event"])
-        code = self._exit_status()
-        self._drain.join(2)
-        if code is None and self._launch.socket:  # the server itself has died, most likely on an import
-            self.log.add(read(f"{self._launch.socket}.log").encode())
-        raise Died(code, self.log.last_words())
+        raise self._cause_of_death()
 
     def call(self, call: str, /, **args: Any) -> Any:
         self.send(call, **args)
         return self.receive()
 
-    def _exit_status(self) -> int | None:
-        with contextlib.suppress(OSError, ValueError, subprocess.TimeoutExpired):
-            if self._process:
-                return self._process.wait(5)
+    def _cause_of_death(self) -> Died:
+        try:
             if self._lifeline:
-                self._lifeline.settimeout(5)
-                return int(self._lifeline.recv(32))
-        return None
+                self._lifeline.settimeout(EXIT_SECONDS)
+                code = int(self._lifeline.recv(32))
+            else:
+                assert self._process
+                code = self._process.wait(EXIT_SECONDS)
+        except (TimeoutError, subprocess.TimeoutExpired):
+            return Died("the process closed its connection to the gate")
+        except (OSError, ValueError):
+            printed = read(f"{self._launch.socket}.log")
+            self.log.add(printed.encode())
+            return _death_of_server(printed)
+        self._drain.join(2)
+        return _death(code, self.log.last_words())
 
     def kill(self) -> None:
         """Safe from any thread; a `receive` that is waiting then raises Died."""

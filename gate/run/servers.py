@@ -98,7 +98,8 @@ class Servers:
         temporary = os.path.join(self._scratch, "tmp")
         os.makedirs(temporary, exist_ok=True)
         threads = "1" if need.role == "judge" else str(self._threads)
-        env = {**dict.fromkeys(THREAD_VARIABLES, threads), **child_environment()}
+        # On shared cores, OpenMP's spinning threads can make a run tens of times slower.
+        env = {**dict.fromkeys(THREAD_VARIABLES, threads), "OMP_WAIT_POLICY": "PASSIVE", **child_environment()}
         env |= {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"}
         env |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), temporary)
         many = can_fork() and self._users[need] > 1

@@ -52,7 +52,8 @@ class Supervisor:
             child.send("judge.judge", job=records.dump(job))
             result = records.load(ModelResult, child.receive(on_event))
         except Raised as raised:
-            if isinstance(raised, Died) and now["stage"] != "environment":  # onnx's own code, on this model
+            crashed = isinstance(raised, Died) and raised.error["kind"] == "model"
+            if crashed and now["stage"] != "environment":  # onnx's own code, on this model
                 result = _ended(job, "fail", now["stage"], f"while {now['text']}, {raised}")
             else:
                 result = _ended(job, "error", "environment", f"the gate's judge failed: {raised}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import faulthandler
 import gc
 import importlib
 import importlib.util
@@ -33,6 +34,7 @@ def leave_no_files() -> None:
 
 def main() -> None:
     gc.disable()  # importing a framework makes millions of objects and no garbage
+    faulthandler.enable()
     leave_no_files()
     settings = json.loads(sys.argv.pop())
     if settings["role"] == "judge":

@@ -33,7 +33,6 @@ def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=let_go)
-    faulthandler.enable()
     return requests, replies
 
 

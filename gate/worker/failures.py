@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import errno
 import re
+import shutil
+import tempfile
 import traceback
 from typing import Any, Iterator
 
@@ -11,6 +13,8 @@ from . import frames
 
 FRAMEWORKS = {"torch", "onnxscript", "onnx", "onnxruntime", "numpy", "sklearn", "skl2onnx", "mxnet", "tvm"}
 PACKAGES = {"sklearn": "scikit-learn", "tvm": "apache-tvm"}
+LEAST_ROOM = 1 << 16  # bytes
+DISK_FULL = "the disk is full ({}). Free some room, or set TMPDIR"
 
 
 class Unavailable(Exception):
@@ -50,13 +54,35 @@ def describe(error: BaseException) -> frames.Json:
     kind, message = "model", _summary(cause)
     if isinstance(error, (Unavailable, Misconfigured)):
         kind, message = "environment" if isinstance(error, Unavailable) else "config", str(error)
+    elif broken := _failed_import(error):
+        kind, message = "environment", f"the package {PACKAGES.get(broken, broken)} cannot be imported: {message}"
     for link in chain(error):
         if isinstance(link, ModuleNotFoundError) and link.name in FRAMEWORKS and link in (error, cause):
             kind, message = "environment", f"the package {PACKAGES.get(link.name, link.name)} is not installed"
         elif isinstance(link, OSError) and link.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            kind, message = "disk", f"the disk is full ({link.strerror}). Free some room, or set TMPDIR"
+            kind, message = "disk", DISK_FULL.format(link.strerror)
+    if kind == "model" and _has_no_room():  # native code reports a failed write in words of its own
+        kind, message = "disk", DISK_FULL.format(message)
     own = [place for place in places if place][:8]
     return {"kind": kind, "message": message, "frames": own, "sources": export.sources, "layer": export.layer}
+
+
+def _has_no_room() -> bool:
+    try:
+        usage = shutil.disk_usage(tempfile.gettempdir())
+    except OSError:
+        return False
+    return usage.total > 0 and usage.free < LEAST_ROOM
+
+
+def _failed_import(error: BaseException) -> str | None:
+    """The installed framework whose own `__init__.py` was running, if any."""
+    raised = error.__cause__ if isinstance(error, ExportError) and error.__cause__ else error
+    for frame, _ in traceback.walk_tb(raised.__traceback__):
+        name, code = frame.f_globals.get("__name__"), frame.f_code
+        if name in FRAMEWORKS and code.co_name == "<module>" and not frames.in_repo(code.co_filename):
+            return str(name)
+    return None
 
 
 def _summary(error: BaseException) -> str:

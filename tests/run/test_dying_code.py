@@ -22,6 +22,8 @@ DEATHS = {
 }
 WITHOUT_A_STACK = ("oom_kill", "os_exit", "forked_first")
 PHASES = {"import": "build", "build": "build", "forward": "build", "export": "export"}
+EXPORTERS = ("dynamo", "torchscript")
+INSIDE_EXPORTERS = ("exception", "sigsegv", "sys_exit")
 IMPORTS = "import ctypes, os, signal, subprocess, sys, tempfile, time\n"
 ONNX_CODE = """
     import onnx, deaths
@@ -34,12 +36,12 @@ TORCH_CODE = """
     import torch, deaths
     class Net(torch.nn.Module):
         def forward(self, x):
-            if self.death:
+            if self.death and (torch.jit.is_tracing() or torch.compiler.is_compiling()) == self.exporting:
                 getattr(deaths, self.death)()
             return x.relu()
-    def build(death):
+    def build(death, exporting):
         net = Net()
-        net.death = death
+        net.death, net.exporting = death, exporting
         return net
 """
 
@@ -58,8 +60,12 @@ def dying(project, phase, death):
         return {"source": f"at_{death}.py:build"}
     if phase == "export":
         return {"source": "models.py:build", "export": {"call": f"deaths.py:{death}"}}
-    if phase == "forward":
-        return {"source": "net.py:build", "args": {"death": death}, "inputs": {"x": ["batch", 2]}}
+    if phase in ("forward", *EXPORTERS):
+        args, export = (
+            {"death": death, "exporting": phase in EXPORTERS},
+            {"exporter": None if phase == "forward" else phase},
+        )
+        return {"source": "net.py:build", "args": args, "inputs": {"x": ["batch", 2]}, "export": export}
     return {"source": "models.py:build", "args": {"death": death}}
 
 
@@ -79,6 +85,10 @@ def died(tmp_path_factory):
         project = Project(tmp_path_factory.mktemp("projet é 模型"))  # a crash's stack escapes such letters
         write_deaths(project, {name: body for name, (body, _) in DEATHS.items()})
         models = {f"{phase}-{death}": dying(project, phase, death) for phase in phases for death in DEATHS}
+        if mode == "fork":
+            models |= {
+                f"{name}-{death}": dying(project, name, death) for name in EXPORTERS for death in INSIDE_EXPORTERS
+            }
         outcomes[mode] = run(project, {**models, "healthy": {"source": "models.py:build"}}, mode)
     return outcomes
 
@@ -99,6 +109,16 @@ def test_it_fails_with_its_cause_and_the_users_frames(died, mode, phase, death):
             "export": [],
         }
         assert frames == [*callers[phase], f"  deaths.py:{3 + 2 * list(DEATHS).index(death)}: {body}"]
+
+
+@pytest.mark.parametrize("death", INSIDE_EXPORTERS)
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_dying_inside_the_exporter_fails_the_export(died, exporter, death):
+    result = died["fork"][f"{exporter}-{death}"]
+    body, said = DEATHS[death]
+    assert (result["status"], stages(result)) == ("fail", ["export"])
+    assert said in messages(result)
+    assert messages(result).endswith(body)
 
 
 @pytest.mark.parametrize("mode", FORK_MODES)
@@ -163,8 +183,8 @@ NUISANCES = {
     "leaves_a_child": "subprocess.Popen(['sleep', '999'])",
     "leaves_a_thread": "import threading; threading.Thread(target=time.sleep, args=(999,)).start()",
     "forks_and_goes_on": "os.fork()",
-    "leaves_files": "folder = tempfile.mkdtemp(); os.mkdir(folder + '/a'); os.chmod(folder, 0o500); os.system('mktemp')",
-    "starts_python": "subprocess.run([sys.executable, '-c', 'import deaths'], check=True, cwd=os.path.dirname(__file__))",
+    "leaves_files": "os.mkdir((d := tempfile.mkdtemp()) + '/a'); os.chmod(d, 0o500); os.system('mktemp')",
+    "starts_python": "subprocess.run([sys.executable, '-c', 'import deaths'], check=True)",
 }
 
 

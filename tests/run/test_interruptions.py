@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from tests import support
@@ -47,10 +48,10 @@ def start(traces, report, script='exec "$@"', env=None, **streams):
     )
 
 
-def start_waiting(traces, report, env=None, script='exec "$@"', timeout=900):
+def start_waiting(traces, report, env=None, script='exec "$@"'):
     arrived = report.with_name("arrived")
     traces.project.write("waits.py", WAITS)
-    waits = {"source": "waits.py:build", "timeout": timeout}
+    waits = {"source": "waits.py:build"}
     traces.project.write("onnx-gate.yaml", {"models": {**GOOD, "waits": waits}})
     gate = start(traces, report, script, {"ARRIVED": str(arrived), **(env or {})})
     assert eventually(arrived.exists)
@@ -90,6 +91,17 @@ def test_a_framework_that_is_still_being_imported_is_ended_too(traces, report, n
     gate.send_signal(getattr(signal, name))
     gate.communicate(timeout=60)
     assert (gate.returncode != 0, traces.left()) == (True, [])
+
+
+def test_losing_the_process_that_models_share_is_no_models_fault(traces, report):
+    gate = start_waiting(traces, report, FORK_MODES["fork"])
+    (server,) = [each for each in psutil.Process(gate.pid).children() if '"source"' in each.cmdline()[-1]]
+    (worker,) = server.children()
+    for process in (*worker.children(), server):  # only the server would have ended what the model started
+        process.kill()
+    stdout, _ = gate.communicate(timeout=60)
+    assert (gate.returncode, "killed from outside" in stdout) == (2, True)
+    assert traces.left() == []
 
 
 def test_a_hang_up_is_ignored_under_nohup(traces, report):

@@ -36,7 +36,9 @@ class Traces:
         return names + [str(path) for path in self.temporary.iterdir()]
 
     def tree(self):
-        return {path: path.is_file() and path.read_bytes() for path in self.project.folder.rglob("*")}
+        """All but the gate's own cache."""
+        paths = (path for path in self.project.folder.rglob("*") if ".onnx-gate-cache" not in path.parts)
+        return {path: path.is_file() and path.read_bytes() for path in paths}
 
 
 def eventually(condition, seconds=120):
