@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gate.config.plan import Model, Plan, Runtime
 from gate.errors import GateError
 from gate.report.terminal import plain
-from gate.run import environments, imports, interpreters
+from gate.run import imports, interpreters
 from gate.run.interpreters import Interpreter
 from gate.run.servers import Need
 
@@ -25,11 +25,12 @@ class Placement:
 
 
 def repository_root(folder: str) -> str:
-    """The config's folder stands in outside git."""
+    """Outside git, the config's folder stands in, or the workspace of a job that was checked out as an archive."""
     candidate = folder
     while not os.path.exists(os.path.join(candidate, ".git")):
         if os.path.dirname(candidate) == candidate:
-            return folder
+            workspace = os.environ.get("GITHUB_WORKSPACE", "").rstrip(os.sep)
+            return workspace if workspace and folder.startswith(workspace + os.sep) else folder
         candidate = os.path.dirname(candidate)
     return candidate
 
@@ -95,6 +96,8 @@ class Placer:
         wanted = self.plan.environments[name]
         if wanted.requirements is None:
             return interpreters.named(wanted.python or sys.executable, self.plan.folder)
+        from gate.run import environments  # a cache hit without one should not pay for its imports
+
         return environments.provide(wanted.python, wanted.requirements, self.plan.folder, say)
 
     def _of_runtime(self, runtime: Runtime, model: Model, also: set[str]) -> Interpreter:

@@ -100,8 +100,6 @@ def save(epoch):
     states = {name: params.pop(name) for name in symbol.list_auxiliary_states()}
     mx.model.save_checkpoint("saved", epoch, symbol, params, states)
 
-def loaded():
-    return mx.model.load_checkpoint("saved", 9)
 """
 LATE = """
 import os
@@ -239,13 +237,3 @@ def test_the_short_tile_of_mxnet_1_8_fails_at_its_op(outcome):
     (op,) = failed_ops(outcome["tile in 1.8"])
     assert [source["name"] for source in op["sources"]] == ["tile"]
     assert "repeat" in op["reason"]
-
-
-def test_weights_that_native_code_reads_count_for_the_cache(project, python):
-    project.write("nets.py", MODELS)
-    save(project, python, 9)
-    models = {"loaded": {"source": "nets.py:loaded"}}
-    assert [check(project, models, defaults=DEFAULTS).model["cached"] for _ in range(2)] == [False, True]
-    save(project, python, 1)
-    (project.folder / "saved-0001.params").replace(project.folder / "saved-0009.params")
-    assert not check(project, models, defaults=DEFAULTS).model["cached"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
 from typing import Any
@@ -18,7 +19,8 @@ def load(path: str) -> tuple[Any, dict[str, Any], list[str]]:
     folder, name = os.path.split(path[: -len(ENDING)])
     with open(path, encoding="utf-8") as text:
         symbol = mx.sym.load_json(text.read())
-    matches = (re.fullmatch(re.escape(name) + r"(?:-(\d+))?\.params", each) for each in os.listdir(folder))
+    beside = map(os.path.basename, glob.glob(glob.escape(os.path.join(folder, name)) + "*.params"))
+    matches = (re.fullmatch(re.escape(name) + r"(?:-(\d+))?\.params", each) for each in beside)
     epochs = sorted((int(match[1] or -1), match[0]) for match in matches if match)
     if not epochs:
         notes = [f"there is no {name}-0000.params beside {name}{ENDING}, so every variable is an input"]

@@ -1,4 +1,4 @@
-"""Note where the user's code makes each symbol, and which files MXNet's native code reads."""
+"""Note where the user's code makes each symbol."""
 
 from __future__ import annotations
 
@@ -12,14 +12,13 @@ import mxnet as mx
 from ... import frames
 from ...frames import Json
 
-NATIVE_READERS = ("MXNDArrayLoad", "MXSymbolCreateFromFile")
 # By name, then by the names of its inputs: a Gluon layer that is called twice gives two ops one name.
 _places: dict[str, dict[tuple[str, ...], Json]] = {}
 _blocks: weakref.WeakKeyDictionary[Any, Json] = weakref.WeakKeyDictionary()
 
 
 def watch() -> None:
-    register, block, library = mx.symbol.register, mx.gluon.Block, mx.base._LIB
+    register, block = mx.symbol.register, mx.gluon.Block
     create, initialize = register._symbol_creator, block.__init__
 
     def create_symbol(handle: Any, args: Any, kwargs: Any, keys: Any, vals: Any, name: str, *rest: Any) -> Any:
@@ -36,8 +35,6 @@ def watch() -> None:
             _blocks[self] = frames.innermost(frames.calling(sys._getframe(1)))
 
     register._symbol_creator, block.__init__ = create_symbol, initialize_block
-    for reader in NATIVE_READERS:
-        setattr(library, reader, _announced(getattr(library, reader)))
 
 
 def sources(nodes: list[Json]) -> list[Json]:
@@ -60,14 +57,3 @@ def _place(frame: Any) -> Json:
             place = _blocks.get(owner, {})
         frame = frame.f_back
     return place
-
-
-def _announced(read: Any) -> Any:
-    """A cached verdict depends on the files that Python was seen to open."""
-
-    def announced(path: Any, *rest: Any) -> Any:
-        with contextlib.suppress(OSError), open(path.value.decode(), "rb"):
-            pass
-        return read(path, *rest)
-
-    return announced

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import sys
@@ -23,9 +22,6 @@ def watch() -> None:
             # Those with a capital are constructors, which native code calls by their handle.
             if isinstance(make, tvm.runtime.PackedFunc) and not key[0].isupper():
                 setattr(module, key, _spanned(make))
-    if hasattr(tvm.runtime, "load_param_dict_from_file"):
-        api = tvm.runtime._ffi_api
-        api.LoadParamsFromFile = _announced(api.LoadParamsFromFile)
 
 
 def source(expression: Any) -> Json:
@@ -51,14 +47,3 @@ def _spanned(make: Any) -> Any:
         return made
 
     return spanned
-
-
-def _announced(read: Any) -> Any:
-    """A cached verdict depends on the files that Python was seen to open."""
-
-    def announced(path: str) -> Any:
-        with contextlib.suppress(OSError), open(path, "rb"):
-            pass
-        return read(path)
-
-    return announced
