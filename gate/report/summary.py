@@ -193,9 +193,10 @@ def measurement(item: Op | Output) -> str:
 def op_details(op: Op) -> list[tuple[str, str]]:
     """Labelled lines about a failed op, without its source lines."""
     named = next((source.name for source in op.sources if source.name), None)
+    reason = op.reason or ""
     lines = [
         ("in", named if named not in {node.name for node in op.nodes} else None),
-        ("what", f"{op.reason}, on {op.sample}" if op.sample and op.sample not in (op.reason or "") else op.reason),
+        ("what", f"{reason.rstrip('.')}, on {op.sample}" if op.sample and op.sample not in reason else reason),
         ("size", measurement(op)),
         ("layer", LAYERS.get(op.layer or "", op.layer)),
         ("next", op.next_step),
