@@ -7,7 +7,8 @@ from gate.judge import outputs, structure
 from gate.judge.align.trace import shape_of
 from gate.judge.align.walk import Walk
 from gate.judge.explain import frozen, together
-from gate.judge.ops import Verdict, judge_ops
+from gate.judge.ops import judge_ops
+from gate.judge.ops.verdict import Verdict
 from gate.judge.outputs import Excuses, Run
 from gate.judge.policy import Known
 from gate.judge.runner import Runner

@@ -8,7 +8,7 @@ import numpy as np
 from gate.judge import traits
 from gate.judge.align.walk import Walk
 from gate.judge.compare import Difference, compare, within_noise
-from gate.judge.ops import Verdict
+from gate.judge.ops.verdict import Verdict
 from gate.judge.runner import RunFailure, Runner
 from gate.judge.samples import Sample
 from gate.judge.subject import Subject

@@ -1,8 +1,5 @@
 """The path of one model: capture, then judge the export and the result of each step."""
 
-import contextlib
-import functools
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -11,13 +8,14 @@ from gate.judge import outputs, policy, steps, structure
 from gate.judge.bench import Bench, Stop
 from gate.judge.capture import Capture, ExportFailed
 from gate.judge.examination import Examination
+from gate.judge.explain import evidence
 from gate.judge.explain.advice import REWRITE, Evidence
 from gate.judge.graph import Graph
 from gate.judge.ledger import Ledger
 from gate.judge.onnx_original import OnnxOriginal
 from gate.judge.original import Rejected
 from gate.judge.runner import RunFailure, Runner
-from gate.judge.samples import Sample, Unusable
+from gate.judge.samples import Unusable
 from gate.judge.subject import Reference, Subject
 from gate.judge.tolerance import Rules
 from gate.report.result import Finding, Op
@@ -57,20 +55,15 @@ class Pipeline:
     def _judge_all(self, reference: Reference, graph: Graph) -> None:
         model, tolerance = self.model, self.model.tolerance
         self.bench.versions |= self.capture.versions()
-        subject = Subject(
-            self.bench, graph, reference, Rules(tolerance, tolerance.budget, reference.lenient), self.plain
-        )
-        is_source = graph is self.capture.source_graph
-        self._judge(
-            subject,
-            None if is_source else model.export.options.get("opset_version", model.export.opset),
-            not model.steps,
-        )
+        rules = Rules(tolerance, tolerance.budget, reference.lenient)
+        subject = Subject(self.bench, graph, reference, rules, self.plain)
+        opset = model.export.options.get("opset_version", model.export.opset)
+        self._judge(subject, None if graph is self.capture.source_graph else opset, is_final=not model.steps)
         for step in model.steps:
             if not subject.outputs:
                 return
             subject = self._after(step, subject)
-            self._judge(subject, step.opset, step is model.steps[-1])
+            self._judge(subject, step.opset, is_final=step is model.steps[-1])
         self.ledger.findings += [
             Finding("policy", text, step=self.step) for text in policy.breaches(model.policy, subject.graph)
         ]
@@ -119,40 +112,7 @@ class Pipeline:
             examination.judge()
         self.ledger.enter_complaint(subject, examinations)
         for examination in examinations:
-            self.ledger.enter(examination, self._evidence(examination))
-
-    def _evidence(self, examination: Examination) -> Evidence:
-        """Try the failing samples in other ways, to learn which layer broke."""
-        subject = examination.subject
-        failing = [run.sample for run in examination.runs if not run.ok][:1]
-        causes = {verdict.cause for verdict, _ in examination.verdicts() if verdict.status == "fail"}
-        if not failing or not subject.outputs or not causes - {"fusion", "path"}:
-            return Evidence()
-        passes = functools.partial(self._passes, subject, failing)
-        if examination.runner is not self.plain and passes(self.plain, subject.graph.path):
-            return Evidence(right_in_onnxruntime=True)
-        if subject.step or not self.capture.exports or self.model.export.call:
-            return Evidence()
-        captured = subject.reference.original.ask("run_captured", feed=failing[0].feed)
-        if captured is None:
-            return Evidence()
-        if (
-            len(captured) == len(subject.outputs)
-            and not outputs.compared(subject, failing[0], captured, failing[0].outputs).ok
-        ):
-            return Evidence(wrong_when_captured=True)
-        if self.model.export.options.get("optimize", True):
-            self.bench.progress("optimizer", "exporting again without the optimizer")
-            with contextlib.suppress(ExportFailed):
-                self.capture.export_to(
-                    path := self.bench.store.new_path(".onnx"), subject.reference, {"optimize": False}
-                )
-                return Evidence(right_unoptimized=passes(examination.runner, path))
-        return Evidence()
-
-    @staticmethod
-    def _passes(subject: Subject, samples: Sequence[Sample], runner: Runner, path: str) -> bool:
-        return all(run.ok for run in outputs.run_file(subject, runner, samples, path, optimize=True))
+            self.ledger.enter(examination, evidence.gather(examination, self.capture))
 
     def _enter_export_failure(self, failed: ExportFailed) -> None:
         if failed.stop.status == "error" or not failed.sources:

@@ -22,7 +22,8 @@ MODELS = """
     def union(): return pipeline.make_union(MinMaxScaler(), chain(impute.SimpleImputer(), decomposition.PCA(2))).fit(X)
     def wrong_norm(): return chain(StandardScaler(), Normalizer("max"), linear_model.Ridge()).fit(X, y)
     def no_converter(): return chain(StandardScaler(), FunctionTransformer(np.cbrt), linear_model.Ridge()).fit(X, y)
-    def flipped_split(): return chain(StandardScaler(), tree.DecisionTreeRegressor()).fit(WHOLE[:300], WHOLE[300:600, 0])
+    def flipped_split():
+        return chain(StandardScaler(), tree.DecisionTreeRegressor()).fit(WHOLE[:300], WHOLE[300:600, 0])
     def whole_numbers(): return {"X": WHOLE[300:]}
 
     def table(): return pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": np.array(["x", "y", "z"])[classes]})
@@ -31,7 +32,9 @@ MODELS = """
         return chain(compose.ColumnTransformer(parts), linear_model.Ridge()).fit(table(), y)
 
     def documents(): return {"text": np.array([["red apple"], ["green pear"], ["red red pear"]])}
-    def text(): return chain(TfidfVectorizer(lowercase=False), linear_model.LogisticRegression()).fit(documents()["text"][:, 0], [0, 1, 1])
+    def text():
+        model = chain(TfidfVectorizer(lowercase=False), linear_model.LogisticRegression())
+        return model.fit(documents()["text"][:, 0], [0, 1, 1])
 """
 HEALTHY = {
     "regressor": {"export": {"opset": 17}},

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gate.judge.ops import Verdict
+from gate.judge.ops.verdict import Verdict
 from gate.judge.subject import Subject
 
 REWRITE = "Write this op another way, or report it upstream with the reproducer and list it under known_failures."

@@ -11,7 +11,7 @@ from gate.judge import outputs
 from gate.judge.align.regions import joined
 from gate.judge.align.trace import shape_of
 from gate.judge.align.walk import Walk
-from gate.judge.ops import Verdict
+from gate.judge.ops.verdict import Verdict
 from gate.judge.original import Rejected
 from gate.judge.runner import Runner
 from gate.judge.samples import Sample

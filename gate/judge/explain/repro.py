@@ -12,7 +12,7 @@ from onnx import numpy_helper
 
 from gate.judge import pieces, structure
 from gate.judge.align.walk import Walk
-from gate.judge.ops import Verdict
+from gate.judge.ops.verdict import Verdict
 from gate.names import file_name
 from gate.report.result import Op
 from gate.worker import values
@@ -28,7 +28,11 @@ def write(out: str, walk: Walk, verdict: Verdict, op: Op, versions: Mapping[str,
     needed = graph.needs(region.nodes)
     if not all(name in walk.fed for name in needed) or pieces.weight_bytes(graph, needed) > LARGEST:
         return None
+    same_dtype = not (walk.matcher.rules.lenient or walk.matcher.rules.budget)
     expected = {name: walk.fed[name] for name in region.results if name in walk.fed}
+    expected |= {
+        name: walk.trace.values[walk.pairs[name].tensor] for name in expected if same_dtype and name in walk.pairs
+    }
     model, feed = pieces.faithful(
         graph, region.nodes, walk.fed, list(expected) or graph.writes[region.nodes[-1]], embed=True
     )
@@ -58,7 +62,7 @@ def write(out: str, walk: Walk, verdict: Verdict, op: Op, versions: Mapping[str,
         "atol": op.tolerance.atol if op.tolerance else 1e-6,
         "optimize": verdict.cause == "fusion",
         "checker": verdict.cause == "checker",
-        "same_dtype": not (walk.matcher.rules.lenient or walk.matcher.rules.budget),
+        "same_dtype": same_dtype,
     }
     for name, text in (("settings.json", json.dumps(settings, indent=1)), ("README.md", _readme(op, versions))):
         with open(os.path.join(folder, name), "w", encoding="utf-8") as note:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from gate.judge.align.regions import Region
 from gate.judge.align.walk import Walk
 from gate.judge.compare import Difference, compare
-from gate.judge.ops import Verdict, sources_of
+from gate.judge.ops.verdict import Verdict, sources_of
 from gate.judge.outputs import Excuses
 from gate.judge.runner import RunFailure, Runner
 from gate.judge.subject import Subject

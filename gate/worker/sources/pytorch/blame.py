@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import re
-from typing import Any
+import sys
+from typing import Any, Iterator
 
 import torch
 
@@ -23,8 +26,6 @@ def locate(error: Exception) -> ExportError:
         for value in list(frame.f_locals.values()):
             if source := _of_node(value):
                 return ExportError([source], "translation")
-            if place := _where_specialized(value, str(error)):
-                return ExportError([{"op": "python", **place}], "capture")
     for link in chain(error):  # dynamo quotes the user's frames
         if place := frames.innermost(frames.in_text(str(link))):
             return ExportError([{"op": "python", **place}], "capture")
@@ -36,16 +37,26 @@ def _down_to(stack: list[tuple[Any, int]], inside: list[tuple[Any, int]]) -> lis
     return stack[: stack.index(inside[-1]) + 1] if inside else []
 
 
-def _where_specialized(value: Any, message: str) -> Json | None:
-    """The line that turned a dynamic size into a constant. Only the tracer's own records have it."""
-    value = value.shape_env if type(value).__name__ == "FakeTensorMode" else value
-    if type(value).__name__ != "ShapeEnv" or not re.search("static|specialized|Constraints violated", message):
-        return None
-    fixed = [
-        loc for name, loc in getattr(value, "replacements_slocs", {}).items() if value.replacements[name].is_number
-    ]
-    places = [getattr(loc, "framework_loc", None) for loc in fixed + [guard.sloc for guard in value.guards]]
-    return frames.innermost((place.filename, place.lineno) for place in places if place and hasattr(place, "lineno"))
+@contextlib.contextmanager
+def naming_specialized_sizes() -> Iterator[None]:
+    """torch.export reports a dynamic size that became a constant only at its end, when the line is long gone."""
+    tracker = importlib.import_module("torch.fx.experimental.symbolic_shapes").ShapeEnv
+    replace, places = getattr(tracker, "_set_replacement", None), []
+
+    def watched(self: Any, symbol: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if getattr(value, "is_number", False):
+            places.append(frames.innermost(frames.calling(sys._getframe())))
+        return replace(self, symbol, value, *args, **kwargs) if replace else None
+
+    tracker._set_replacement = watched
+    try:
+        yield
+    except Exception as error:
+        if any(places) and re.search("static|specialized|Constraints violated", str(error)):
+            raise ExportError([{"op": "python", **next(filter(None, places))}], "capture") from error
+        raise
+    finally:
+        tracker._set_replacement = replace
 
 
 def _of_node(value: Any) -> Json | None:

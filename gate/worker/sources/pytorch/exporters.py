@@ -15,7 +15,7 @@ import torch
 
 from ...failures import Unavailable
 from .. import ExportRequest
-from . import calls
+from . import blame, calls
 
 
 def export(model: Any, request: ExportRequest) -> Any:
@@ -40,7 +40,8 @@ def export(model: Any, request: ExportRequest) -> Any:
         if any(axes.values()) and "dynamic_axes" not in request.options:
             settings["dynamic_shapes"] = _dynamic_shapes(model, args, kwargs, axes)
         settings = {"verbose": False, **settings, **request.options}
-        return torch.onnx.export(model, args, request.path, kwargs=kwargs, **settings).exported_program
+        with blame.naming_specialized_sizes():
+            return torch.onnx.export(model, args, request.path, kwargs=kwargs, **settings).exported_program
 
 
 def _dynamic_shapes(model: Any, args: Any, kwargs: Any, axes: dict[str, dict[int, str]]) -> Any:
