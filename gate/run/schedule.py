@@ -34,6 +34,8 @@ class Observer(Protocol):
 
 def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observer) -> list[ModelResult]:
     placer, out = Placer(plan, options.python), options.out or None
+    # First, as it may build an environment, whose files the cache would take for changed during the run.
+    placements = [_placed(placer, model) for model in models]
     cache = verdicts.Cache(options.cache, plan.folder, repository_root(plan.folder), out) if options.cache else None
     results: dict[str, ModelResult] = {}
 
@@ -47,12 +49,9 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
         observer.finished(results[model.name], printed)
 
     missed: list[tuple[Model, Placement, int]] = []
-    for model in models:
-        try:
-            placement = placer.place(model)
-        except GateError as error:
-            findings = (Finding("environment", str(error)),)
-            finished(model, ModelResult(model.name, "error", base=model.base, findings=findings), "")
+    for model, placement in zip(models, placements, strict=True):
+        if isinstance(placement, Finding):
+            finished(model, ModelResult(model.name, "error", base=model.base, findings=(placement,)), "")
             continue
         found = cache.recall(model, placement) if cache else None
         if isinstance(found, verdicts.Hit):
@@ -69,3 +68,10 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
     if cache:
         cache.close()
     return [results[model.name] for model in models]
+
+
+def _placed(placer: Placer, model: Model) -> Placement | Finding:
+    try:
+        return placer.place(model)
+    except GateError as error:
+        return Finding("environment", str(error))

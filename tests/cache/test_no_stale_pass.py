@@ -7,6 +7,8 @@ import sqlite3
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 from tests.cache.cases import Case, appears, cached, configure, save_with_external_data, scaled, text, told, vanishes
 
@@ -115,6 +117,11 @@ CASES = {
         "from safetensors.numpy import load_file\nk = load_file('w.safetensors')['k'][0]",
         lambda project, k: save_file({"k": np.float32([k])}, project.folder / "w.safetensors"),
         why="w.safetensors changed",
+    ),
+    "tokenizer": Case(
+        "from tokenizers import Tokenizer\nk = Tokenizer.from_file('words.json').token_to_id('k')",
+        lambda project, k: Tokenizer(WordLevel({"k": k}, "k")).save(str(project.folder / "words.json")),
+        why="words.json changed",
     ),
     "onnx_load": Case(
         "k = onnx.numpy_helper.to_array(onnx.load('loaded.onnx').graph.initializer[0])[0]",

@@ -1,8 +1,12 @@
 """The cache follows content, wherever the repository and its interpreter lie."""
 
 import shutil
+from pathlib import Path
+
+import numpy as np
 
 from tests.cache.cases import Case, cached, configure, interpreter, text, told
+from tests.run.test_environments import wheel
 from tests.support import Project
 
 IMPORTS = Case("from scales import K as k")
@@ -81,3 +85,16 @@ def test_a_package_that_is_installed_during_the_run_leaves_no_verdict_behind(pro
     outcome = project.check(models, "-v")
     assert outcome.code == 0
     assert "not cached: a package or the gate changed during the run" in told(outcome, "installs")
+
+
+def test_the_run_that_builds_an_environment_is_cached(project, tmp_path):
+    tiny = wheel(project.folder / "wheels", code="VALUE = 2")
+    (shared := tmp_path / "shared").mkdir()
+    for folder in Path(np.__file__).parent.parent.iterdir():  # numpy and onnx, with no index to fetch them from
+        if folder.name.startswith(("numpy", "onnx", "google", "ml_dtypes", "typing_extensions")):
+            (shared / folder.name).symlink_to(folder)
+    models = configure(project, {"m": Case("from tiny import VALUE as k", keys={"environment": "built"})})
+    project.write("onnx-gate.yaml", {"environments": {"built": {"requirements": [str(tiny)]}}, "models": models})
+    env = {"ONNX_GATE_ENVIRONMENTS": str(tmp_path / "built"), "UV_OFFLINE": "1", "PIP_NO_INDEX": "1"}
+    first, second = (project.check(None, "-v", env={**env, "PYTHONPATH": str(shared)}) for _ in range(2))
+    assert (first.code, second.model["cached"]) == (0, True), first.stdout + first.stderr

@@ -32,6 +32,7 @@ INSTALLATION = _prefixes(
     for prefix in (sys.prefix, sys.base_prefix)
     for part in ("bin", "lib", "lib64", "include", "Scripts")
 )
+SETTLED = SITES + STDLIB + OURS + INSTALLATION  # what is there follows from the versions of the tools
 
 
 def module_of(frame: FrameType) -> str:

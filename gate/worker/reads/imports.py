@@ -9,8 +9,6 @@ from typing import Any, Iterable
 
 from . import askers, journal, native, paths
 
-SETTLED = askers.SITES + askers.STDLIB + askers.OURS + askers.INSTALLATION
-
 
 class Onlooker:
     """First in sys.meta_path. It finds nothing that the other finders would not."""
@@ -49,7 +47,7 @@ def _wrap_when_loaded(loader: Any) -> None:
 
 def searched(name: str, folders: Iterable[str] | None) -> None:
     for folder in sys.path if folders is None else folders:
-        if isinstance(folder, str) and not (folder + os.sep).startswith(SETTLED):
+        if isinstance(folder, str) and not (folder + os.sep).startswith(askers.SETTLED):
             journal.note("import", os.path.join(os.path.abspath(folder), name.rpartition(".")[2]))
 
 

@@ -17,6 +17,9 @@ FINDERS = re.compile(r"importlib[._](_bootstrap|metadata)|_frozen_importlib|zipi
 # These ask only whether something is there. Any other stat may be after the size.
 EXISTENCE = {"exists", "lexists", "_lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
 RESOLVING = {"realpath", "_joinrealpath", "resolve"}
+ABOVE_MODULES = {
+    top[:end] for top in askers.SITES + askers.STDLIB for end, letter in enumerate(top) if letter == os.sep and end
+}
 
 
 def _located(path: Any) -> str | None:
@@ -36,7 +39,7 @@ def _located(path: Any) -> str | None:
 
 def _outside_installation(path: Any) -> str | None:
     name = _located(path)
-    return None if name is None or (name + os.sep).startswith(askers.SITES + askers.INSTALLATION) else name
+    return None if name is None or (name + os.sep).startswith(askers.SETTLED) else name
 
 
 def _is_finder_looking() -> bool:
@@ -124,6 +127,9 @@ def _sought() -> str:
 
 
 def probed(path: Any) -> None:
+    # `inspect` resolves the path of every module, one part at a time: tens of thousands of calls in an export.
+    if isinstance(path, str) and (path in ABOVE_MODULES or (path.startswith(askers.SETTLED) and ".." not in path)):
+        return
     name = _outside_installation(path)
     if name is None or journal.has("file", name):
         return
