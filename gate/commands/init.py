@@ -37,13 +37,15 @@ def run(arguments: argparse.Namespace) -> int:
     name = next(filter(os.path.lexists, NAMES), NAMES[0])
     config_path = None if here == "." else f"{here}/{name}"
     found = discover.find(os.getcwd())
+    has_blanks = False
     for line in itertools.chain(
         _config(name, found, source),
         _hook(root, source, config_path),
         _workflow(root, here, source, config_path, found),
     ):
         print(plain(line))
-    print("\nNext:\n  onnx-gate check")
+        has_blanks |= "FILL IN" in line
+    print(f"\n{'Replace what is marked FILL IN, then' if has_blanks else 'Next'}:\n  onnx-gate check")
     if not (shutil.which("pre-commit") or shutil.which("pre-commit", path=os.path.dirname(sys.executable))):
         print("  pip install pre-commit")
     print("  pre-commit install")
@@ -58,7 +60,7 @@ def _config(path: str, found: list[Candidate], source: Origin | None) -> Iterato
         models[next(name for name in names if name not in models)] = model
     # With none ready, one stays in with its blanks, so that `check` points at their lines.
     ready = [name for name, model in models.items() if not model.missing]
-    blank = [name for name, model in models.items() if not all(guess.complete for guess in model.inputs.values())]
+    blank = [name for name, model in models.items() if model.has_blanks]
     active = ready or [name for name in blank if not models[name].obstacle or not found][:1]
     if not _create(path, templates.config(models, active, source)):
         yield f"kept   {path}, which is already there"

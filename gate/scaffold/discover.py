@@ -27,12 +27,19 @@ class Candidate:
     arguments: tuple[str, ...] = ()  # required, so to be filled in
     inputs: dict[str, Guess] = field(default_factory=dict)
     obstacle: str | None = None
+    needs_samples: bool = False  # it takes named columns or text, which cannot be generated
+
+    @property
+    def has_blanks(self) -> bool:
+        """Of the kind that `check` refuses, naming their lines."""
+        return self.needs_samples or not all(guess.complete for guess in self.inputs.values())
 
     @property
     def missing(self) -> list[str]:
         """What a person has to supply before it can be checked."""
         wanted = [f"the argument {name}" for name in self.arguments]
         wanted += [f"the shape of {name}" for name, guess in self.inputs.items() if not guess.complete]
+        wanted += ["samples, a function that returns some rows"] if self.needs_samples else []
         return wanted + ([self.obstacle] if self.obstacle else [])
 
 
@@ -105,7 +112,9 @@ def _candidate(index: Index, file: File, node: Definition, framework: str) -> Ca
         name = posixpath.basename(file.path).removesuffix(".py")
     inputs = _inputs(index, file, node) if framework == "torch" else {"data": Guess()} if framework == "mxnet" else {}
     arguments = tuple(code.required(signature[1])) if signature else ()
-    return Candidate(name, f"{file.path}:{node.name}", framework, arguments, inputs, _obstacle(file))
+    tabular = "pandas" in file.imports or any(each.endswith("Vectorizer") for each in code.called_in(node))
+    source = f"{file.path}:{node.name}"
+    return Candidate(name, source, framework, arguments, inputs, _obstacle(file), framework == "sklearn" and tabular)
 
 
 def _inputs(index: Index, file: File, node: Definition) -> dict[str, Guess]:

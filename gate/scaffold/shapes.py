@@ -71,7 +71,8 @@ def _side(layers: list[Layer], rank: int) -> int | None:
             wanted = layer.get(0, "in_features")
             return next((s for s in USUAL_SIDES if wanted and _features(layers[:place], s, rank) == wanted), None)
     else:
-        if any(layer.name == UNKNOWN or FLATTENS.fullmatch(layer.name) for layer in layers):
+        # An unknown part at the end may be such a head; one before another convolution is not.
+        if layers[-1].name == UNKNOWN or any(FLATTENS.fullmatch(layer.name) for layer in layers):
             return None
     return FREE_SIDE[rank]
 

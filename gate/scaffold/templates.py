@@ -90,6 +90,8 @@ def _model(name: str, model: Candidate) -> Iterator[str]:
         yield "  # Checked on its own. To catch a stale file, name its builder here and the file as `exported`."
     if model.arguments:
         yield f"  args: {{{', '.join(f'{quoted(name)}: <value>' for name in model.arguments)}}}"
+    if model.needs_samples:
+        yield "  samples: <file.py>:<function>  # returns a DataFrame, or a dict of arrays"
     if model.inputs:
         yield "  inputs:"
     for input_name, guess in model.inputs.items():

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 from types import SimpleNamespace
 
@@ -43,6 +44,9 @@ ZOO = """
 
     def make_tabular():
         return nn.Sequential(Block(WIDTH * 2), nn.ReLU())
+
+    def create_painter():
+        return nn.Sequential(nn.Conv2d(2, 2, 1), *(nn.ReLU() for _ in range(2)), nn.Conv2d(2, 1, 1))
 
     class Mixer(nn.Module):
         def forward(self, x):
@@ -112,6 +116,7 @@ def test_it_finds_models_without_running_them_and_what_it_leaves_in_passes(proje
         "Digits": [[1, 28, 28]],
         "ranker": [[16], [5]],
         "tabular": [[12]],
+        "painter": [[2, 224, 224]],
         "Mixer": [[3, 7]],
         "prices": [],
         "d\u00e9j\u00e0 #1": [],
@@ -124,10 +129,12 @@ def test_it_finds_models_without_running_them_and_what_it_leaves_in_passes(proje
     assert outcome.code == 0, outcome.stdout
 
 
-@pytest.mark.parametrize("code", ["", ZOO.partition("    def load_ranker")[0].replace("8 * 12 * 12", "7")])
+@pytest.mark.parametrize(
+    "code", ["", ZOO.partition("    def load_ranker")[0].replace("8 * 12 * 12", "7"), f"\n    import pandas{TREES}"]
+)
 def test_with_nothing_ready_check_points_at_the_blank_and_cannot_pass(project, code):
     project.write("nets.py", code)
-    assert "FILL IN the shape of" in init(project)
+    assert re.search("FILL IN (the shape of|samples)", init(project))
     outcome = project.check(None)
     assert outcome.code == 2
     line = int(outcome.stderr.split(":")[2])
