@@ -6,22 +6,17 @@ import sys
 
 import pytest
 
-from tests.support import REPOSITORY, Project, failed_nodes, failed_ops, mlp
+from tests.support import REPOSITORY, failed_nodes, failed_ops, mlp
+from tests.tools import release
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def installed(request, tmp_path_factory):
-    source = Project(tmp_path_factory.mktemp("source"))
-    shutil.copytree(REPOSITORY / "gate", source.folder / "gate", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(REPOSITORY / name, source.folder)
+    source = release(tmp_path_factory.mktemp("source"))
+    requirement = f"git+{source.as_uri()}"
     if request.param == "wheel":
-        subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source.folder], check=True)
-        (requirement,) = source.folder.glob("dist/*.whl")
-    else:
-        for command in (["init"], ["add", "."], ["commit", "-m", "Release"]):
-            source.git(*command)
-        requirement = f"git+{source.folder.as_uri()}"
+        subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
+        (requirement,) = source.glob("dist/*.whl")
     venv = tmp_path_factory.mktemp("venv")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python"]

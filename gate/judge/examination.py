@@ -38,12 +38,17 @@ class Examination:
         self.inspections: dict[str, Inspection] = {}
         self.excuses: dict[str, str] = {}  # sample to what excused its outputs
         self.invalid: dict[int, str] = {}
+        self.refused = False  # the runtime is too old for the file as a whole
 
     def run_file(self) -> None:
         subject = self.subject
         self.runs = outputs.run_file(subject, self.runner, subject.reference.samples, subject.graph.path, optimize=True)
 
     def judge(self) -> None:
+        failure = self.runs[0].failure
+        if failure and structure.version_advice(self.subject.graph, str(failure)):
+            self.refused = True  # each node alone would fail in the same words
+            return
         first = self.inspect(self.runs[0].sample)
         pursued: list[object] = []
         for place, run in enumerate(self.runs):

@@ -42,6 +42,8 @@ class Graph:
         self.listed_weights = {value.name for value in graph.input} & self.weights.keys()
         self.outputs = [value.name for value in graph.output]
         self.types = {value.name: value.type for value in (*graph.value_info, *graph.input, *graph.output)}
+        if any(node.op_type.startswith(("Sequence", "Optional")) for node in graph.node):
+            self.types = _container_types(self.model, self.weights) | self.types
         self.nodes = _in_order(list(graph.node))
         self.reads = [_reads(node) for node in self.nodes]
         self.writes = [[name for name in node.output if name] for node in self.nodes]
@@ -112,6 +114,20 @@ class Graph:
 
 def attribute(node: onnx.NodeProto, name: str, default: int) -> int:
     return next((each.i for each in node.attribute if each.name == name), default)
+
+
+def _container_types(model: onnx.ModelProto, weights: dict[str, Ref]) -> dict[str, onnx.TypeProto]:
+    """An empty sequence or optional does not show what it would hold."""
+    probe = onnx.ModelProto.FromString(model.SerializeToString())
+    for name in weights.keys() - {value.name for value in model.graph.input}:
+        dtype = (weights[name] or {})["dtype"]
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(object) if dtype == "string" else values.numpy_dtype(dtype))
+        probe.graph.input.append(helper.make_tensor_value_info(name, element, None))
+    try:
+        inferred = onnx.shape_inference.infer_shapes(probe).graph.value_info
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):  # the checker will say why
+        return {}
+    return {value.name: value.type for value in inferred if value.type.WhichOneof("value") not in ("tensor_type", None)}
 
 
 def _dense(sparse: onnx.SparseTensorProto) -> np.ndarray:

@@ -99,6 +99,10 @@ class Ledger:
     def _enter_ops(self, examination: Examination, evidence: Evidence) -> None:
         subject, runner, ops = examination.subject, examination.runner, []
         versions = {**self.bench.versions, runner.runtime.name: runner.used.version or "unknown"}
+        if examination.refused:
+            nodes = tuple(map(subject.graph.label, range(len(subject.graph.nodes))))
+            reason = "the runtime is too old for the file"
+            ops.append(Op("unchecked", nodes, reason=reason, runtime=runner.runtime.id, step=subject.step))
         for verdict, inspection in examination.verdicts():
             found = verdict.difference
             op = Op(

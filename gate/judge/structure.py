@@ -66,6 +66,9 @@ def version_advice(graph: Graph, message: str) -> str:
         version = next((e.version for e in graph.model.opset_import if e.domain in (domain, found[1])), 0)
         needed = None if domain else RUNTIME_FOR_OPSET.get(version)
         what, remedy = f"{domain} opset {version}".strip(), f"export it with opset {found[2]} or lower"
+    elif "Unknown model file format version" in message:  # old versions do not say which they know
+        needed = RUNTIME_FOR_IR.get(graph.model.ir_version)
+        what, remedy = f"IR version {graph.model.ir_version}", "save it with a lower ir_version"
     else:
         return ""
     upgrade = f"onnxruntime {needed} or newer" if needed else "a newer onnxruntime"

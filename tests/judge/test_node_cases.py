@@ -16,6 +16,8 @@ from tests.support import messages, stages
 SAMPLES = """
     import pickle
 
+    import onnx
+
     def of(model):
         with open(f"{model.graph.name}.pickle", "rb") as file:
             return pickle.load(file)
@@ -43,7 +45,13 @@ def cases(shared_project):
             zip((value.name for value in case.model.graph.input), map(plain, case.data_sets[0][0]), strict=False)
         )
         shared_project.write(f"{case.name}.onnx", case.model)
-        shared_project.write(f"{case.name}.pickle", pickle.dumps(feed))
+        if feed and all(
+            isinstance(value, np.ndarray) and value.dtype.kind in "fiub" and value.dtype.isbuiltin == 1
+            for value in feed.values()
+        ):
+            np.savez(shared_project.folder / f"{case.name}.npz", **feed)
+        else:  # an .npz cannot hold it
+            shared_project.write(f"{case.name}.pickle", pickle.dumps(feed))
         found[case.name] = case.model, feed
     return found
 
@@ -52,6 +60,8 @@ def cases(shared_project):
 def results(shared_project, cases):
     shared_project.write("samples.py", SAMPLES)
     models = {name: {"source": f"{name}.onnx", "samples": "samples.py:of"} for name in cases}
+    for path in shared_project.folder.glob("*.npz"):
+        models[path.stem]["samples"] = path.name
     return shared_project.check(models, "--no-cache", timeout=1500).report["models"]
 
 

@@ -138,11 +138,14 @@ class Walk:
             self.own.pop(name, None)
             self.fed.pop(name, None)
             self.frontier[name], self.depth[name] = (frontier, depth) if passes_on else (frozenset(), 0)
+            standing = placed.tensor if placed and placed.how == "place" else None
             pair = None
             if name in made:
                 self.own[name] = self.fed[name] = made[name]
-                pair = self._find(index, name, frontier, placed.tensor if placed and placed.how == "place" else None)
-            if pair or (placed and placed.how == "place" and (pair := placed)):
+                pair = self._find(index, name, frontier, standing)
+            elif index in self.errors and name in self.trace.hints and self.trace.values[self.trace.hints[name]]:
+                standing = self.trace.hints[name]  # so that the nodes after it can still be judged
+            if pair := pair or (None if standing is None else Pair(standing, "place")):
                 self.pair(name, pair)
 
     def _find(self, index: int, name: str, frontier: frozenset[int], placed: int | None) -> Pair | None:

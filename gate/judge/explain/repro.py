@@ -30,9 +30,8 @@ def write(out: str, walk: Walk, verdict: Verdict, op: Op, versions: Mapping[str,
         return None
     same_dtype = not (walk.matcher.rules.lenient or walk.matcher.rules.budget)
     expected = {name: walk.fed[name] for name in region.results if name in walk.fed}
-    expected |= {
-        name: walk.trace.values[walk.pairs[name].tensor] for name in expected if same_dtype and name in walk.pairs
-    }
+    for name in expected.keys() & walk.pairs.keys() if same_dtype else ():
+        expected[name] = walk.trace.values[walk.pairs[name].tensor]
     model, feed = pieces.faithful(
         graph, region.nodes, walk.fed, list(expected) or graph.writes[region.nodes[-1]], embed=True
     )

@@ -15,6 +15,10 @@ from ..frames import Json
 from . import Session
 
 CPU = "CPUExecutionProvider"
+ONE_RELU = (  # a serialized model, as this interpreter need not have onnx
+    "08043a350a0e0a0178120179220452656c753a001201675a0f0a0178120a0a08080112"
+    "040a020801620f0a0179120a0a08080112040a02080142040a001009"
+)
 # Types that numpy lacks: onnxruntime's name, then ml_dtypes' name, ONNX's number and the bits of an element.
 EXOTIC = {
     "bfloat16": ("bfloat16", 16, 16),
@@ -71,6 +75,11 @@ def open_runtime(provider: str | None, threads: int) -> OnnxRuntime:
     if not found:
         raise Unavailable(f"onnxruntime {onnxruntime.__version__} has no {provider}, only {', '.join(available)}")
     return OnnxRuntime(found[0], threads)
+
+
+def warm_up() -> None:
+    """The first session registers every operator: pay for that once, before forking. One thread starts no pool."""
+    OnnxRuntime(CPU, 1).load(bytes.fromhex(ONE_RELU), optimize=True)
 
 
 def _unzipped(output: Any) -> Any:
