@@ -33,10 +33,10 @@ def search_paths(folder: str) -> tuple[str, ...]:
     return folder, os.path.join(folder, "src")
 
 
-def scan(references: list[str], folder: str, source: str = "") -> Imports:
-    """Follows the imports that lead to files of the project."""
+def scan(references: list[str], folder: str, given: frozenset[str] = frozenset()) -> Imports:
+    """Follows the imports that lead to files of the project. `given` are packages that are needed anyway."""
     roots = list(search_paths(folder))
-    packages = {package for ending, package in SAVED.items() if source.lower().endswith(ending)}
+    packages = set(given)
     files: list[str] = []
 
     def follow(module: str, among: list[str], required: bool) -> None:
@@ -71,6 +71,14 @@ def scan(references: list[str], folder: str, source: str = "") -> Imports:
     # Code that prepares the environment for its framework must get to run before the import.
     wanted = [] if order_matters else [name for package in sorted(packages) for name in PRELOADS.get(package, ())]
     return Imports(frozenset(packages), (".source_service", *wanted))
+
+
+def implied(model: Model) -> frozenset[str]:
+    """What the worker itself imports, to read a saved model or to hand a ModelProto to the user's code."""
+    packages = {package for ending, package in SAVED.items() if model.source.lower().endswith(ending)}
+    if any(step.call for step in model.steps) or (model.source.lower().endswith(".onnx") and model.export.call):
+        packages.add("onnx")
+    return frozenset(packages)
 
 
 def references(model: Model) -> list[str]:

@@ -39,7 +39,7 @@ class Placer:
     def __init__(self, plan: Plan, python: str | None = None) -> None:
         """`python` overrides the config's key."""
         self.plan, self.python = plan, python or plan.python
-        self._scans: dict[tuple[str, ...], imports.Imports] = {}
+        self._scans: dict[tuple[object, ...], imports.Imports] = {}
         self._environments: dict[str, Interpreter | GateError] = {}
 
     def place(self, model: Model) -> Placement:
@@ -110,7 +110,7 @@ class Placer:
         return self.project
 
     def _scan(self, model: Model) -> imports.Imports:
-        references = imports.references(model)
-        if (key := (model.source, *references)) not in self._scans:
-            self._scans[key] = imports.scan(references, self.plan.folder, model.source)
+        references, implied = imports.references(model), imports.implied(model)
+        if (key := (implied, *references)) not in self._scans:
+            self._scans[key] = imports.scan(references, self.plan.folder, implied)
         return self._scans[key]

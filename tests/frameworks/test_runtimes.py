@@ -57,7 +57,7 @@ def outcome(shared_project):
         "unknown to tvm": (between("Celu(before)", 12), ["tvm"]),
         "two branches": (listed(model(BRANCHES, 11)), ["mxnet"]),
         "in a vendor's tvm": (between("Relu(before)"), ["vendor"]),
-        "too new": (mlp(), ["old"]),
+        "modern": (mlp(), ["old"]),
     }
     runtimes = {name: {"name": name, "environment": name} for name in ("mxnet", "tvm")}
     runtimes["old"] = {"name": "onnxruntime", "environment": "old"}
@@ -103,10 +103,10 @@ def test_values_that_a_runtime_gets_wrong_are_pinned_to_their_node(outcome):
 
 
 def test_a_file_too_new_for_the_deployed_onnxruntime_fails_there_alone(outcome):
-    result = outcome["too new"]
+    result = outcome["modern"]
     assert result["status"] == "fail"
     assert {finding["runtime"] for finding in result["findings"]} == {"onnxruntime-old"}
-    assert "too new" in messages(result)
+    assert "IR version 10, which is too new" in messages(result)
 
 
 @pytest.mark.parametrize(("name", "words"), [("absent", "apache-tvm is not installed"), ("provider", "only cpu")])

@@ -1,6 +1,7 @@
 import pytest
 
-from gate.run.placement import repository_root
+from gate.config.plan import Export, Model, Plan, Step
+from gate.run.placement import Placer, repository_root
 
 
 @pytest.mark.parametrize(("workspace", "root"), [("job", "job"), ("jo", "job/models"), (None, "job/models")])
@@ -8,3 +9,18 @@ def test_without_git_the_root_is_the_workspace_that_holds_the_config(tmp_path, m
     if workspace:
         monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path / workspace))
     assert repository_root(str(tmp_path / "job" / "models")) == str(tmp_path / root)
+
+
+@pytest.mark.parametrize(
+    ("model", "preload"),
+    [
+        (Model("a", "a.onnx", steps=(Step("call", "call", call="code.py:convert"),)), ("onnx",)),
+        (Model("a", "a.onnx", export=Export(call="code.py:convert")), ("onnx",)),
+        (Model("a", "a.onnx", samples="code.py:samples"), ()),
+        (Model("a", "a-symbol.json"), (".sources.mx",)),
+    ],
+)
+def test_what_the_worker_itself_needs_is_imported_before_forking(project, model, preload):
+    project.write("code.py", "")
+    placement = Placer(Plan(str(project.folder), (model,))).place(model)
+    assert placement.needs["source"].preload == (".source_service", *preload)
