@@ -18,6 +18,7 @@ from gate.judge.subject import Subject
 # Ops are judged on the first sample and on failing ones; on a few more where a walk costs milliseconds.
 CHEAP_NODES, CHEAP_ELEMENTS, CHEAP_SAMPLES = 100, 1 << 20, 3
 FAILING_SAMPLES = 3  # with a failed op each; the verdict is settled after the first
+MANY_FAILURES = 10  # on one sample; others would only say the same, slowly
 
 
 @dataclass
@@ -58,7 +59,8 @@ class Examination:
                 self.runs[place] = self._pursue(run)
                 if not self.runs[place].ok:
                     pursued.append(looks)
-                    if run.failure and run.failure.stage == "load":
+                    failed = sum(verdict.status == "fail" for verdict in self.inspect(run.sample).verdicts)
+                    if failed >= MANY_FAILURES or (run.failure and run.failure.stage == "load"):
                         break
         cheap = len(self.subject.graph.nodes) <= CHEAP_NODES and first.walk.trace.elements <= CHEAP_ELEMENTS
         for run in self.runs[:CHEAP_SAMPLES] if cheap and self.runner.generic and not pursued else ():
@@ -69,7 +71,8 @@ class Examination:
             subject = self.subject
             subject.bench.progress("ops", f"judging {len(subject.graph.nodes):,} nodes in {self.runner.runtime.id}")
             walk = subject.walk(sample, self.runner)
-            verdicts = judge_ops(walk, functools.partial(subject.noise, sample), self._invalid_nodes)
+            noise, loss = (functools.partial(each, sample) for each in (subject.noise, subject.quantization_loss))
+            verdicts = judge_ops(walk, noise, loss, self._invalid_nodes)
             inspection = self.inspections[sample.label] = Inspection(sample, walk, verdicts)
             good = next((run.sample for run in self.runs if run.ok and run.sample is not sample), None)
             if good and inspection.failed and not next(run.ok for run in self.runs if run.sample is sample):

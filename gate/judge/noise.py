@@ -12,6 +12,7 @@ from gate.worker.values import Ref
 
 Noise = list[np.ndarray | None]  # for each tensor asked about; None where it is not known
 Nudge = Callable[[Ref], Ref]
+Rerun = Callable[[Nudge], Sequence[Ref]]  # computes the tensors again, passing values through the function
 FEW_ELEMENTS = 1024  # on fewer, one measurement is unstable
 MOST_RESPONSE = 0.02  # of a tensor's scale; more is a jump, not rounding
 
@@ -20,10 +21,7 @@ def rounds(trace: Trace, tensors: Sequence[int]) -> int:
     return 4 if min(math.prod(shape_of(trace.values[tensor]) or ()) for tensor in tensors) < FEW_ELEMENTS else 1
 
 
-def by_nudging(
-    trace: Trace, tensors: Sequence[int], store: values.Store, run: Callable[[Nudge], Sequence[Ref]]
-) -> Noise:
-    """`run` computes the tensors again, passing values through the function that it is given."""
+def by_nudging(trace: Trace, tensors: Sequence[int], store: values.Store, run: Rerun) -> Noise:
     noise: Noise = [None] * len(tensors)
     generator = np.random.default_rng(0)
     for _ in range(rounds(trace, tensors)):
@@ -35,6 +33,20 @@ def by_nudging(
                 moved = np.where(moved <= MOST_RESPONSE * scale(before), moved, 0)
                 noise[place] = moved if (earlier := noise[place]) is None else np.maximum(earlier, moved)
     return noise
+
+
+def by_quantizing(trace: Trace, tensors: Sequence[int], store: values.Store, run: Rerun) -> Noise:
+    """The same, with inputs rounded to 256 levels, as dynamic quantization does."""
+
+    def quantize(ref: Ref) -> Ref:
+        if not ref or ref.get("dtype") != "float32":
+            return ref
+        array = values.load(ref)
+        step = (array.max(initial=0) - array.min(initial=0)) / np.float32(255)
+        return store.save(np.round(array / step) * step) if 0 < step < np.inf else ref
+
+    pairs = zip(run(quantize), tensors, strict=True)
+    return [np.abs(values.load(ref) - trace.load(tensor)) if ref else None for ref, tensor in pairs]
 
 
 def _nudge(ref: Ref, generator: np.random.Generator, store: values.Store) -> Ref:

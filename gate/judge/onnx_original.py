@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from gate import records
-from gate.judge import binding, noise, traits
+from gate.judge import binding, traits
 from gate.judge.align.trace import Trace
 from gate.judge.bench import Stop
 from gate.judge.graph import Graph
+from gate.judge.noise import Noise, Nudge, Rerun, by_nudging
 from gate.judge.original import Rejected
 from gate.judge.pieces import Feed
 from gate.judge.runner import RunFailure, Runner
@@ -64,7 +65,10 @@ class OnnxOriginal:
         ]
         return Trace(recording.as_json())
 
-    def noise(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> noise.Noise:
+    def noise(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
+        return by_nudging(trace, tensors, self.graph.store, self.rerun(feed, trace, ops, tensors))
+
+    def rerun(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Rerun:
         graph = self.graph
         recorded = {name: trace.values[tensor] for name, tensor in trace.hints.items()}
         known = {**graph.weights, **binding.feed_for(graph, feed, convert=True), **recorded}
@@ -72,7 +76,7 @@ class OnnxOriginal:
         names = {tensor: name for name, tensor in trace.hints.items()}
         chosen = trace.ops if ops is None else [trace.ops[op] for op in ops]
 
-        def run(nudge: noise.Nudge) -> list[Ref]:
+        def run(nudge: Nudge) -> list[Ref]:
             moved: Feed = {}
             for index in (graph.producer[names[op.outputs[0]]] for op in chosen if op.outputs):
                 given = {name: moved.get(name, known.get(name)) for name in graph.reads[index]}
@@ -81,7 +85,7 @@ class OnnxOriginal:
                     moved.update(zip(graph.writes[index], self.runner.run_node(graph, index, given), strict=True))
             return [moved.get(names.get(tensor, "")) for tensor in tensors]
 
-        return noise.by_nudging(trace, tensors, graph.store, run)
+        return run
 
     def ask(self, question: str, **args: Any) -> Any:
         return None

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 
 from gate.config.plan import Tolerance
-from gate.judge import binding, traits
+from gate.judge import binding, noise, traits
 from gate.judge.align.trace import Trace
 from gate.judge.align.walk import Walk
 from gate.judge.bench import Bench, Stop
@@ -109,3 +109,10 @@ class Subject:
     def noise(self, sample: Sample, ops: list[int] | None, tensors: list[int]) -> Noise:
         self.bench.progress("ops", "measuring rounding")
         return self.reference.original.noise(sample.feed, self.reference.trace(sample), ops, tensors)
+
+    def quantization_loss(self, sample: Sample, ops: list[int] | None, tensors: list[int]) -> Noise:
+        """Known only for an ONNX original, whose ops can be run on other inputs."""
+        original, trace = self.reference.original, self.reference.trace(sample)
+        if not isinstance(original, OnnxOriginal):
+            return [None] * len(tensors)
+        return noise.by_quantizing(trace, tensors, self.bench.store, original.rerun(sample.feed, trace, ops, tensors))

@@ -32,7 +32,20 @@ MASKED = model(
     "g (float[4, 8] x) => (float[4, 8] y) { masked = Add(x, mask) y = Softmax(masked) }",
     mask=np.where(random(4, 8) > 0.5, np.finfo(np.float32).min, 0).astype(np.float32),
 )
+BIASED = model(
+    "g (float[4, 8] x) => (float[4, 8] y) { product = MatMul(x, w2) biased = Add(product, bias) y = Relu(biased) }",
+    w2=random(8, 8) / 3,
+    bias=random(8, seed=1) + 20,
+)
+OUTLIER = model(
+    "g (float[4, 8] x) => (float[4, 8] y) { h = Add(x, spike) product = MatMul(h, w) y = Add(product, bias) }",
+    spike=np.eye(1, 8, dtype=np.float32) * 500,
+    w=random(8, 8) * (1 - np.eye(8, 1, dtype=np.float32)),
+    bias=random(8) + 20,
+)
 MODELS = {
+    "outlier": {"source": "outlier.onnx", "steps": ["int8"]},
+    "behind-a-bias": {"source": "biased.onnx", "steps": [{"call": "steps.py:quantize", "options": {"factor": 2}}]},
     "chain": {"steps": [{"opset": 19}, "optimize", "fp16"]},
     "int8": {"steps": ["int8"]},
     "own-int8": {"steps": [{"call": "steps.py:quantize"}]},
@@ -52,6 +65,8 @@ def outcome(shared_project):
     shared_project.write("steps.py", CONVERSIONS)
     for name, built in {"mlp": mlp(), "stale": mlp(scale=1.01), "overflows": OVERFLOWS, "masked": MASKED}.items():
         shared_project.write(f"{name}.onnx", built)
+    shared_project.write("biased.onnx", BIASED)
+    shared_project.write("outlier.onnx", OUTLIER)
     return shared_project.check({name: {"source": "mlp.onnx", **keys} for name, keys in MODELS.items()}, "--out", "out")
 
 
@@ -80,6 +95,15 @@ def test_int8_ranks_the_ops_that_it_touched(outcome):
 def test_a_doubled_scale_fails_its_op_alone(outcome):
     (op,) = failed_ops(outcome["doubled-scale"])
     assert (op["sources"][0]["name"], op["layer"]) == ("logits", "step")
+
+
+def test_a_large_bias_does_not_hide_a_doubled_scale(outcome):
+    assert [op["sources"][0]["name"] for op in failed_ops(outcome["behind-a-bias"])] == ["product"]
+
+
+def test_what_an_outlier_in_the_input_costs_is_not_blamed_on_the_op(outcome):
+    assert outcome["outlier"]["status"] == "pass", messages(outcome["outlier"])
+    assert any("8 bits" in (op["reason"] or "") for op in outcome["outlier"]["ops"])
 
 
 def test_a_lossy_budget_does_not_hide_a_fault_of_the_export(outcome):

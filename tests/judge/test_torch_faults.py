@@ -95,6 +95,7 @@ def test_a_reproducer_fails_by_itself(outcome, shared_project, name):
     symptoms = ("Not equal to tolerance", "but should be", "NOT_IMPLEMENTED", "differ in rank")
     assert any(symptom in done.stderr for symptom in symptoms), done.stderr
     assert len(onnx.load(folder / "model.onnx").graph.node) <= 4
+    assert b"faults.py" not in (folder / "model.onnx").read_bytes()
     assert (folder / "test_data_set_0" / "output_0.pb").exists()
     assert "onnxruntime 1." in (folder / "README.md").read_text()
 

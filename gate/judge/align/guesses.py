@@ -84,6 +84,7 @@ def counterparts(walk: Walk, name: str) -> Iterator[tuple[str, int, bool]]:
             fitting = [place for place in places if walk.matcher.fits(walk.own.get(place), tensor)]
             if not fitting or not all(map(walk.is_free, trace.twins(tensor))):
                 continue
+            fitting = [place for place in fitting if trace.hints.get(place) == tensor] or fitting
             probes = {place: probe(values.load(walk.own[place])) for place in fitting}
             likeness = {place: correlation(probes[place], trace.probe(tensor)) for place in fitting}
             for place in sorted(fitting, key=likeness.__getitem__, reverse=True):

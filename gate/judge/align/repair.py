@@ -15,6 +15,9 @@ from gate.worker import values
 LOST_AFTER = 24
 LOST_AGAIN_AFTER = 6  # once a fault is found, more are likely
 HOPELESS_AFTER = 192  # until then, or the end, only tensors that look alike are tried
+GUESSES_AFTER_A_WEAK_ONE = 8
+# Nodes that trials may run in all. Past it, as when nothing is right, what is left fails as one large op.
+EFFORT, EFFORT_PER_NODE = 3000, 20
 
 
 def align(walk: Walk) -> None:
@@ -49,8 +52,10 @@ class Repairer:
 
     def mend(self, name: str, weakest: Evidence = Evidence.OTHER_SHAPE) -> bool:
         """Look among the unpaired tensors before `name` for one that stands in a recorded tensor's place."""
-        chosen = None
-        for evidence, place, tensor in guesses.before(self.walk, name, weakest):
+        chosen, left = None, GUESSES_AFTER_A_WEAK_ONE
+        for evidence, place, tensor in guesses.before(self.walk, name, weakest) if self._has_effort_left() else ():
+            if (left := left - bool(chosen)) < 0:
+                break
             result = trial(self.walk, place, tensor)
             result.discard()
             if result.broke:
@@ -78,6 +83,8 @@ class Repairer:
 
     def find_healed(self) -> None:
         """A wrong value that a later op hides, as a softmax hides a shift, leaves a pair unmade on both sides."""
+        for name in [name for name, pair in self.walk.pairs.items() if pair.how == "name"]:
+            self._split(name)  # a lossy budget may be wide enough to hide it, as behind a large bias
         for name in [name for name, pair in self.walk.pairs.items() if pair.how == "value" and pair.strong]:
             for place, tensor, certain in guesses.counterparts(self.walk, name):
                 result = trial(self.walk, place, tensor)
@@ -85,6 +92,9 @@ class Repairer:
                 if not result.broke and name in result.made and (result.gained or result.moved or certain):
                     self.place(place, tensor)
                     break
+
+    def _has_effort_left(self) -> bool:
+        return self.walk.trial_nodes < EFFORT + EFFORT_PER_NODE * len(self.walk.graph.nodes)
 
     def _retype(self, name: str) -> bool:
         """A wrong dtype is handed on by every later op: blame the first, and compare the rest by value."""
@@ -101,7 +111,7 @@ class Repairer:
 
     def _split(self, name: str) -> bool:
         """Two faults in a row confirm nothing about each other, so inside a mismatch resemblance must do."""
-        for place, tensor, certain in guesses.counterparts(self.walk, name):
+        for place, tensor, certain in guesses.counterparts(self.walk, name) if self._has_effort_left() else ():
             if certain and self._brings_closer(name, place, tensor):
                 self.place(place, tensor)
                 return True

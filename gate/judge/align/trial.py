@@ -14,6 +14,7 @@ from gate.worker import values
 from gate.worker.values import Ref
 
 MOST_NODES = 96
+MOST_MIXINGS = 10  # nodes that bring in other data, without any match; one attention has about 7
 NODES_AFTER_A_GAIN = 12  # to see whether it breaks what matched
 
 
@@ -36,11 +37,11 @@ def trial(walk: Walk, name: str, tensor: int, within: Container[int] | None = No
     later = list(trace.downstream([tensor], walk.is_free, NEARBY))
     waiting = list(graph.consumers.get(name, ()))
     mixed: set[str] = set()  # made from it and from some other tensor
-    seen, left = set(waiting), MOST_NODES
+    seen, left, mixings = set(waiting), MOST_NODES, 0
     while waiting and left and not result.broke and (index := heapq.heappop(waiting)) < walk.position:
         if within is not None and index not in within:
             continue
-        left -= 1
+        left, walk.trial_nodes = left - 1, walk.trial_nodes + 1
         try:
             made = walk.run(index, known)
         except RunFailure:
@@ -50,8 +51,10 @@ def trial(walk: Walk, name: str, tensor: int, within: Container[int] | None = No
             continue
         result.made |= made
         others = (known[each] for each in graph.reads[index] if each != name and each not in result.made)
-        if not mixed.isdisjoint(graph.reads[index]) or any(map(_is_particular, others)):
+        mixes = any(map(_is_particular, others))
+        if mixes or not mixed.isdisjoint(graph.reads[index]):
             mixed.update(made)
+        mixings += mixes
         for each, ref in made.items():
             pair = walk.pairs.get(each)
             expected = pair.tensor if pair else walk.outputs.get(each)
@@ -72,6 +75,8 @@ def trial(walk: Walk, name: str, tensor: int, within: Container[int] | None = No
                     heapq.heappush(waiting, consumer)
         if result.gained and within is None:
             left = min(left, NODES_AFTER_A_GAIN)
+        elif mixings > MOST_MIXINGS and within is None:
+            break
     return result
 
 

@@ -51,6 +51,7 @@ class Walk:
         self.frontier: dict[str, frozenset[int]] = {}  # the nearest paired tensors that it was made from
         self.depth: dict[str, int] = {}  # nodes since then
         self.claims: Counter[int] = Counter()
+        self.trial_nodes = 0  # how many have been run on trial
         self.position = 0  # nodes before this one have run
         self._named = {tensor: name for name, tensor in trace.hints.items() if name in graph.producer}
         for name, (tensor, ref) in inputs.items():

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from gate.judge import pieces, structure
+from gate.judge import files, pieces, structure
 from gate.judge.align.walk import Walk
 from gate.judge.ops.verdict import Verdict
 from gate.names import file_name
@@ -35,6 +35,9 @@ def write(out: str, walk: Walk, verdict: Verdict, op: Op, versions: Mapping[str,
     model, feed = pieces.faithful(
         graph, region.nodes, walk.fed, list(expected) or graph.writes[region.nodes[-1]], embed=True
     )
+    for node in files.all_nodes(model):  # exporters put stack traces here, with the user's paths and code
+        node.ClearField("doc_string")
+        node.ClearField("metadata_props")
     for output in model.graph.output:
         _give_rank(output, walk.own.get(output.name) or expected.get(output.name))
     if verdict.cause == "checker":

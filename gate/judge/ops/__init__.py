@@ -15,17 +15,23 @@ from gate.judge.compare import Difference
 from gate.judge.compare import compare as compare
 from gate.judge.compare import within_noise as within_noise
 from gate.judge.noise import Noise as Noise
-from gate.judge.ops import alone, dropped, ownership, rounding
+from gate.judge.ops import alone, dropped, ownership, quantization, rounding
 from gate.judge.ops.verdict import Verdict
 from gate.report.result import Source as Source
 from gate.worker import values as values
 from gate.worker.values import Ref as Ref
 
 
-def judge_ops(walk: Walk, noise: rounding.Measure, complaints: Callable[[Walk], Mapping[int, str]]) -> list[Verdict]:
+def judge_ops(
+    walk: Walk,
+    noise: rounding.Measure,
+    quantization_loss: rounding.Measure,
+    complaints: Callable[[Walk], Mapping[int, str]],
+) -> list[Verdict]:
     """`complaints` gives the checker's, by node."""
     repair.align(walk)
     verdicts = rounding.pardon(walk, [alone.judge(walk, region) for region in regions(walk)], noise)
+    verdicts = quantization.pardon(walk, verdicts, quantization_loss)
     verdicts = [each for verdict in verdicts for each in dropped.separate(walk, verdict)]
     invalid = complaints(walk)
     return [_with_complaint(walk, verdict, invalid) for verdict in ownership.share_out(walk, verdicts)]

@@ -15,7 +15,7 @@ from gate.worker.values import Ref
 def separate(walk: Walk, verdict: Verdict) -> list[Verdict]:
     """Where the nodes are right for a part of the original's ops, the fault is that the rest are missing."""
     region = verdict.region
-    if verdict.cause not in ("values", "run") or len(region.ops) < 2 or len(region.results) > 1:
+    if verdict.cause not in ("values", "run") or not 2 <= len(region.ops) <= SUSPECTS or len(region.results) > 1:
         return [verdict]
     for own, wanted, missing in _without_some_ops(walk, region):
         kept = [op for op in region.ops if op not in missing]
