@@ -20,6 +20,7 @@ BOTH = {
             "tiny_probabilities",
             "offset_group_norm",
             "sharp_attention",
+            "nothing_but_rounding",
             "masked_logits",
             "tied_argmax_and_topk",
             "write_through_a_slice",

@@ -21,9 +21,10 @@ CORRELATED, CLOSE = 0.5, 0.98
 class Evidence(enum.IntEnum):
     NAMED = 0
     CLOSE = 1
-    RESEMBLES = 2
-    SAME_SHAPE = 3
-    OTHER_SHAPE = 4
+    NEXT = 2  # of the same shape, and on both sides the very next thing computed
+    RESEMBLES = 3
+    SAME_SHAPE = 4
+    OTHER_SHAPE = 5
 
 
 def before(walk: Walk, end: str, weakest: Evidence) -> list[tuple[Evidence, str, int]]:
@@ -59,7 +60,9 @@ def before(walk: Walk, end: str, weakest: Evidence) -> list[tuple[Evidence, str,
         if trace.hints.get(place) == tensor or (fits and place in drawn and trace.is_random(tensor)):
             return Evidence.NAMED
         if fits and (likeness := correlation(probes[place], trace.probe(tensor))) > CORRELATED:
-            return Evidence.CLOSE if likeness > CLOSE and probes[place].size >= 8 else Evidence.RESEMBLES
+            return Evidence.CLOSE if likeness > CLOSE and probes[place].size >= 16 else Evidence.RESEMBLES
+        if fits and walk.depth[place] == 1 and given.issuperset(trace.ops[trace.producer[tensor]].inputs):
+            return Evidence.NEXT
         if fits or place not in walk.own:
             return Evidence.SAME_SHAPE
         return Evidence.OTHER_SHAPE if walk.frontier[place] and shape_of(walk.own[place]) is not None else None
@@ -110,8 +113,9 @@ def retyped(walk: Walk, name: str, types: tuple[str, str]) -> Iterator[tuple[str
 
 
 def is_as_far(walk: Walk, place: str, tensor: int) -> bool:
-    """Whether the two lie about equally far beyond the last pairs."""
-    return walk.depth[place] <= 2 * len(walk.trace.upstream([tensor], lambda each: not walk.is_free(each))) + 1
+    """Whether the two lie close behind the last pairs, and about equally far."""
+    nodes, ops = walk.depth[place], walk.trace.upstream([tensor], lambda each: not walk.is_free(each))
+    return nodes <= 2 * len(ops) + 1 and sum(not walk.trace.ops[op].view for op in ops) <= 3
 
 
 def _is_scaled_copy(ours: np.ndarray, theirs: np.ndarray) -> bool:

@@ -16,7 +16,7 @@ from gate.judge.compare import compare as compare
 from gate.judge.compare import within_noise as within_noise
 from gate.judge.noise import Noise as Noise
 from gate.judge.ops import alone, dropped, ownership, quantization, rounding
-from gate.judge.ops.verdict import Verdict
+from gate.judge.ops.verdict import Verdict, namesake_first
 from gate.report.result import Source as Source
 from gate.worker import values as values
 from gate.worker.values import Ref as Ref
@@ -41,7 +41,6 @@ def _with_complaint(walk: Walk, verdict: Verdict, invalid: Mapping[int, str]) ->
     bad = next((index for index in verdict.nodes if index in invalid), None)
     if bad is None or verdict.status == "fail":
         return verdict
-    op_type = walk.graph.nodes[bad].op_type.lower()
-    namesake_first = sorted(verdict.sources, key=lambda source: op_type not in source.op.lower().replace("_", ""))
+    sources = namesake_first(verdict.sources, walk.graph.nodes[bad].op_type)
     difference = Difference(False, f"onnx.checker rejects it: {invalid[bad]}")
-    return replace(verdict, status="fail", cause="checker", sources=tuple(namesake_first), difference=difference)
+    return replace(verdict, status="fail", cause="checker", sources=sources, difference=difference)

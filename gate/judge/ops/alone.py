@@ -8,7 +8,7 @@ from gate.judge import traits
 from gate.judge.align.regions import Region
 from gate.judge.align.walk import Walk
 from gate.judge.compare import Difference, compare
-from gate.judge.ops.verdict import Verdict, sources_of
+from gate.judge.ops.verdict import Verdict, namesake_first, sources_of
 from gate.worker import values
 from gate.worker.values import Ref
 
@@ -17,8 +17,10 @@ def judge(walk: Walk, region: Region) -> Verdict:
     def verdict(status: str, cause: str | None, difference: Difference) -> Verdict:
         return Verdict(status, cause, region, [], sources_of(walk, region.ops, status == "fail"), difference)
 
-    if failure := next((walk.errors[index] for index in region.nodes if index in walk.errors), None):
-        return verdict("fail", failure.stage, Difference(False, f"does not {failure.stage}: {failure}"))
+    if (broken := next((index for index in region.nodes if index in walk.errors), None)) is not None:
+        failure = walk.errors[broken]
+        failed = verdict("fail", failure.stage, Difference(False, f"does not {failure.stage}: {failure}"))
+        return replace(failed, sources=namesake_first(failed.sources, walk.graph.nodes[broken].op_type))
     if not all(name in walk.own for name in region.results):
         return verdict("unchecked", None, Difference(True, "it reads a tensor that no node makes"))
     inner = [node for index in region.nodes for node in walk.graph.inside(walk.graph.nodes[index])]

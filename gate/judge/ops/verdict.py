@@ -28,3 +28,8 @@ def sources_of(walk: Walk, ops: Iterable[int], failed: bool = False) -> tuple[So
         idle = [any(walk.trace.same(out, given) for out in op.outputs[:1] for given in op.inputs) for op in chosen]
         chosen = [op for op, is_idle in zip(chosen, idle, strict=True) if not is_idle] or chosen
     return tuple(dict.fromkeys(op.source for op in sorted(chosen, key=lambda op: op.view)))
+
+
+def namesake_first(sources: tuple[Source, ...], op_type: str) -> tuple[Source, ...]:
+    """Where one node of several is known to be wrong, put the source that is named like it first."""
+    return tuple(sorted(sources, key=lambda source: op_type.lower() not in source.op.lower().replace("_", "")))

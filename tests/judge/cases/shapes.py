@@ -62,6 +62,10 @@ def sharp_attention():
     return Net(lambda net, h: functional.scaled_dot_product_attention(*[h.reshape(-1, 1, 2, 4) * 60] * 3))
 
 
+def nothing_but_rounding():
+    return Net(lambda net, h: (h - h.mean(1, keepdim=True)).sum(1))
+
+
 def masked_logits():
     return Net(lambda net, h: h.masked_fill(torch.arange(8) > 4, -1e9))
 

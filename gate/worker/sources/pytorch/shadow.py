@@ -25,6 +25,7 @@ class Shadow(Recorder):
         self.ops = None if ops is None else set(ops)
         self.wanted, self.rounds = set(wanted), rounds
         self.generator = torch.Generator().manual_seed(0)
+        self.typical = 0.0  # the largest typical value so far: a result may be nothing but the rounding of those
         self.deviations: dict[int, Any] = {}
 
     def before(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -54,6 +55,10 @@ class Shadow(Recorder):
             return value.clone()  # the op may write to it
         live = self.live.get(id(value))
         wide = (live.shadows[turn] if live and live.shadows else value).to(torch.float64, copy=True)
+        if turn == 1 and live and wide.numel():
+            self.typical = max(
+                self.typical, float(wide.flatten()[:: 1 + wide.numel() // 999].abs().nan_to_num(0, 0, 0).median())
+            )
         if turn and live:
             nudge = torch.rand(wide.shape, generator=self.generator, dtype=torch.float64).to(wide.device) * 2 - 1
             wide *= 1 + nudge * (max(torch.finfo(value.dtype).eps, 2.0**-23) * SHRINK)
@@ -66,13 +71,13 @@ class Shadow(Recorder):
             if live and shadows and real.is_floating_point() and all(s.shape == real.shape for s in shadows):
                 live.shadows = shadows
                 if live.index in self.wanted:
-                    self.deviations[live.index] = _deviation(real, shadows)
+                    self.deviations[live.index] = _deviation(real, shadows, self.typical)
 
 
-def _deviation(real: Any, shadows: list[Any]) -> Any:
+def _deviation(real: Any, shadows: list[Any], typical: float) -> Any:
     exact = shadows[0].double()
     deviation = (real.double() - exact).abs().nan_to_num(0, 0, 0)
-    plausible = 8 * deviation.max() + exact.nan_to_num(0, 0, 0).abs().mean() / 4 if real.numel() else 0
+    plausible = 8 * deviation.max() + exact.nan_to_num(0, 0, 0).abs().mean() / 4 + typical / 1000 if real.numel() else 0
     for nudged in shadows[1:]:
         response = ((nudged - exact).abs() / SHRINK).nan_to_num(0, 0, 0)
         deviation = torch.maximum(deviation, response * (response <= plausible))
