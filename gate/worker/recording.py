@@ -25,8 +25,7 @@ class Recording:
     def op(self, source: Json, inputs: Sequence[int], outputs: Sequence[int], **traits: Any) -> int:
         """`source` has `op`, and `name`, `file`, `line` and `code` where known. Weights are not among `inputs`.
 
-        Traits: `random`, `unordered` (the order of its results is undefined), `view` (it computes nothing),
-        `error` (why it could not run).
+        Traits: `random`, `unordered` (the order of its results is undefined), `view` (it computes nothing).
         """
         self.ops.append({"source": source, "inputs": list(inputs), "outputs": list(outputs), **traits})
         return len(self.ops) - 1

@@ -13,6 +13,8 @@ from onnx.backend.test.case.node import collect_testcases
 
 from tests.support import messages, stages
 
+pytestmark = pytest.mark.converters
+
 SAMPLES = """
     import pickle
 

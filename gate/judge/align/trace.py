@@ -26,7 +26,6 @@ class SourceOp:
     random: bool = False
     unordered: bool = False
     view: bool = False
-    error: str | None = None
 
 
 @dataclass(frozen=True)
