@@ -8,6 +8,8 @@ from dataclasses import replace
 from gate.cache.facts import Fact, World
 
 OF_PATHS = ("file", "exists", "listing", "link", "import")
+# On the judge's path where the gate is an editable install; no project reaches it as a neighbour.
+GATE_CHECKOUT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 LARGEST_TEXT = 1 << 20
 
 
@@ -64,6 +66,7 @@ def _placed(fact: Fact, roots: Sequence[str], search_path: Sequence[str]) -> Ite
         with contextlib.suppress(ValueError):  # on another drive
             common = os.path.commonpath([roots[-1], fact.name])
             is_far = common == os.path.dirname(common) or (_inside(fact.name, common) or "").startswith(".cache")
+            is_far |= (fact.kind, fact.name) == ("import", GATE_CHECKOUT)
             if not is_far and not any(_inside(fact.name, folder) for folder in search_path):
                 yield replace(fact, name=os.path.relpath(fact.name, roots[-1]))
 
