@@ -38,10 +38,11 @@ def main() -> None:
             config = {"models": {name: {**example[name], "dims": DIMS[name]}}}
             (folder / "onnx-gate.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
             measure(commands["bare export"], folder)  # downloads the weights, and warms the file cache
-            for _ in range(arguments.rounds):
+            for turn in range(arguments.rounds):
                 shutil.rmtree(folder / ".onnx-gate-cache", ignore_errors=True)
                 for label, command in commands.items():
-                    costs[label].append(measure(command, folder))
+                    if not (turn and label.startswith("export +")):  # the other tools are slow, and get one round
+                        costs[label].append(measure(command, folder))
         print(name)
         bare = median(costs["bare export"])
         for label, cost in ((label, median(each)) for label, each in costs.items()):

@@ -1,10 +1,10 @@
 """Find the project's interpreter, and learn what an interpreter has installed."""
 
+import ast
 import contextlib
 import functools
 import glob
 import itertools
-import json
 import os
 import re
 import shutil
@@ -14,18 +14,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gate.errors import GateError
-from gate.run.servers import child_environment
+from gate.run.needs import child_environment
 
+# It runs on every cache hit, where importing json would take a third of its time.
 PROBE = """
-import importlib.util, json, sys
+import sys
 sys.path[:] = [folder for folder in sys.path if folder]
+import importlib.util
 def has(name):
     try:
         spec = importlib.util.find_spec(name)
     except Exception:
         return False
     return bool(spec and spec.origin)
-print("\\n" + json.dumps([sys.executable, sys.version_info[:3], sys.path, list(filter(has, sys.argv[1:]))]))
+print("\\n" + ascii([sys.executable, list(sys.version_info[:3]), sys.path, list(filter(has, sys.argv[1:]))]))
 """
 ALWAYS_PROBED = frozenset({"numpy", "onnx", "onnxruntime"})
 OLDEST = (3, 8)
@@ -53,8 +55,8 @@ def probe(python: str, packages: frozenset[str] = frozenset(), *, isolated: bool
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, env=child_environment(), timeout=60, check=True
         )
-        path, version, search_path, found = json.loads(done.stdout.splitlines()[-1])
-    except (OSError, ValueError, IndexError, subprocess.SubprocessError):
+        path, version, search_path, found = ast.literal_eval(done.stdout.splitlines()[-1].decode())
+    except (OSError, ValueError, TypeError, SyntaxError, IndexError, subprocess.SubprocessError):
         return None
     return Interpreter(path, tuple(version), tuple(search_path), frozenset(found)) if version >= list(OLDEST) else None
 

@@ -10,7 +10,7 @@ from gate.errors import GateError
 from gate.report.terminal import plain
 from gate.run import imports, interpreters
 from gate.run.interpreters import Interpreter
-from gate.run.servers import Need
+from gate.run.needs import Need
 
 RUNTIME_PRELOADS = {"onnxruntime": (".runtimes.ort",), "mxnet": (".runtimes.mx",), "tvm": (".runtimes.relax",)}
 

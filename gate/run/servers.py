@@ -3,51 +3,18 @@
 import contextlib
 import json
 import os
-import re
 import socket
 import subprocess
 import sys
 import threading
-from dataclasses import dataclass
 
 from gate import worker
 from gate.run.child import Launch, kill_tree, socket_address
 from gate.run.janitor import Janitor
+from gate.run.needs import Need, child_environment
 
 BOOT = os.path.join(os.path.dirname(worker.__file__), "boot.py")
-# The user's code must not get GitHub's tokens, write to the job's files, or act on the commit in progress.
-TOKENS = {
-    *("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "INPUT_TOKEN"),
-    *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
-}
-TOKEN_FORM = re.compile(r"(?<![A-Za-z0-9])(gh[pousr]_|github_pat_)[A-Za-z0-9_]{36}")
-SHORTEST_TOKEN = 20  # a placeholder such as "x" would be found in every other variable
-WITHHELD = {
-    *TOKENS,
-    *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
-    *("GIT_INDEX_FILE", "GIT_DIR", "GIT_WORK_TREE", "GIT_PREFIX"),
-}
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TVM_NUM_THREADS")
-
-
-@dataclass(frozen=True)
-class Need:
-    """A kind of child process. Models with equal needs share a server."""
-
-    python: str
-    role: str  # judge, source or runtime
-    preload: tuple[str, ...] = ()  # modules; one that starts with a dot is the role's own
-    paths: tuple[str, ...] = ()
-
-
-def child_environment() -> dict[str, str]:
-    """Without a GitHub token, under whichever name a workflow has put it."""
-    tokens = [value for name in TOKENS if len(value := os.environ.get(name, "")) >= SHORTEST_TOKEN]
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name not in WITHHELD and not TOKEN_FORM.search(value) and not any(token in value for token in tokens)
-    }
 
 
 def can_fork() -> bool:

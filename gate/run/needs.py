@@ -1,0 +1,38 @@
+"""What a child process is, and what it may see. Apart from starting one, which a cache hit never does."""
+
+import os
+import re
+from dataclasses import dataclass
+
+# The user's code must not get GitHub's tokens, write to the job's files, or act on the commit in progress.
+TOKENS = {
+    *("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "INPUT_TOKEN"),
+    *("ACTIONS_RUNTIME_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_TOKEN", "ACTIONS_ID_TOKEN_REQUEST_URL"),
+}
+TOKEN_FORM = re.compile(r"(?<![A-Za-z0-9])(gh[pousr]_|github_pat_)[A-Za-z0-9_]{36}")
+SHORTEST_TOKEN = 20  # a placeholder such as "x" would be found in every other variable
+WITHHELD = {
+    *TOKENS,
+    *("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"),
+    *("GIT_INDEX_FILE", "GIT_DIR", "GIT_WORK_TREE", "GIT_PREFIX"),
+}
+
+
+@dataclass(frozen=True)
+class Need:
+    """A kind of child process. Models with equal needs share a server."""
+
+    python: str
+    role: str  # judge, source or runtime
+    preload: tuple[str, ...] = ()  # modules; one that starts with a dot is the role's own
+    paths: tuple[str, ...] = ()
+
+
+def child_environment() -> dict[str, str]:
+    """Without a GitHub token, under whichever name a workflow has put it."""
+    tokens = [value for name in TOKENS if len(value := os.environ.get(name, "")) >= SHORTEST_TOKEN]
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in WITHHELD and not TOKEN_FORM.search(value) and not any(token in value for token in tokens)
+    }
