@@ -48,6 +48,8 @@ def _load(kind: Any, data: Any) -> Any:
         if type(data) in parts:
             return data
         return _load(parts[0], data)
+    if origin is typing.Literal and isinstance(data, str):  # a newer version may know more of them
+        return data
     if origin is tuple and isinstance(data, list):
         return tuple(_load(parts[0], item) for item in data)
     if origin is dict and isinstance(data, dict):

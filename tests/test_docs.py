@@ -14,7 +14,7 @@ from pre_commit.clientlib import load_config
 from docs import generate
 from gate.config import keys, limits, load, schema
 from gate.errors import GateError
-from gate.report import result
+from gate.model import result
 from tests.support import REPOSITORY
 
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]

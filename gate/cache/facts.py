@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gate.cache import toolchain
 from gate.cache.digests import Digests, of_text
-from gate.run.needs import child_environment
+from gate.process.needs import child_environment
 from gate.worker.reads import states
 
 IMPORTABLE = (".py", ".pyc", ".so", ".pyd")

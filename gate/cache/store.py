@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gate.run import artifacts
+from gate.process import artifacts
 
 FORMAT = "format-1"
 OURS = re.compile(r"[0-9a-f]{16}(-[0-9a-f]{16}\.(entry|files)|\.log|\.tmp)")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import gate
 from gate.cache.digests import Digests, of_text
-from gate.run.interpreters import Interpreter
+from gate.process.interpreters import Interpreter
 from gate.worker.reads import states
 
 PACKAGE = os.path.dirname(os.path.abspath(gate.__file__))

@@ -13,8 +13,8 @@ from typing import Any
 from gate.cache import places
 from gate.cache.digests import Unsettled
 from gate.cache.facts import Fact, World
-from gate.config.plan import Model, is_callable
-from gate.run.job import OUT
+from gate.model.plan import Model, is_callable
+from gate.process.job import OUT
 from gate.worker.reads import journal, states
 
 POLL_SECONDS = 0.1

@@ -14,11 +14,11 @@ from gate.cache.digests import Digests, Unsettled, of_text
 from gate.cache.facts import Fact, World, describe
 from gate.cache.store import Store
 from gate.cache.trail import Trail
-from gate.config.plan import Model
-from gate.report.result import ModelResult
-from gate.run import artifacts
-from gate.run.interpreters import Interpreter
-from gate.run.job import OUT
+from gate.model.plan import Model
+from gate.model.result import ModelResult
+from gate.process import artifacts
+from gate.process.interpreters import Interpreter
+from gate.process.job import OUT
 from gate.run.placement import Placement
 
 

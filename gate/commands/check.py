@@ -11,9 +11,9 @@ from gate.cache import verdicts
 from gate.commands import reports
 from gate.commands.progress import Progress
 from gate.config import load, select
-from gate.config.plan import Model, Plan
 from gate.errors import GateError
-from gate.report.result import Report, Shard
+from gate.model.plan import Model, Plan
+from gate.model.result import Report, Shard
 from gate.run import schedule
 from gate.run.placement import repository_root
 from gate.worker.reads.states import DEFAULT_CACHE

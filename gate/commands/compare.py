@@ -9,7 +9,7 @@ from typing import Any
 from gate.commands import check, reports
 from gate.config import load
 from gate.errors import GateError
-from gate.report.result import Report
+from gate.model.result import Report
 from gate.run import schedule
 
 

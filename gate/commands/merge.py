@@ -9,8 +9,8 @@ from gate import __version__
 from gate.commands import reports
 from gate.config import select
 from gate.errors import GateError
+from gate.model.result import Finding, Report, Shard
 from gate.report import json_report
-from gate.report.result import Finding, Report, Shard
 
 MOST_NAMED = 10
 

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 
-from gate.report.result import ModelResult
+from gate.model.result import ModelResult
 from gate.report.terminal import plain
 
 QUIET_SECONDS = 10  # in a pipe, between lines

@@ -5,8 +5,8 @@ import os
 
 from gate.github import annotations, comment, event, job_log
 from gate.github.api import Api, ApiError, Refused
+from gate.model.result import Report
 from gate.report import json_report, markdown
-from gate.report.result import Report
 from gate.run.placement import repository_root
 
 WHEN = ("always", "on-failure", "never")

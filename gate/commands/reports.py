@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from gate import __version__
 from gate.errors import GateError
 from gate.files import write_atomically
+from gate.model.result import EXIT_CODES, Finding, Report
 from gate.report import terminal
-from gate.report.result import EXIT_CODES, Finding, Report
 
 # Each flag, its name for people, and the module of gate.report whose `render(report)` gives its text.
 FORMATS = {

@@ -4,10 +4,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from gate.config import limits, plan, tensors
+from gate.config import limits, tensors
 from gate.config.document import BACKSLASH_HINT
 from gate.config.kinds import ANYTHING, BOOLEAN, UNREAD, Kind, choice, list_of, map_of, nullable, number, record, text
 from gate.config.kinds import with_shorthand as short
+from gate.model import plan
 
 Keys = dict[str, tuple[Kind, str]]
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}

@@ -9,4 +9,3 @@ MODELS = 5_000  # counted after matrices are expanded
 MATRIX_KEYS = 32
 SIZES_PER_AXIS = 256
 RANK = 32
-SAMPLE_BYTES = 1 << 30  # of one generated sample

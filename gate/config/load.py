@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gate.config import document, keys, kinds, limits, tensors, variants
+from gate.config import document, keys, kinds, limits, variants
 from gate.config.document import Invalid, Node
-from gate.config.plan import KnownFailure, Model, Plan
 from gate.errors import GateError, suggest
+from gate.model.plan import KnownFailure, Model, Plan
+from gate.model.sample_size import check_sample_size
 
 NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
 MODEL = kinds.record(keys.MODEL, dict, ["source"])
@@ -136,6 +137,6 @@ def _conflicts(model: Model, own: Node, environments: list[str], choice: variant
         yield "outputs", "keep at least one output, and give each its own name."
     try:
         for turn in range(max(map(len, model.dims.values()), default=1) if model.dims or not model.samples else 0):
-            tensors.check_sample_size(model.inputs, {a: sizes[turn % len(sizes)] for a, sizes in model.dims.items()})
+            check_sample_size(model.inputs, {a: sizes[turn % len(sizes)] for a, sizes in model.dims.items()})
     except ValueError as error:
         yield "inputs", str(error)

@@ -1,19 +1,13 @@
 """Which models a run covers."""
 
-import re
 from collections.abc import Sequence
 from typing import TypeVar
 
-from gate.config.plan import Model
 from gate.errors import GateError, suggest
+from gate.model.patterns import matches
+from gate.model.plan import Model
 
 T = TypeVar("T")
-
-
-def matches(pattern: str, name: str) -> bool:
-    """Only * and ? are special, since the names of variants hold brackets."""
-    expression = re.escape(re.sub(r"\*+", "*", pattern)).replace(r"\*", ".*").replace(r"\?", ".")
-    return re.fullmatch(expression, name, re.DOTALL) is not None
 
 
 def by_name(models: Sequence[Model], patterns: Sequence[str]) -> list[Model]:

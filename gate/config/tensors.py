@@ -6,11 +6,10 @@ from typing import Any
 
 from gate.config import kinds, limits
 from gate.config.document import Node, scalar
-from gate.config.plan import Input
 from gate.errors import suggest
+from gate.model.plan import Input
+from gate.model.sample_size import BYTES
 
-BYTES = {"bool": 1, "string": 8, "float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
-BYTES |= {f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)}
 SPELLINGS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "bf16": "bfloat16"}
 SPELLINGS |= {"str": "string", "boolean": "bool", "bool_": "bool"}
 LARGEST_SIZE = 2**63 - 1  # ONNX holds sizes as int64
@@ -121,16 +120,3 @@ def build_input(**keys: Any) -> Input:
     for element in elements:
         _check_element(element, dtype)
     return spec
-
-
-def check_sample_size(inputs: dict[str, Input], sizes: dict[str, int]) -> None:
-    """Raises ValueError past the limit. An axis without a size counts as 1, and so does an empty one."""
-    total = sum(
-        BYTES.get(spec.dtype, 1) * math.prod(max(1, sizes.get(a, 1) if isinstance(a, str) else a) for a in spec.shape)
-        for spec in inputs.values()
-    )
-    if total > limits.SAMPLE_BYTES:
-        raise ValueError(
-            f"one generated sample would take {total:,} bytes, past the limit of {limits.SAMPLE_BYTES:,}. "
-            "Use smaller sizes, or give 'samples'."
-        )

@@ -13,8 +13,8 @@ from gate.commands.publish import WHEN
 from gate.errors import GateError
 from gate.files import write_atomically
 from gate.github.request import Request
+from gate.model.result import EXIT_CODES, Finding, Report
 from gate.report import json_report, terminal
-from gate.report.result import EXIT_CODES, Finding, Report
 
 
 def prepare() -> None:

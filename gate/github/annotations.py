@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from gate.github import job_log
+from gate.model.result import Finding, ModelResult, Op, Report
 from gate.report import summary
 from gate.report.failures import from_root
-from gate.report.result import Finding, ModelResult, Op, Report
 
 MOST = 9  # a step may have 10, and the runner adds one of its own when the action fails
 CONFIG_LINE = re.compile(r"(.+?\.ya?ml):(\d{1,9}): (.+)")

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from gate.github.api import Api, ApiError, Refused
 from gate.github.event import Event, dig
+from gate.model.result import Report
 from gate.report import markdown
-from gate.report.result import Report
 
 MOST_BYTES = 65_000  # GitHub counts 65,536 characters, and a character is at least a byte
 ACTIONS = "github-actions[bot]"

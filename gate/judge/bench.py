@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from gate.run import stacks
-from gate.run.child import Child, Died, Launch, Raised
-from gate.run.job import LOG, OUT, Job
-from gate.run.log import Log
+from gate.process import stacks
+from gate.process.child import Child, Died, Launch, Raised
+from gate.process.job import LOG, OUT, Job
+from gate.process.log import Log
+from gate.worker import protocol
 from gate.worker.reads import journal
 from gate.worker.values import Store
 
@@ -36,7 +37,7 @@ class Followed(Child):
 
     def __init__(self, launch: Launch, log: Log, journal_path: str | None) -> None:
         super().__init__(launch, log)
-        self.send("journal.follow", path=journal_path)
+        self.send(protocol.FOLLOW, {"path": journal_path})
         self._owes_reply = True
 
     def receive(self, on_event: Callable[[Any], None] = lambda event: None) -> Any:

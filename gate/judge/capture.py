@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gate import records
-from gate.config.plan import Input, is_callable
 from gate.judge import samples
 from gate.judge.bench import Bench, Stop
 from gate.judge.files import BadFile
@@ -17,8 +16,10 @@ from gate.judge.pieces import Feed
 from gate.judge.runner import Runner
 from gate.judge.samples import Sampler, generated, real
 from gate.judge.subject import Reference
-from gate.report.result import Source
-from gate.run.child import Raised
+from gate.model.plan import Input, is_callable
+from gate.model.result import Source
+from gate.process.child import Raised
+from gate.worker import protocol
 
 
 @dataclass
@@ -83,7 +84,7 @@ class Capture:
             listed = ", ".join(filter(None, names))
             raise Stop("outputs", f"tolerance.outputs names '{unknown[0]}', but the outputs are {listed}", "error")
         reference = Reference(self.original, drawn, names, self.about.get("lenient", False))
-        steered = any(read.contents for read in reference.trace(drawn[0]).reads)
+        steered = any(read.kind != "length" for read in reference.trace(drawn[0]).reads)
         if steered and (self.model.exported or self.model.export.call):
             self._look_for_branches()
         return reference
@@ -118,10 +119,12 @@ class Capture:
             "outputs": reference.names,
             "exporter": export.exporter,
             "opset": export.opset,
-            "options": {**export.options, **options},
+            "options": export.options,
+            "call": export.call,
+            "unoptimized": bool(options),
         }
         try:
-            done: dict[str, Any] = self.worker.child.call("source.export", request=request, call=export.call)
+            done: dict[str, Any] = self.worker.child.call(protocol.EXPORT, request)
         except Raised as raised:
             recorded = [op.source for op in reference.trace(reference.samples[0]).ops]
             sources = tuple(
@@ -134,7 +137,7 @@ class Capture:
 
     def versions(self) -> dict[str, str]:
         try:
-            return dict(self.worker.child.call("source.versions")) if self.worker else {}
+            return dict(self.worker.child.call(protocol.VERSIONS, {})) if self.worker else {}
         except Raised:
             return {}
 

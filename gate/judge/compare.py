@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gate.report.result import Applied
+from gate.model.result import Applied
 
 CHUNK = 1 << 16
 MASK_FILL = 1e4  # values this large, and far above all the others, are fill values of a mask

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from gate.judge import files
 from gate.judge.files import BadFile
-from gate.report.result import Node
+from gate.model.result import Node
 from gate.worker import values
 from gate.worker.values import Ref
 

@@ -9,7 +9,7 @@ from gate.judge.examination import Examination
 from gate.judge.explain import repro
 from gate.judge.explain.advice import Evidence, advise
 from gate.judge.subject import Subject
-from gate.report.result import Finding, Op, Output
+from gate.model.result import Finding, Op, Output
 
 EXCUSES = {
     "rounding": "the outputs differ by no more than rounding moves the original's own",

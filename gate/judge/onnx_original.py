@@ -13,7 +13,7 @@ from gate.judge.noise import Noise, Nudge, Rerun, by_nudging
 from gate.judge.original import Rejected
 from gate.judge.pieces import Feed
 from gate.judge.runner import RunFailure, Runner
-from gate.report.result import Source
+from gate.model.result import Source
 from gate.worker.recording import Recording
 from gate.worker.values import Ref
 
@@ -63,7 +63,7 @@ class OnnxOriginal:
         recording.outputs = [
             numbers[name] if name in numbers else recording.tensor(known.get(name)) for name in graph.outputs
         ]
-        return Trace(recording.as_json())
+        return Trace(recording.as_message())
 
     def noise(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
         return by_nudging(trace, tensors, self.graph.store, self.rerun(feed, trace, ops, tensors))

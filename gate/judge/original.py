@@ -8,8 +8,8 @@ from gate.judge import noise
 from gate.judge.align.trace import Trace
 from gate.judge.bench import Bench, Stop, stop_for
 from gate.judge.pieces import Feed
-from gate.run.child import Died, Raised
-from gate.worker import values
+from gate.process.child import Died, Raised
+from gate.worker import protocol, values
 from gate.worker.recording import Recording
 from gate.worker.values import Ref
 
@@ -47,7 +47,7 @@ class Worker:
 
     def call(self, stage: str, doing: str, call: str, /, **args: Any) -> Any:
         try:
-            return self.child.call(call, **args)
+            return self.child.call(protocol.Call(call), args)
         except Raised as raised:
             raise self.stop(raised, stage, doing) from None
 
@@ -60,7 +60,7 @@ class Worker:
     def running(self) -> Iterator[Callable[[Feed], list[Ref]]]:
         def run(feed: Feed) -> list[Ref]:
             try:
-                outputs: list[Ref] = self.child.call("source.run", feed=feed)
+                outputs: list[Ref] = self.child.call(protocol.RUN_SOURCE, {"feed": feed})
             except Raised as raised:
                 if isinstance(raised, Died) or raised.error["kind"] != "model":
                     raise self.stop(raised, "build", "running the original") from None
@@ -74,7 +74,7 @@ class Worker:
 
     def record(self, feed: Feed) -> Trace:
         try:
-            return Trace(self.child.call("source.record", feed=feed))
+            return Trace(self.child.call(protocol.RECORD, {"feed": feed}))
         except Raised as raised:
             if isinstance(raised, Died) or raised.error["kind"] != "model":
                 raise self.stop(raised, "build", "recording the original") from None
@@ -83,10 +83,10 @@ class Worker:
         whole.inputs = {name: whole.tensor(ref) for name, ref in feed.items()}
         whole.outputs = [whole.tensor(ref) for ref in self.call("build", "the original fails", "source.run", feed=feed)]
         whole.op({"op": "model"}, list(whole.inputs.values()), whole.outputs)
-        return Trace(whole.as_json())
+        return Trace(whole.as_message())
 
     def noise(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> noise.Noise:
-        measured = self.ask("noise", feed=feed, ops=ops, tensors=tensors, rounds=noise.rounds(trace, tensors))
+        measured = self.ask("rounding", feed=feed, ops=ops, tensors=tensors, rounds=noise.rounds(trace, tensors))
         if measured is not None:
             return [values.load(ref) for ref in measured]
 
@@ -98,7 +98,7 @@ class Worker:
 
     def ask(self, question: str, **args: Any) -> Any:
         try:
-            return self.child.call("source.ask", question=question, args=args)
+            return self.child.call(protocol.Call(f"source.{question}"), args)
         except Raised as raised:
             if raised.error["kind"] == "disk":
                 raise self.stop(raised, "environment", question) from None

@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from gate.config.plan import Runtime, Step
 from gate.judge import outputs, policy, steps, structure
 from gate.judge.bench import Bench, Stop
 from gate.judge.capture import Capture, ExportFailed
@@ -18,7 +17,8 @@ from gate.judge.runner import RunFailure, Runner
 from gate.judge.samples import Unusable
 from gate.judge.subject import Reference, Subject
 from gate.judge.tolerance import Rules
-from gate.report.result import Finding, Op
+from gate.model.plan import Runtime, Step
+from gate.model.result import Finding, Op
 
 
 class Pipeline:

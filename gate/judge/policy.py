@@ -4,11 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from gate.config.plan import KnownFailure, Policy, Runtime
-from gate.config.select import matches
 from gate.judge import files
 from gate.judge.graph import Graph
-from gate.report.result import Node, Source
+from gate.model.patterns import matches
+from gate.model.plan import KnownFailure, Policy, Runtime
+from gate.model.result import Node, Source
 
 
 def breaches(policy: Policy, graph: Graph) -> Iterator[str]:

@@ -8,13 +8,14 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from gate.config.plan import Runtime
 from gate.judge import pieces
 from gate.judge.bench import Bench, stop_for
 from gate.judge.graph import Graph
 from gate.judge.pieces import Feed
-from gate.report.result import RuntimeUsed
-from gate.run.child import Child, Died, Raised
+from gate.model.plan import Runtime
+from gate.model.result import RuntimeUsed
+from gate.process.child import Child, Died, Raised
+from gate.worker import protocol
 from gate.worker.values import Ref
 
 SESSIONS_KEPT = 256
@@ -43,11 +44,13 @@ class Runner:
             job, runtime, child = self.bench.job, self.runtime, self.bench.child(self._launch)
             try:
                 about = child.call(
-                    "runtime.start",
-                    name=runtime.name,
-                    provider=runtime.provider,
-                    threads=job.threads,
-                    scratch=job.scratch,
+                    protocol.RUNTIME_START,
+                    {
+                        "name": runtime.name,
+                        "provider": runtime.provider,
+                        "threads": job.threads,
+                        "scratch": job.scratch,
+                    },
                 )
             except Raised as raised:
                 stop = stop_for(raised, "environment", f"{runtime.id} did not start", job.launches[self._launch].python)
@@ -120,7 +123,7 @@ class Runner:
 
     def _call(self, stage: str, call: str, **args: Any) -> Any:
         try:
-            return self.start().call(call, **args)
+            return self.start().call(protocol.Call(call), args)
         except Raised as raised:
             if isinstance(raised, Died):
                 self._child = None

@@ -14,16 +14,16 @@ from gate.judge import files
 from gate.judge.bench import Bench, Stop
 from gate.judge.ledger import Ledger
 from gate.judge.pipeline import Pipeline
-from gate.report.result import Finding, ModelResult
-from gate.run.job import Job
+from gate.model.result import Finding, ModelResult
+from gate.process.job import Job
 from gate.worker import channel, frames
 from gate.worker.reads import journal, paths
 
 
 class JudgeService:
-    def judge(self, job: dict[str, Any]) -> Any:
-        bench = Bench(records.load(Job, job), channel.send)
-        journal.JournalService().follow(bench.journal)
+    def judge(self, request: dict[str, Any]) -> Any:
+        bench = Bench(records.load(Job, request["job"]), channel.send)
+        journal.JournalService().follow({"path": bench.journal})
         try:
             result = judge(bench)
             journal.observe(_follow_external_data, bench.journal)

@@ -5,14 +5,15 @@ from collections import Counter
 
 import onnx
 
-from gate.config.plan import Step
 from gate.judge import files
 from gate.judge.bench import Bench, stop_for
 from gate.judge.capture import open_graph
 from gate.judge.graph import Graph
 from gate.judge.original import Worker
 from gate.judge.tolerance import BUDGETS, QUANTIZED
-from gate.run.child import Raised
+from gate.model.plan import Step
+from gate.process.child import Raised
+from gate.worker import protocol
 
 
 def apply(bench: Bench, worker: Worker | None, step: Step, before: Graph) -> Graph:
@@ -26,7 +27,7 @@ def apply(bench: Bench, worker: Worker | None, step: Step, before: Graph) -> Gra
         options = {"target_version": step.opset} if step.opset else step.options
         child = bench.child("steps")
         try:
-            child.call("step.convert", name=step.name, options=options, **paths)
+            child.call(protocol.STEP, {"name": step.name, "options": options, **paths})
         except Raised as raised:
             raise stop_for(raised, "step", f"the step {step.id} fails", bench.job.launches["steps"].python) from None
         finally:

@@ -4,7 +4,6 @@ import functools
 import os
 from dataclasses import dataclass, field
 
-from gate.config.plan import Tolerance
 from gate.judge import binding, noise, traits
 from gate.judge.align.trace import Trace
 from gate.judge.align.walk import Walk
@@ -18,6 +17,7 @@ from gate.judge.pieces import Feed
 from gate.judge.runner import Runner
 from gate.judge.samples import Sample
 from gate.judge.tolerance import OUTPUT, Rules
+from gate.model.plan import Tolerance
 from gate.worker import values
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from gate.config.plan import Bound, Tolerance
-from gate.config.select import matches
 from gate.judge.compare import Rule, is_float
+from gate.model.patterns import matches
+from gate.model.plan import Bound, Tolerance
 from gate.worker.values import Ref
 
 # By the coarsest float type involved: for one op, and for an output, where errors have added up.

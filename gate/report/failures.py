@@ -3,8 +3,8 @@
 import posixpath
 import re
 
+from gate.model.result import Finding, ModelResult, Op
 from gate.report import summary
-from gate.report.result import Finding, ModelResult, Op
 from gate.report.terminal import plain
 
 LONGEST = 500

@@ -6,7 +6,7 @@ from typing import Any
 
 from gate import records
 from gate.errors import GateError
-from gate.report.result import SCHEMA, Report
+from gate.model.result import SCHEMA, Report
 
 
 def render(report: Report) -> str:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from gate.model.result import Finding, ModelResult, Op, Report
 from gate.report import summary
 from gate.report.failures import from_root
-from gate.report.result import Finding, ModelResult, Op, Report
 from gate.report.terminal import plain
 
 COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

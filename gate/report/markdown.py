@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from gate.model.result import Finding, ModelResult, Op, Report, Source
 from gate.report import budget, markup, summary
 from gate.report.budget import Section
 from gate.report.failures import from_root, told_of
 from gate.report.markup import cell, code, prose
-from gate.report.result import Finding, ModelResult, Op, Report, Source
 from gate.report.summary import Fault, Matrix
 
 MOST_BYTES = 1_000_000  # a job summary is dropped past 1 MiB, and a file may be appended to one

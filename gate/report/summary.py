@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from gate.report.result import Applied, Finding, ModelResult, Op, Output, Report, Source
+from gate.model.result import Applied, Finding, ModelResult, Op, Output, Report, Source
 
 LAYERS = {
     "capture": "graph capture",

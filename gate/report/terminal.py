@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from gate.model.result import ModelResult, Op, Report
 from gate.report import summary
-from gate.report.result import ModelResult, Op, Report
 
 COLOURS = {"pass": "32", "fail": "1;31", "error": "1;35", "bold": "1", "dim": "2"}
 MOST_OPS, MOST_OPS_WHEN_BRIEF, MOST_PLACES = 10, 3, 4

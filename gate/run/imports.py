@@ -5,7 +5,7 @@ import re
 import sys
 from dataclasses import dataclass
 
-from gate.config.plan import Model
+from gate.model.plan import Model
 
 IMPORT = re.compile(
     r"^([ \t]*)(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+\(?([\w, ]*)|import[ \t]+([\w., ]+))", re.MULTILINE

@@ -5,12 +5,13 @@ import os
 import sys
 from dataclasses import dataclass
 
-from gate.config.plan import Model, Plan, Runtime
 from gate.errors import GateError
+from gate.model.plan import Model, Plan, Runtime
+from gate.process import interpreters
+from gate.process.interpreters import Interpreter
+from gate.process.needs import Need
 from gate.report.terminal import plain
-from gate.run import imports, interpreters
-from gate.run.interpreters import Interpreter
-from gate.run.needs import Need
+from gate.run import imports
 
 RUNTIME_PRELOADS = {"onnxruntime": (".runtimes.ort",), "mxnet": (".runtimes.mx",), "tvm": (".runtimes.relax",)}
 

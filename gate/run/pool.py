@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from gate.cache.verdicts import Cache
-from gate.config.plan import Model, Plan
-from gate.report.result import ModelResult
-from gate.run import artifacts, log, resources
-from gate.run.job import LOG, OUT, Job
+from gate.model.plan import Model, Plan
+from gate.model.result import ModelResult
+from gate.process import artifacts, log, resources
+from gate.process.job import LOG, OUT, Job
+from gate.process.servers import Servers
+from gate.process.supervise import Supervisor
 from gate.run.placement import Placement, repository_root
-from gate.run.servers import Servers
-from gate.run.supervise import Supervisor
 from gate.worker.reads import states
 
 # A model's processes at their peak: so much for each byte of weights, and so much whatever the model.

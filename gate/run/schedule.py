@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from gate.cache import verdicts
-from gate.config.plan import Model, Plan
 from gate.errors import GateError
-from gate.report.result import Finding, ModelResult
-from gate.run import artifacts
-from gate.run.job import LOG
+from gate.model.plan import Model, Plan
+from gate.model.result import Finding, ModelResult
+from gate.process import artifacts
+from gate.process.job import LOG
 from gate.run.placement import Placement, Placer, repository_root
 
 

@@ -56,7 +56,7 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
             if name not in services:
                 module, kind = table[name]
                 services[name] = getattr(importlib.import_module(f"{package}.{module}"), kind)()
-            reply = {"result": getattr(services[name], method)(**request["args"])}
+            reply = {"result": getattr(services[name], method)(request["request"])}
         except BaseException as error:  # sys.exit(0) in a model is a failure like any other
             with contextlib.suppress(Exception):
                 traceback.print_exc()

@@ -2,33 +2,52 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Sequence
 
-from .frames import Json
-from .values import Ref
+from .protocol import OpSource, Recorded, RecordedOp, RecordedRead, RecordedTensor, Ref
 
 
 class Recording:
     def __init__(self) -> None:
-        self.tensors: list[Json] = []
-        self.ops: list[Json] = []
+        self.tensors: list[RecordedTensor] = []
+        self.ops: list[RecordedOp] = []
         self.inputs: dict[str, int] = {}
         self.outputs: list[int] = []
-        # Where Python took a tensor's `contents` or length, which tracing freezes; each with the `ops` before it.
-        self.reads: list[Json] = []
+        self.reads: list[RecordedRead] = []
 
     def tensor(self, value: Ref, hint: str | None = None) -> int:
         """`hint` is the name that the export probably gives it. A `value` of None is one that is not known."""
         self.tensors.append({"value": value, "hint": hint})
         return len(self.tensors) - 1
 
-    def op(self, source: Json, inputs: Sequence[int], outputs: Sequence[int], **traits: Any) -> int:
-        """`source` has `op`, and `name`, `file`, `line` and `code` where known. Weights are not among `inputs`.
-
-        Traits: `random`, `unordered` (the order of its results is undefined), `view` (it computes nothing).
-        """
-        self.ops.append({"source": source, "inputs": list(inputs), "outputs": list(outputs), **traits})
+    def op(
+        self,
+        source: OpSource,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        *,
+        random: bool = False,
+        unordered: bool = False,
+        view: bool = False,
+    ) -> int:
+        """See `RecordedOp`."""
+        self.ops.append(
+            {
+                "source": source,
+                "inputs": list(inputs),
+                "outputs": list(outputs),
+                "random": random,
+                "unordered": unordered,
+                "view": view,
+            }
+        )
         return len(self.ops) - 1
 
-    def as_json(self) -> Json:
-        return dict(vars(self))
+    def as_message(self) -> Recorded:
+        return {
+            "tensors": self.tensors,
+            "ops": self.ops,
+            "inputs": self.inputs,
+            "outputs": self.outputs,
+            "reads": self.reads,
+        }

@@ -5,25 +5,26 @@ from __future__ import annotations
 import base64
 import importlib
 
-from . import runtimes, values
-from .frames import Json
-from .values import Ref
+from . import protocol, runtimes, values
+from .protocol import Ref
 
 
 class RuntimeService:
-    def start(self, name: str, provider: str | None, threads: int, scratch: str) -> Json:
-        module = importlib.import_module(f".{runtimes.ADAPTERS[name]}", runtimes.__name__)
-        self.runtime: runtimes.Runtime = module.open_runtime(provider, threads)
-        self.store = values.Store(scratch)
+    def start(self, request: protocol.RuntimeStart) -> protocol.RuntimeDescription:
+        module = importlib.import_module(f".{runtimes.ADAPTERS[request['name']]}", runtimes.__name__)
+        self.runtime: runtimes.Runtime = module.open_runtime(request["provider"], request["threads"])
+        self.store = values.Store(request["scratch"])
         self.sessions: dict[int, runtimes.Session] = {}
-        return dict(self.runtime.describe())
+        return self.runtime.describe()
 
-    def load(self, key: int, path: str | None, data: str, optimize: bool) -> None:
-        self.sessions[key] = self.runtime.load(path or base64.b64decode(data), optimize)
+    def load(self, request: protocol.Load) -> None:
+        model = request["path"] or base64.b64decode(request["data"])
+        self.sessions[request["key"]] = self.runtime.load(model, request["optimize"])
 
-    def run(self, key: int, feed: dict[str, Ref]) -> list[Ref]:
-        outputs = self.sessions[key]({name: values.load(ref) for name, ref in feed.items()})
+    def run(self, request: protocol.RunSession) -> list[Ref]:
+        arrays = {name: values.load(ref) for name, ref in request["feed"].items()}
+        outputs = self.sessions[request["key"]](arrays)
         return [self.store.save(output) for output in outputs]
 
-    def drop(self, key: int) -> None:
-        self.sessions.pop(key, None)
+    def drop(self, request: protocol.SessionKey) -> None:
+        self.sessions.pop(request["key"], None)

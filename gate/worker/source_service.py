@@ -10,63 +10,83 @@ from typing import Any
 
 import numpy as np
 
-from . import frames, protos, sources, usercode, values
+from . import frames, protocol, protos, sources, usercode, values
 from .failures import ExportError, Misconfigured
-from .frames import Json
+from .protocol import Feed, Ref
 from .recording import Recording
-from .sources import Feed
-from .values import Ref
 
 
 class SourceService:
     source: sources.Source
 
-    def start(self, folder: str, root: str, scratch: str, seed: int) -> None:
-        frames.set_project(folder, root)
-        self.context = sources.Context(folder, values.Store(scratch), seed)
-        os.chdir(folder)
+    def start(self, request: protocol.SourceStart) -> None:
+        frames.set_project(request["folder"], request["root"])
+        self.context = sources.Context(request["folder"], values.Store(request["scratch"]), request["seed"])
+        os.chdir(request["folder"])
         sources.watch_builders()
 
-    def build(self, reference: str, is_file: bool, args: Json) -> Json:
-        if is_file:
-            self.source = sources.open_file(os.path.join(self.context.folder, reference), self.context)
+    def build(self, request: protocol.Build) -> protocol.Description:
+        if request["is_file"]:
+            self.source = sources.open_file(os.path.join(self.context.folder, request["reference"]), self.context)
         else:
-            builder = self._find(reference)
-            self.source = sources.adopt(builder(**args), self.context)
+            builder = self._find(request["reference"])
+            self.source = sources.adopt(builder(**request["args"]), self.context)
         return self.source.describe()
 
-    def samples(self, reference: str) -> list[dict[str, Ref]]:
+    def samples(self, request: protocol.Reference) -> list[Feed]:
+        reference = request["reference"]
         function = self._find(reference)
         made = function(model=self.source.model) if "model" in inspect.signature(function).parameters else function()
         listed = list(made) if isinstance(made, (list, tuple)) or inspect.isgenerator(made) else [made]
         return [{str(k): self.context.store.save(v) for k, v in _arrays(each, reference).items()} for each in listed]
 
-    def run(self, feed: Feed) -> list[Ref]:
+    def run(self, request: protocol.WithFeed) -> list[Ref]:
         os.chdir(self.context.folder)
-        return self.source.run(feed)
+        return self.source.run(request["feed"])
 
-    def record(self, feed: Feed) -> Json:
+    def record(self, request: protocol.WithFeed) -> protocol.Recorded:
         os.chdir(self.context.folder)
         recording = Recording()
-        self.source.record(feed, recording)
-        return recording.as_json()
+        self.source.record(request["feed"], recording)
+        return recording.as_message()
 
-    def ask(self, question: str, args: Json) -> Any:
-        """One of the methods that a source need not have; None where it lacks it."""
-        os.chdir(self.context.folder)
-        method = getattr(self.source, question, None)
-        return method(**args) if method else None
+    def rounding(self, request: protocol.MeasureRounding) -> list[Ref] | None:
+        measured: list[Ref] | None = self._optional("rounding", request)
+        return measured
 
-    def export(self, request: Json, call: str | None) -> Json:
+    def path(self, request: protocol.WithFeed) -> list[protocol.PathEvent] | None:
+        events: list[protocol.PathEvent] | None = self._optional("path", request["feed"])
+        return events
+
+    def run_captured(self, request: protocol.WithFeed) -> list[Ref] | None:
+        outputs: list[Ref] | None = self._optional("run_captured", request["feed"])
+        return outputs
+
+    def export(self, request: protocol.Export) -> protocol.Exported:
         os.chdir(self.context.folder)
-        asked = sources.ExportRequest(**request)
+        call = request["call"]
+        asked = sources.ExportRequest(
+            path=request["path"],
+            feed=request["feed"],
+            axes=request["axes"],
+            outputs=request["outputs"],
+            exporter=request["exporter"],
+            opset=request["opset"],
+            options=request["options"],
+            unoptimized=request["unoptimized"],
+        )
+        done: protocol.Exported = {
+            "path": asked.path,
+            "traced_a_value": False,
+            "opset": asked.opset,
+            "optimized": False,
+        }
         with warnings.catch_warnings(record=True) as caught:
             try:
                 if call:
-                    path = self._call_export(call, asked)
-                else:
-                    self.source.export(asked)
-                    path = asked.path
+                    done["path"] = self._call_export(call, asked)
+                elif facts := self.source.export(asked):
+                    done["opset"], done["optimized"] = facts.opset, facts.optimized
             except (ExportError, Misconfigured):
                 raise
             except Exception as error:
@@ -74,18 +94,26 @@ class SourceService:
             finally:
                 for warning in caught:
                     print(f"{warning.filename}:{warning.lineno}: {warning.message}", file=sys.stderr)
-        traced_a_value = any(warning.category.__name__ == "TracerWarning" for warning in caught)
-        return {"path": path, "traced_a_value": traced_a_value}
+        done["traced_a_value"] = any(warning.category.__name__ == "TracerWarning" for warning in caught)
+        return done
 
-    def versions(self) -> dict[str, str]:
+    def versions(self, request: protocol.Empty) -> dict[str, str]:
         return sources.versions()
 
-    def convert(self, call: str, source: str, target: str, options: Json) -> None:
+    def convert(self, request: protocol.UserStep) -> None:
         """A step of the user's own."""
-        result = self._find(call)(protos.load(source), **options)
+        call = request["call"]
+        result = self._find(call)(protos.load(request["source"]), **request["options"])
         if not protos.is_model(result):
             raise TypeError(f"{call} must return a ModelProto, but returned {type(result).__name__}")
-        protos.save(result, target)
+        protos.save(result, request["target"])
+
+    def _optional(self, method: str, argument: object) -> Any:
+        """The answer of a method that a source need not have; None where it lacks it."""
+        os.chdir(self.context.folder)
+        if not hasattr(self.source, method):
+            return None
+        return getattr(self.source, method)(argument)
 
     def _call_export(self, call: str, request: sources.ExportRequest) -> str:
         model, sample = self.source.lend(request.feed)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import importlib
 
-from . import steps
-from .frames import Json
+from . import protocol, steps
 
 
 class StepService:
-    def convert(self, name: str, source: str, target: str, options: Json) -> None:
-        importlib.import_module(f".{steps.CONVERTERS[name]}", steps.__name__).convert(source, target, options)
+    def convert(self, request: protocol.BuiltInStep) -> None:
+        module = importlib.import_module(f".{steps.CONVERTERS[request['name']]}", steps.__name__)
+        module.convert(request["source"], request["target"], request["options"])

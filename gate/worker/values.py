@@ -12,11 +12,12 @@ import importlib
 import math
 import os
 import tempfile
-from typing import Any, Dict, Optional
+from typing import Any
 
 import numpy as np
 
-Ref = Optional[Dict[str, Any]]
+from .protocol import Ref
+
 INLINE_BYTES = 2048
 MAPPED_BYTES = 1 << 20
 

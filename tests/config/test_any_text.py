@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gate import records
 from gate.config import keys, load
-from gate.config.plan import Model
 from gate.errors import GateError
+from gate.model.plan import Model
 
 seeded = settings(max_examples=400, derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 

@@ -1,8 +1,8 @@
 import pytest
 
 from gate.config import select
-from gate.config.plan import Bound, Environment, Export, Input, Model, Runtime
 from gate.errors import GateError
+from gate.model.plan import Bound, Environment, Export, Input, Model, Runtime
 from tests.config.parsing import error, errors, model, plan, with_keys
 
 DEFAULTS = """

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from gate.model.result import Report
 from gate.report import json_report
-from gate.report.result import Report
 from tests.github.standin import PULL_REQUEST, TOKEN, GitHub
 from tests.support import GATE
 

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from gate.github import annotations
-from gate.report.result import Report
+from gate.model.result import Report
 from tests.report import reports
 from tests.support import GATE
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gate.github.comment import marker
-from gate.report.result import Shard
+from gate.model.result import Shard
 from tests.github.standin import HEAD, GitHub
 from tests.report import reports
 

@@ -1,6 +1,6 @@
 """Reports made by hand, for the sizes and names that no quick run gives."""
 
-from gate.report.result import Applied, Finding, ModelResult, Node, Op, Report, Source
+from gate.model.result import Applied, Finding, ModelResult, Node, Op, Report, Source
 
 TOLERANCE = Applied("automatic", 1e-4, 1e-4)
 

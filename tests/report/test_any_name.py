@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 
 from gate import records
 from gate.github import annotations
+from gate.model.result import Applied, Finding, ModelResult, Node, Op, Output, Report, RuntimeUsed, Source
 from gate.report import json_report, junit, markdown, page, terminal
-from gate.report.result import Applied, Finding, ModelResult, Node, Op, Output, Report, RuntimeUsed, Source
 
 PIECES = [
     *"`|\\*_~[]()<>&\"'#@:$!{}=%,.- \t\n\r\0\x1b\x85\u2028\u202e\ud800\uffff",

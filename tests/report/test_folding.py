@@ -1,7 +1,7 @@
 from dataclasses import replace
 
+from gate.model.result import Finding, ModelResult, Node, Op, Report, Source
 from gate.report import summary, terminal
-from gate.report.result import Finding, ModelResult, Node, Op, Report, Source
 
 RIGHT = Op("pass", (Node("resize", "Resize"),), (Source("BilinearResize2D"),))
 

@@ -1,7 +1,7 @@
 from xml.etree import ElementTree
 
+from gate.model.result import Finding, Report
 from gate.report import junit
-from gate.report.result import Finding, Report
 from tests.report import reports
 from tests.support import mlp
 

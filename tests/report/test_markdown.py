@@ -1,7 +1,7 @@
 import pytest
 
+from gate.model.result import Applied, Finding, Output, Report
 from gate.report import markdown
-from gate.report.result import Applied, Finding, Output, Report
 from tests.report import reports
 
 LINKS = markdown.Links("abc123", "https://github.invalid/o/r/blob/abc123", "https://github.invalid/o/r/actions/runs/9")

@@ -2,8 +2,8 @@
 
 import pytest
 
+from gate.model.result import Report
 from gate.report import page
-from gate.report.result import Report
 from tests.report import reports
 from tests.report.browser import Browser
 from tests.tools import need

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from gate.errors import GateError
-from gate.run import environments, interpreters
+from gate.process import interpreters
+from gate.run import environments
 from gate.run.environments import requirements
 from tests.support import GATE, messages, mlp, stages
 

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from gate.run import resources
+from gate.process import resources
 from tests.cache.cases import Case, configure
 
 GB = 1 << 30

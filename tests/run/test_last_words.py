@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gate.run import log, stacks
+from gate.process import log, stacks
 from gate.worker import failures, frames
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gate.config.plan import Export, Model, Plan, Step
+from gate.model.plan import Export, Model, Plan, Step
 from gate.run.placement import Placer, repository_root
 
 

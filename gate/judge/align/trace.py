@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gate.report.result import Source
+from gate.model.result import Source
 from gate.worker import values
 from gate.worker.values import Ref
 
@@ -33,7 +33,7 @@ class Read:
     """Python took a tensor's contents, or only its length."""
 
     source: Source
-    contents: bool
+    kind: str
     ops: int  # how many came before
 
 

@@ -16,7 +16,7 @@ from gate.judge.original import Rejected
 from gate.judge.runner import Runner
 from gate.judge.samples import Sample
 from gate.judge.subject import Subject
-from gate.report.result import Source
+from gate.model.result import Source
 from gate.worker import values
 
 Event = dict[str, Any]  # a line or an op, with the number of ops before it
@@ -67,7 +67,7 @@ def _with_frozen_read(walk: Walk, verdict: Verdict) -> Verdict:
         return verdict
     # Data that left for numpy comes back as if it were a weight, and the op that meets it is not at fault.
     rest = () if read.source.op in ("Tensor.numpy", "Tensor.array") else verdict.sources
-    return replace(verdict, cause="read" if read.contents else verdict.cause, sources=(read.source, *rest))
+    return replace(verdict, cause="read" if read.kind != "length" else verdict.cause, sources=(read.source, *rest))
 
 
 def _size_alone_breaks_it(subject: Subject, runner: Runner, good: Sample, bad: Sample) -> bool:

@@ -13,8 +13,8 @@ from onnx import numpy_helper
 from gate.judge import files, pieces, structure
 from gate.judge.align.walk import Walk
 from gate.judge.ops.verdict import Verdict
+from gate.model.result import Op
 from gate.names import file_name
-from gate.report.result import Op
 from gate.worker import values
 from gate.worker.values import Ref
 

@@ -17,7 +17,7 @@ from gate.judge.compare import within_noise as within_noise
 from gate.judge.noise import Noise as Noise
 from gate.judge.ops import alone, dropped, ownership, quantization, rounding
 from gate.judge.ops.verdict import Verdict, namesake_first
-from gate.report.result import Source as Source
+from gate.model.result import Source as Source
 from gate.worker import values as values
 from gate.worker.values import Ref as Ref
 

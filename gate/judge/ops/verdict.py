@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gate.judge.align.regions import Region
 from gate.judge.align.walk import Walk
 from gate.judge.compare import Difference
-from gate.report.result import Source
+from gate.model.result import Source
 
 
 @dataclass(frozen=True, eq=False)

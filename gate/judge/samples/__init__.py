@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gate.config import tensors
-from gate.config.plan import Input
 from gate.judge.bench import Bench, Stop
 from gate.judge.original import Rejected
 from gate.judge.pieces import Feed
 from gate.judge.samples import generated, real, sizes
 from gate.judge.samples.sizes import Sizes
+from gate.model import sample_size
+from gate.model.plan import Input
 from gate.worker.values import Ref
 
 GENERATED = 3
@@ -95,7 +95,7 @@ class Sampler:
     def _try(self, run: Run, chosen: Sizes, *, required: bool = False, quiet: bool = False) -> bool:
         store, number = self.bench.store, len(self.samples)
         try:
-            tensors.check_sample_size(self.inputs, chosen)
+            sample_size.check_sample_size(self.inputs, chosen)
         except ValueError as error:
             if required:
                 raise Stop("build", str(error), "error") from None

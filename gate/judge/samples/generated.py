@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from gate.config.plan import Input
 from gate.judge import binding
 from gate.judge.graph import Graph
 from gate.judge.samples.sizes import Sizes
+from gate.model.plan import Input
 from gate.worker import values
 
 WORDS = ("red", "green", "blue", "two words", "")

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gate.config.plan import Input
 from gate.judge import files
 from gate.judge.align.matching import cast
 from gate.judge.align.trace import shape_of
 from gate.judge.bench import Stop
 from gate.judge.pieces import Feed
 from gate.judge.samples.sizes import Sizes
+from gate.model.plan import Input
 from gate.worker import values
 
 Axes = Mapping[str, list[str | None]]

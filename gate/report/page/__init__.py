@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Iterator
 from importlib import resources
 
+from gate.model.result import Finding, ModelResult, Op, Report, Source
 from gate.report import summary
 from gate.report.failures import told_of
 from gate.report.page import plot
 from gate.report.page.tags import Html, badge, join, status_class, tag
-from gate.report.result import Finding, ModelResult, Op, Report, Source
 from gate.report.summary import Matrix
 
 ROWS_AT_ONCE = 200

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from gate.model.result import Op
 from gate.report import summary
 from gate.report.page.tags import Html, status_class, tag
-from gate.report.result import Op
 
 WIDTH, HEIGHT, LEFT, RIGHT = 1000, 190, 68, 14
 TOP, BOTTOM, EXACT = 12, 142, 158  # heights: the ends of the logarithmic axis, and the lane for no error at all

@@ -16,9 +16,9 @@ from collections.abc import Callable, Sequence
 
 from gate.errors import GateError
 from gate.files import write_atomically
-from gate.run import interpreters
+from gate.process import interpreters
+from gate.process.interpreters import Interpreter
 from gate.run.environments import installer, lock, requirements
-from gate.run.interpreters import Interpreter
 
 RECORD = "onnx-gate.json"
 NAME = re.compile(r"env-[0-9a-f]{16}")

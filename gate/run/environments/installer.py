@@ -14,9 +14,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gate.errors import GateError
-from gate.run.child import kill_tree
-from gate.run.interpreters import Interpreter, in_prefix
-from gate.run.needs import child_environment
+from gate.process.child import kill_tree
+from gate.process.interpreters import Interpreter, in_prefix
+from gate.process.needs import child_environment
 
 LAST_LINES, QUIET_SECONDS = 12, 5
 # uv reads none of pip's settings. With one of these set, it would install something else, or from somewhere else.

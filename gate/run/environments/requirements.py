@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from urllib.parse import unquote
 
 from gate.errors import GateError, suggest
-from gate.run.needs import child_environment
+from gate.process.needs import child_environment
 
 FILES = {"-r", "--requirement", "-c", "--constraint"}
 EDITABLE = {"-e", "--editable"}

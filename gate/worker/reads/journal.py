@@ -8,6 +8,8 @@ import os
 import threading
 from typing import Any, Callable
 
+from ..protocol import Follow
+
 NAME = "reads.jsonl"  # in the model's scratch folder
 
 active = True
@@ -19,9 +21,9 @@ _local = threading.local()
 
 
 class JournalService:
-    def follow(self, path: str | None) -> None:
-        """None where the verdict is not to be cached."""
+    def follow(self, request: Follow) -> None:
         global _path, active, scratch
+        path = request["path"]
         _path, active = path, path is not None
         if path:
             scratch = (os.path.dirname(path) + os.sep,)

@@ -53,10 +53,19 @@ class ExportRequest:
     exporter: str | None
     opset: int | None
     options: Json
+    unoptimized: bool  # turn the exporter's optimizer off
+
+
+@dataclass(frozen=True)
+class ExportFacts:
+    """What only the adapter can tell from a request's options."""
+
+    opset: int | None  # the one that was asked for
+    optimized: bool  # whether an `unoptimized` export would be another
 
 
 class Source(Protocol):
-    """A source may also have the methods `noise`, `path` and `run_captured`, as the torch one does."""
+    """A source may also have the methods `rounding`, `path` and `run_captured`, as the torch one does."""
 
     model: Any
 
@@ -71,7 +80,7 @@ class Source(Protocol):
     def record(self, feed: Feed, recording: Recording) -> None:
         """Run once more, writing down each op and tensor."""
 
-    def export(self, request: ExportRequest) -> None:
+    def export(self, request: ExportRequest) -> ExportFacts | None:
         """Write `request.path` with the framework's own exporter."""
 
     def blame(self, error: Exception) -> ExportError:

@@ -11,15 +11,23 @@ import torch
 
 from ...failures import ExportError
 from ...frames import Json
+from ...protocol import MeasureRounding, OpSource, Remedies
 from ...recording import Recording
 from ...values import Ref
-from .. import Context, ExportRequest, Feed
+from .. import Context, ExportFacts, ExportRequest, Feed
 from . import blame, calls, exporters
 from .exporters import warm_up
 from .recorder import Recorder, line_events
 from .shadow import Shadow
 
 __all__ = ["adopt", "warm_up"]
+
+REMEDIES: Remedies = {
+    "branch": "Say it with tensor ops (torch.where, torch.cond, a reduction), so that the graph holds every path.",
+    "read": "A value that leaves torch (.item(), .tolist(), .numpy()) is frozen. Keep it a tensor.",
+    "size": "Read sizes as x.shape[i], not through len(), int() or .data.",
+    "optimizer": "It passes with `optimize: false` under export.options.",
+}
 
 
 class TorchSource:
@@ -29,12 +37,13 @@ class TorchSource:
             self.notes.append("the model was in train mode; it is exported and compared in eval mode")
         self.model, self.context = model.eval(), context
         self.program: Any = None
+        self.recorded: list[OpSource] = []  # the ops of the first recording, which is of the sample to export with
         # The fused attention kernels zero padded positions, and no exporter sees them.
         with contextlib.suppress(AttributeError):
             torch.backends.mha.set_fastpath_enabled(False)
 
     def describe(self) -> Json:
-        return {"framework": "torch", "notes": self.notes}
+        return {"framework": "torch", "notes": self.notes, "remedies": REMEDIES}
 
     @property
     def compiles(self) -> bool:
@@ -67,11 +76,13 @@ class TorchSource:
 
     def record(self, feed: Feed, recording: Recording) -> None:
         self._watch(feed, Recorder(self.model, recording, self.context.store))
+        self.recorded = self.recorded or [op["source"] for op in recording.ops]
 
-    def noise(self, feed: Feed, ops: list[int] | None, tensors: list[int], rounds: int) -> list[Ref]:
+    def rounding(self, request: MeasureRounding) -> list[Ref]:
         """How far rounding alone moves these recorded tensors, within those ops (None: the whole model)."""
-        shadow = Shadow(self.model, ops, tensors, rounds)
-        self._watch(feed, shadow)
+        tensors = request["tensors"]
+        shadow = Shadow(self.model, request["ops"], tensors, request["rounds"])
+        self._watch(request["feed"], shadow)
         return [self.context.store.save(shadow.deviations.get(tensor)) for tensor in tensors]
 
     def path(self, feed: Feed) -> list[Json]:
@@ -88,12 +99,15 @@ class TorchSource:
         outputs = self._call(self.program.module(), calls.tensors(feed, self.model))
         return [calls.save(output, self.context.store) for output in outputs]
 
-    def export(self, request: ExportRequest) -> None:
+    def export(self, request: ExportRequest) -> ExportFacts:
         torch.manual_seed(self.context.seed)
         self.program = exporters.export(self.model, request)
+        optimized = self.program is not None and bool(request.options.get("optimize", True))
+        return ExportFacts(request.options.get("opset_version", request.opset), optimized)
 
     def blame(self, error: Exception) -> ExportError:
-        return blame.locate(error)
+        located = blame.locate(error)
+        return ExportError([blame.refined(source, self.recorded) for source in located.sources], located.layer)
 
     def lend(self, feed: Feed) -> tuple[Any, dict[str, Any]]:
         try:

@@ -13,6 +13,7 @@ import torch
 from ... import frames
 from ...failures import ExportError, chain, frames_of
 from ...frames import Json
+from ...protocol import OpSource
 
 
 def locate(error: Exception) -> ExportError:
@@ -30,6 +31,23 @@ def locate(error: Exception) -> ExportError:
         if place := frames.innermost(frames.in_text(str(link))):
             return ExportError([{"op": "python", **place}], "capture")
     return ExportError([])
+
+
+def refined(source: OpSource, recorded: list[OpSource]) -> OpSource:
+    """Exporters keep only the frames of `forward` methods, or none. The recording has the innermost line."""
+    alike = [
+        each
+        for each in recorded
+        if _without_overload(each) == _without_overload(source) and source.get("name") in (None, each["name"])
+    ]
+    places = {(each.get("file"), each.get("line")) for each in alike}
+    if len(places) != 1 or not alike[0].get("file"):
+        return source
+    return {**alike[0], "op": source["op"]}
+
+
+def _without_overload(source: OpSource) -> list[str]:
+    return source["op"].split(".")[:2]
 
 
 def _down_to(stack: list[tuple[Any, int]], inside: list[tuple[Any, int]]) -> list[tuple[Any, int]]:

@@ -40,6 +40,8 @@ def export(model: Any, request: ExportRequest) -> Any:
         if any(axes.values()) and "dynamic_axes" not in request.options:
             settings["dynamic_shapes"] = _dynamic_shapes(model, args, kwargs, axes)
         settings = {"verbose": False, **settings, **request.options}
+        if request.unoptimized:
+            settings["optimize"] = False
         with blame.naming_specialized_sizes():
             return torch.onnx.export(model, args, request.path, kwargs=kwargs, **settings).exported_program
 

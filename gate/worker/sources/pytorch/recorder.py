@@ -13,11 +13,22 @@ import torch
 
 from ... import frames, values
 from ...frames import Json
+from ...protocol import ReadKind
 from ...recording import Recording
 from .. import Feed
 from . import calls
 
-READS_VALUES = {"__bool__", "__int__", "__float__", "__index__", "item", "tolist", "numpy", "__array__"}
+READS: dict[str, ReadKind] = {
+    "__bool__": "branch",
+    "__int__": "number",
+    "__float__": "number",
+    "__index__": "number",
+    "item": "number",
+    "tolist": "number",
+    "numpy": "array",
+    "__array__": "array",
+    "__len__": "length",
+}
 OPERATORS = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "invert": "bitwise_not"}
 OPERATORS.update({name: f"bitwise_{name}" for name in ("and", "or", "xor")})
 LARGEST_CONSTANT = 1 << 22  # elements; a larger tensor made from weights alone is not worth a copy
@@ -88,9 +99,9 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         result = func(*args, **kwargs)
 
         variable = not self.variable.isdisjoint(inputs)
-        if variable and (name := getattr(func, "__name__", "")) in (*READS_VALUES, "__len__"):
-            read = {"source": self.source(func, args, kwargs), "contents": name in READS_VALUES}
-            self.recording.reads.append({**read, "ops": len(self.recording.ops)})
+        if variable and (name := getattr(func, "__name__", "")) in READS:
+            source = self.source(func, args, kwargs)
+            self.recording.reads.append({"source": source, "kind": READS[name], "ops": len(self.recording.ops)})
         written = [tensor for tensor in given if _version(tensor) != versions[id(tensor)]]
         returned = tensors_in(result)
         made = {id(t): t for t in returned if versions.get(id(t)) is None}  # not an argument handed back as it was
@@ -184,10 +195,10 @@ def _op_name(func: Any, args: Any, kwargs: Any) -> str:
         name = getattr(func.__self__, "__name__", name)
     elif name.startswith("__"):
         name = name.strip("_")
-        if f"__{name}__" in (*READS_VALUES, "__len__"):
+        if f"__{name}__" in READS:
             return f"Tensor.{name}"
         name = OPERATORS.get(name, name)
-    if name in READS_VALUES:
+    if name in READS:
         return f"Tensor.{name}"
     if "OpOverload" in type(func).__name__:
         return str(func)

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gate.errors import GateError
-from gate.run.needs import child_environment
+from gate.process.needs import child_environment
 
 # It runs on every cache hit, where importing json would take a third of its time.
 PROBE = """

@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from gate import records
-from gate.report.result import Finding, ModelResult
-from gate.run import log, stacks
-from gate.run.child import Child, Died, Raised
-from gate.run.clock import START_SECONDS, Clock
-from gate.run.job import LOG, Job
-from gate.worker import frames
+from gate.model.result import Finding, ModelResult
+from gate.process import log, stacks
+from gate.process.child import Child, Died, Raised
+from gate.process.clock import START_SECONDS, Clock
+from gate.process.job import LOG, Job
+from gate.worker import frames, protocol
 
 STACK = "stack.txt"
 
@@ -49,7 +49,7 @@ class Supervisor:
                 child.kill()
         clock = Clock(model.timeout, stack_file, child.kill)  # its workers die with it
         try:
-            child.send("judge.judge", job=records.dump(job))
+            child.send(protocol.JUDGE, {"job": records.dump(job)})
             result = records.load(ModelResult, child.receive(on_event))
         except Raised as raised:
             crashed = isinstance(raised, Died) and raised.error["kind"] == "model"

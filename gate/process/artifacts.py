@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gate.errors import GateError
+from gate.model.result import ModelResult
 from gate.names import file_name
-from gate.report.result import ModelResult
 
 MARKER = ".onnx-gate"  # only a folder that has it is ours to empty
 

@@ -1,7 +1,9 @@
 """What a config asks for, after defaults and matrices are resolved. Paths are relative to `Plan.folder`."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+Budget = Literal["fp16", "int8"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Tolerance:
     every_output: Bound | None = None
     outputs: dict[str, Bound] = field(default_factory=dict)
     ops: dict[str, Bound] = field(default_factory=dict)
-    budget: str | None = None
+    budget: Budget | None = None
 
 
 @dataclass(frozen=True)

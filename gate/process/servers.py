@@ -9,9 +9,9 @@ import sys
 import threading
 
 from gate import worker
-from gate.run.child import Launch, kill_tree, socket_address
-from gate.run.janitor import Janitor
-from gate.run.needs import Need, child_environment
+from gate.process.child import Launch, kill_tree, socket_address
+from gate.process.cleanup import Janitor
+from gate.process.needs import Need, child_environment
 
 BOOT = os.path.join(os.path.dirname(worker.__file__), "boot.py")
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "TVM_NUM_THREADS")

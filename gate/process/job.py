@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gate.config.plan import Model
-from gate.run.child import Launch
+from gate.model.plan import Model
+from gate.process.child import Launch
 
 LOG = "log.txt"
 OUT = "out"  # inside the scratch folder: exported files and reproducers, for the host to move

@@ -1,23 +1,44 @@
 """The verdict. Its fields are the JSON report's, described in docs/report.md."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["pass", "fail", "error"]  # of a model or a run; `error` is no verdict
+OpStatus = Literal["pass", "fail", "known", "unchecked"]
+OutputStatus = Literal["pass", "fail"]
+Stage = Literal[
+    "environment",
+    "build",
+    "export",
+    "step",
+    "checker",
+    "load",
+    "run",
+    "outputs",
+    "ops",
+    "optimizer",
+    "known_failures",
+    "policy",
+]
+Layer = Literal["capture", "translation", "exporter-optimizer", "step", "runtime-optimizer", "runtime"]
+ToleranceKind = Literal["automatic", "configured", "exact", "rounding", "fp16", "int8"]
 
 SCHEMA = 1
-EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
+EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "error": 2}
 
 
 @dataclass(frozen=True)
 class Applied:
     """A value passes when |got - want| <= atol + rtol * |want|."""
 
-    kind: str  # automatic, configured, exact, rounding, fp16 or int8
+    kind: ToleranceKind
     rtol: float | None = 0.0
     atol: float | None = 0.0
 
 
 @dataclass(frozen=True)
 class Finding:
-    stage: str
+    stage: Stage
     message: str
     runtime: str | None = None
     step: str | None = None
@@ -27,7 +48,7 @@ class Finding:
 @dataclass(frozen=True)
 class Output:
     name: str
-    status: str
+    status: OutputStatus
     max_abs_error: float | None = None
     error_ratio: float | None = None  # the worst error as a multiple of the tolerance
     tolerance: Applied | None = None
@@ -55,7 +76,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Op:
-    status: str
+    status: OpStatus
     nodes: tuple[Node, ...] = ()
     sources: tuple[Source, ...] = ()  # the one most likely at fault first
     max_abs_error: float | None = None
@@ -63,7 +84,7 @@ class Op:
     tolerance: Applied | None = None
     would_pass: Applied | None = None
     reason: str | None = None
-    layer: str | None = None
+    layer: Layer | None = None
     next_step: str | None = None
     repro: str | None = None
     runtime: str | None = None
@@ -82,7 +103,7 @@ class RuntimeUsed:
 @dataclass(frozen=True)
 class ModelResult:
     name: str
-    status: str
+    status: Status
     cached: bool = False
     base: str | None = None  # the name in the config, for a variant of a matrix
     python: str | None = None
@@ -114,7 +135,7 @@ class Report:
     shard: Shard | None = None  # set where this is one part of a verdict, for `merge`
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         statuses = {model.status for model in self.models}
         if self.findings or statuses - {"pass", "fail"}:
             return "error"

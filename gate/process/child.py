@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-from gate.run import stacks
-from gate.run.log import Log, read
+from gate.process import stacks
+from gate.process.log import Log, read
+from gate.worker.protocol import Call, Error, Fault, Place, Reply, Request
 
 SIGNAL_HINTS = {"SIGKILL": ", most likely for running out of memory"}
 CRASH = "Fatal Python error: "  # how faulthandler starts
@@ -37,15 +38,15 @@ class Launch:
 
 
 class Raised(Exception):
-    """The child's code raised. `error` is as gate/worker/failures.py describes it."""
+    """The child's code raised."""
 
-    def __init__(self, error: dict[str, Any]) -> None:
+    def __init__(self, error: Error) -> None:
         super().__init__(error["message"])
         self.error = error
 
 
 class Died(Raised):
-    def __init__(self, message: str, kind: str = "model", frames: Sequence[dict[str, Any]] = ()) -> None:
+    def __init__(self, message: str, kind: Fault = "model", frames: Sequence[Place] = ()) -> None:
         super().__init__({"kind": kind, "message": message, "frames": list(frames), "sources": [], "layer": None})
 
 
@@ -111,8 +112,8 @@ class Child:
         if launch.timeout:
             self._write({"timeout": launch.timeout, "stack_file": launch.stack_file})
 
-    def send(self, call: str, /, **args: Any) -> None:
-        self._write({"call": call, "args": args})
+    def send(self, call: Call[Request, Any], request: Request) -> None:
+        self._write({"call": call.name, "request": request})
 
     def _write(self, message: dict[str, Any]) -> None:
         with contextlib.suppress(OSError):  # `receive` tells why
@@ -129,9 +130,10 @@ class Child:
             on_event(reply["event"])
         raise self._cause_of_death()
 
-    def call(self, call: str, /, **args: Any) -> Any:
-        self.send(call, **args)
-        return self.receive()
+    def call(self, call: Call[Request, Reply], request: Request) -> Reply:
+        self.send(call, request)
+        reply: Reply = self.receive()
+        return reply
 
     def _cause_of_death(self) -> Died:
         try:

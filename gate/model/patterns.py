@@ -1,0 +1,9 @@
+"""The globs with which a config or a flag names models and ops."""
+
+import re
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Only * and ? are special, since the names of variants hold brackets."""
+    expression = re.escape(re.sub(r"\*+", "*", pattern)).replace(r"\*", ".*").replace(r"\?", ".")
+    return re.fullmatch(expression, name, re.DOTALL) is not None

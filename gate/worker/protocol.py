@@ -1,0 +1,289 @@
+"""Every message between the gate's processes. Each is one line of JSON; large tensors are files that it names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Dict, Generic, List, Literal, Optional, TypedDict, TypeVar
+
+Json = Dict[str, Any]  # only for what is the user's own, such as options, or a dumped dataclass
+Request = TypeVar("Request")
+Reply = TypeVar("Reply")
+
+
+@dataclass(frozen=True)
+class Call(Generic[Request, Reply]):
+    """`name` is `service.method`. The method takes the request as its one argument, and returns the reply."""
+
+    name: str
+
+
+class Empty(TypedDict):
+    pass
+
+
+# Values
+
+
+class Stored(TypedDict, total=False):
+    """A tensor has `dtype`, `shape`, and one of `data`, `items` and `path`. A sequence has only `sequence`."""
+
+    dtype: str
+    shape: list[int]
+    data: str  # base64
+    items: list[str]
+    path: str
+    offset: int
+    sequence: list[Stored | None]
+
+
+Ref = Optional[Stored]  # None is an empty optional, or a value that is not known
+Feed = Dict[str, Ref]
+Axes = Dict[str, List[Optional[str]]]  # for each input and axis, the name of a dynamic one
+
+
+# Places in the user's code, and errors
+
+
+class Place(TypedDict, total=False):
+    file: str | None  # from the config's folder
+    line: int | None
+    code: str | None
+
+
+class OpSource(Place, total=False):
+    op: str
+    name: str | None  # a module path, a symbol or a pipeline step
+
+
+# Whose fault an error is. Only `model` leaves a verdict.
+Fault = Literal["model", "config", "environment", "disk", "gate"]
+ExportLayer = Literal["capture", "translation"]
+
+
+class Error(TypedDict):
+    kind: Fault
+    message: str
+    frames: list[Place]  # innermost first
+    sources: list[OpSource]  # the ops that an exporter's error is about
+    layer: ExportLayer | None
+
+
+class Progress(TypedDict):
+    stage: str
+    text: str
+
+
+class Deadline(TypedDict):
+    """Sent before any call: dump the stack to that file once the time is up."""
+
+    timeout: float
+    stack_file: str
+
+
+class Envelope(TypedDict):
+    call: str
+    request: Any
+
+
+class Answer(TypedDict, total=False):
+    """Any number of `event` lines, then one with `result` or `error`."""
+
+    event: Progress
+    result: Any
+    error: Error
+
+
+# A recording of one run of the original
+
+
+class RecordedTensor(TypedDict):
+    value: Ref
+    hint: str | None  # the name that the export probably gives it
+
+
+class RecordedOp(TypedDict):
+    source: OpSource
+    inputs: list[int]  # weights are not among them
+    outputs: list[int]
+    random: bool
+    unordered: bool  # the order of its results is undefined
+    view: bool  # it computes nothing
+
+
+# What Python took from a tensor: a truth value, numbers, the whole array for another library, or only its length.
+ReadKind = Literal["branch", "number", "array", "length"]
+
+
+class RecordedRead(TypedDict):
+    """Tracing freezes what Python reads from a tensor."""
+
+    source: OpSource
+    kind: ReadKind
+    ops: int  # how many came before
+
+
+class Recorded(TypedDict):
+    tensors: list[RecordedTensor]
+    ops: list[RecordedOp]
+    inputs: dict[str, int]
+    outputs: list[int]
+    reads: list[RecordedRead]
+
+
+class PathEvent(OpSource):
+    """A line of the repository that was run, or an op, which also has `op`."""
+
+    ops: int  # how many came before
+
+
+# The source
+
+
+class SourceStart(TypedDict):
+    folder: str
+    root: str
+    scratch: str
+    seed: int
+
+
+class Build(TypedDict):
+    reference: str
+    is_file: bool
+    args: Json
+
+
+class DeclaredInput(TypedDict, total=False):
+    shape: list[int | str]
+    dtype: str
+
+
+class Remedies(TypedDict, total=False):
+    """Next steps in the framework's own words. The judge has general ones for those that are left out."""
+
+    branch: str  # the export holds only one of the paths that Python takes
+    read: str  # it froze a value that Python took from a tensor
+    size: str  # it froze a size
+    optimizer: str  # it is right with the exporter's optimizer off
+
+
+class Description(TypedDict, total=False):
+    framework: str
+    inputs: dict[str, DeclaredInput]
+    outputs: list[str]
+    notes: list[str]
+    lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]
+    path: str  # the file of an ONNX source
+    remedies: Remedies
+
+
+class Reference(TypedDict):
+    reference: str  # file.py:callable
+
+
+class WithFeed(TypedDict):
+    feed: Feed
+
+
+class MeasureRounding(WithFeed):
+    ops: list[int] | None  # None is the whole model
+    tensors: list[int]
+    rounds: int
+
+
+class Export(TypedDict):
+    path: str
+    feed: Feed
+    axes: Axes
+    outputs: list[str | None]  # None drops that output
+    exporter: str | None
+    opset: int | None
+    options: Json
+    call: str | None  # the user's own export code
+    unoptimized: bool  # turn the exporter's optimizer off
+
+
+class Exported(TypedDict):
+    path: str
+    traced_a_value: bool
+    opset: int | None  # the one that was asked for, in `opset` or among the options
+    optimized: bool  # an export with `unoptimized` would be another
+
+
+class UserStep(TypedDict):
+    call: str
+    source: str
+    target: str
+    options: Json
+
+
+SOURCE_START: Call[SourceStart, None] = Call("source.start")
+BUILD: Call[Build, Description] = Call("source.build")
+SAMPLES: Call[Reference, list[Feed]] = Call("source.samples")
+RUN_SOURCE: Call[WithFeed, list[Ref]] = Call("source.run")
+RECORD: Call[WithFeed, Recorded] = Call("source.record")
+EXPORT: Call[Export, Exported] = Call("source.export")
+VERSIONS: Call[Empty, dict[str, str]] = Call("source.versions")
+USER_STEP: Call[UserStep, None] = Call("source.convert")
+# A source need not answer these, and the reply is then None.
+ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")
+PATH: Call[WithFeed, list[PathEvent] | None] = Call("source.path")
+RUN_CAPTURED: Call[WithFeed, list[Ref] | None] = Call("source.run_captured")
+
+
+# A runtime
+
+
+class RuntimeStart(TypedDict):
+    name: str
+    provider: str | None
+    threads: int
+    scratch: str
+
+
+class RuntimeDescription(TypedDict):
+    version: str
+    provider: str
+    generic: bool  # it takes weights as inputs, and inputs without shapes, so nodes that are alike share a session
+
+
+class SessionKey(TypedDict):
+    key: int
+
+
+class Load(SessionKey):
+    path: str | None
+    data: str  # without a path, the model in base64
+    optimize: bool
+
+
+class RunSession(SessionKey):
+    feed: Feed
+
+
+RUNTIME_START: Call[RuntimeStart, RuntimeDescription] = Call("runtime.start")
+LOAD: Call[Load, None] = Call("runtime.load")
+RUN_SESSION: Call[RunSession, list[Ref]] = Call("runtime.run")
+DROP: Call[SessionKey, None] = Call("runtime.drop")
+
+
+# Built-in steps, the journal of reads, and the judge
+
+
+class BuiltInStep(TypedDict):
+    name: str
+    source: str
+    target: str
+    options: Json
+
+
+class Follow(TypedDict):
+    path: str | None  # None where the verdict is not to be cached
+
+
+class Judge(TypedDict):
+    job: Json  # a dumped Job; the reply is a dumped ModelResult
+
+
+STEP: Call[BuiltInStep, None] = Call("step.convert")
+FOLLOW: Call[Follow, None] = Call("journal.follow")
+JUDGE: Call[Judge, Json] = Call("judge.judge")
