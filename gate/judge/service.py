@@ -3,66 +3,70 @@
 import contextlib
 import os
 import traceback
-from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from gate import records
 from gate.errors import disk_full
-from gate.judge import files
-from gate.judge.bench import Bench, Stop
-from gate.judge.ledger import Ledger
-from gate.judge.pipeline import Pipeline
-from gate.model.result import Finding, ModelResult
+from gate.judge.execute.processes import Workers
+from gate.judge.graph import files
+from gate.judge.pipeline.paths import out_folder
+from gate.judge.pipeline.run import Pipeline
+from gate.judge.results import ResultBuilder
+from gate.judge.stop import Stop
+from gate.model.result import Finding, ModelResult, Stage, Status
 from gate.process.job import Job
-from gate.worker import channel, frames
+from gate.worker import channel, frames, protocol
 from gate.worker.reads import journal, paths
 
 
 class JudgeService:
-    def judge(self, request: dict[str, Any]) -> Any:
-        bench = Bench(records.load(Job, request["job"]), channel.send)
-        journal.JournalService().follow({"path": bench.journal})
-        try:
-            result = judge(bench)
-            journal.observe(_follow_external_data, bench.journal)
-            return records.dump(result)
-        finally:
-            bench.close()
+    def judge(self, request: protocol.Judge) -> protocol.Json:
+        job = records.load(Job, request["job"])
+        with contextlib.closing(Workers(job)) as workers:
+            journal.JournalService().follow({"path": workers.journal})
+            result = judge(job, workers)
+            journal.observe(_follow_external_data, workers.journal)
+        dumped: protocol.Json = records.dump(result)
+        return dumped
 
 
-def judge(bench: Bench) -> ModelResult:
-    frames.set_project(bench.job.folder, bench.job.root)
-    bench.versions["onnx"] = onnx.__version__
-    ledger = Ledger(bench)
-    pipeline = Pipeline(bench, ledger)
-    status = "fail"
+def judge(job: Job, workers: Workers) -> ModelResult:
+    frames.set_project(job.folder, job.root)
+    os.makedirs(out_folder(job), exist_ok=True)
+    results = ResultBuilder(out_folder(job))
+    results.versions["onnx"] = onnx.__version__
+    pipeline = Pipeline(job, workers, results, _report_progress)
+    status: Status = "fail"
     try:
         pipeline.run()
     except Stop as stop:
         status = stop.status
         journal.doubt(f"it stopped at the stage '{stop.stage}', which may not happen again")
-        ledger.findings.append(Finding(stop.stage, str(stop), step=pipeline.step))
+        results.findings.append(Finding(stop.stage, str(stop), step=pipeline.step))
     except Exception as error:
         traceback.print_exc()
         status = "error"
-        ledger.findings.append(Finding("environment", _own_fault(error), step=pipeline.step))
-    runners = dict.fromkeys([*pipeline.runners, pipeline.plain])
-    launch = bench.job.launches.get("source") or bench.job.launches["reference"]
+        results.findings.append(Finding("environment", _own_fault(error), step=pipeline.step))
+    launch = job.launches.get("source") or job.launches["reference"]
     return ModelResult(
-        bench.model.name,
-        status if ledger.findings else "pass",
-        base=bench.model.base,
+        job.model.name,
+        status if results.findings else "pass",
+        base=job.model.base,
         python=launch.python,
-        versions=bench.versions,
-        runtimes=tuple(runner.used for runner in runners if runner.used.version),
-        coverage=ledger.coverage,
-        findings=tuple(ledger.findings),
-        notes=tuple(bench.notes),
-        outputs=tuple(ledger.outputs),
-        ops=tuple(ledger.ops),
+        versions=results.versions,
+        runtimes=pipeline.runtimes_used,
+        coverage=results.coverage,
+        findings=tuple(results.findings),
+        notes=tuple(results.notes),
+        outputs=tuple(results.outputs),
+        ops=tuple(results.ops),
     )
+
+
+def _report_progress(stage: Stage, text: str) -> None:
+    channel.send({"event": {"stage": stage, "text": text}})
 
 
 def _follow_external_data(journal_path: str) -> None:

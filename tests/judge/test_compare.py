@@ -7,7 +7,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from gate.judge.compare import CHUNK, Rule, compare, scale, within_noise
+from gate.judge.numerics.compare import Rule, compare, within_noise
+from gate.judge.numerics.scale import CHUNK, scale
 
 AUTOMATIC = Rule("automatic", 1e-4)
 seeded = settings(max_examples=200, deadline=None, derandomize=True, database=None)

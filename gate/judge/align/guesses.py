@@ -1,24 +1,40 @@
-"""Which unpaired tensor of the export may stand for which unpaired tensor of the original. Trials decide."""
+"""Which unpaired tensor of the export may stand for which unpaired tensor of the original. Trials decide.
+
+A *site* is an unpaired tensor of the export, and a *suspect* one of the original.
+"""
 
 import enum
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from gate.judge import traits
-from gate.judge.align import regions
-from gate.judge.align.matching import correlation
-from gate.judge.align.trace import probe, shape_of
-from gate.judge.align.walk import Walk
+from gate.judge.align.alignment import Alignment
+from gate.judge.align.matching import Dtypes
+from gate.judge.align.regions import source_ops
+from gate.judge.graph import op_kinds
+from gate.judge.graph.refs import shape_of
+from gate.judge.numerics.probes import correlation, probe
 from gate.worker import values
 
-SUSPECTS = 32  # recorded tensors
-PLACES = 160  # tensors of the export
-PLACES_FOR_EACH, MOST_GUESSES = 6, 120
-CORRELATED, CLOSE = 0.5, 0.98
+# These bound the work for one fault. They reach well past the longest decomposition of one op.
+MOST_SUSPECTS = 32
+MOST_SITES = 160
+SITES_FOR_A_SUSPECT = 6
+FIRST_SUSPECTS, SITES_FOR_A_FIRST_SUSPECT = 4, 24  # a fault is most often in the first ops behind the last pair
+GUESSES_OF_A_KIND = 60  # so that many poor guesses of one kind do not crowd out the next kind
+IDLE_OPS_AHEAD = 4
+CORRELATED = 0.5  # four standard deviations above what chance gives for 64 probes
+CLOSE = 0.98  # an error of up to a fifth of the tensor's scale
+FEWEST_PROBES_FOR_CLOSE = 16
+NEAR_OPS = 3  # that compute something; a fault further behind the last pair would have another op to blame first
+PROPORTIONAL = 1 - 1e-9
+SAME_ENERGY = (0.8, 1.25)  # a factor within about a tenth of 1 is a stale weight, not a constant that was moved
 
 
-class Evidence(enum.IntEnum):
+class Likeness(enum.IntEnum):
+    """Why a site may stand for a suspect, best first."""
+
     NAMED = 0
     CLOSE = 1
     NEXT = 2  # of the same shape, and on both sides the very next thing computed
@@ -27,103 +43,189 @@ class Evidence(enum.IntEnum):
     OTHER_SHAPE = 5
 
 
-def before(walk: Walk, end: str, weakest: Evidence) -> list[tuple[Evidence, str, int]]:
+class Guess(NamedTuple):
+    """Sorts best first."""
+
+    likeness: Likeness
+    suspect_rank: int
+    site_rank: int
+    site: str
+    tensor: int
+
+
+class Counterpart(NamedTuple):
+    site: str
+    tensor: int
+    certain: bool
+
+
+def before(alignment: Alignment, end: str, weakest: Likeness) -> list[Guess]:
     """Guesses among the tensors that lead to `end`, likeliest first. One that is too late is narrowed afterwards."""
-    graph, trace = walk.graph, walk.trace
-    nodes = graph.cone([end], walk.pairs)
-    everywhere = _places(walk, nodes, end)
-    if not everywhere:
+    nodes = alignment.graph.cone([end], alignment.pairs)
+    sites = _nearest_first(alignment, _sites(alignment, nodes, end))
+    if not sites:
         return []
-    places = sorted((name for name in everywhere if walk.frontier[name]), key=walk.depth.__getitem__)[:PLACES]
-    places += [name for name in everywhere if not walk.frontier[name]][:PLACES]  # made from weights alone
-    drawn: set[str] = set()
-    for index in nodes:
-        if not drawn.isdisjoint(graph.reads[index]) or any(map(traits.may_be_random, graph.inside(graph.nodes[index]))):
-            drawn.update(graph.writes[index])
-    given = {walk.pairs[name].tensor for name in graph.needs(nodes) if name in walk.pairs}
-    if (result := walk.pairs[end].tensor if end in walk.pairs else walk.outputs.get(end)) is not None:
-        ops = regions.source_ops(walk, nodes, [result])
+    grader = _Grader(alignment, nodes, sites)
+    ranked: list[Guess] = []
+    for suspect_rank, tensor in enumerate(_suspects(alignment, nodes, end, sites)):
+        if not alignment.trace.values[tensor]:
+            continue
+        found = []
+        for site_rank, site in enumerate(sites):
+            likeness = grader.grade(site, tensor)
+            if likeness is not None and likeness <= weakest:
+                found.append(Guess(likeness, suspect_rank, site_rank, site, tensor))
+        most = SITES_FOR_A_FIRST_SUSPECT if suspect_rank < FIRST_SUSPECTS else SITES_FOR_A_SUSPECT
+        ranked += sorted(found)[:most]
+    guesses = []
+    for likeness in Likeness:
+        guesses += sorted(guess for guess in ranked if guess.likeness == likeness)[:GUESSES_OF_A_KIND]
+    return guesses
+
+
+def _sites(alignment: Alignment, nodes: list[int], end: str) -> list[str]:
+    graph = alignment.graph
+    names = (name for index in nodes if graph.nodes[index].op_type != "Constant" for name in graph.writes[index])
+    return [name for name in names if name != end and name not in alignment.pairs and name in graph.consumers]
+
+
+def _nearest_first(alignment: Alignment, sites: list[str]) -> list[str]:
+    from_inputs = sorted((name for name in sites if alignment.frontier[name]), key=alignment.depth.__getitem__)
+    from_weights = [name for name in sites if not alignment.frontier[name]]
+    return from_inputs[:MOST_SITES] + from_weights[:MOST_SITES]
+
+
+def _suspects(alignment: Alignment, nodes: list[int], end: str, sites: list[str]) -> list[int]:
+    """In the original's order; then the sites' namesakes; then the very tensors that the nodes are fed."""
+    trace = alignment.trace
+    given = alignment.paired_inputs(nodes)
+    result = alignment.expected(end)
+    if result is not None:
+        ops = source_ops(alignment, nodes, [result])
     else:
-        ahead = trace.downstream({twin for each in given for twin in trace.twins(each)}, walk.is_free, SUSPECTS)
-        ops = trace.upstream(ahead, lambda tensor: not walk.is_free(tensor))
-    suspects = [tensor for op in ops for tensor in trace.ops[op].outputs if walk.is_free(tensor)][: 2 * SUSPECTS]
+        roots = {twin for each in given for twin in trace.twins(each)}
+        ops = trace.upstream(trace.downstream(roots, alignment.is_unclaimed, MOST_SUSPECTS), alignment.is_claimed)
+    between = _unclaimed_results(alignment, ops)[: 2 * MOST_SUSPECTS]
     # An op that happens to change nothing on this sample may still be exported wrongly.
-    idle = [t for each in given for t in trace.downstream([each], walk.is_free, 4) if trace.same(t, each)]
-    suspects = sorted({*suspects, *idle})
-    suspects += [trace.hints[name] for name in places if name in trace.hints and walk.is_free(trace.hints[name])]
-    probes = {name: probe(values.load(walk.own.get(name))) for name in places}
-
-    def evidence(place: str, tensor: int) -> Evidence | None:
-        fits = walk.matcher.fits(walk.own.get(place), tensor)
-        if tensor in given:  # the export does something to a value that the original leaves alone
-            return Evidence.SAME_SHAPE if fits and tensor in walk.frontier[place] else None
-        if trace.hints.get(place) == tensor or (fits and place in drawn and trace.is_random(tensor)):
-            return Evidence.NAMED
-        if fits and (likeness := correlation(probes[place], trace.probe(tensor))) > CORRELATED:
-            return Evidence.CLOSE if likeness > CLOSE and probes[place].size >= 16 else Evidence.RESEMBLES
-        if fits and walk.depth[place] == 1 and given.issuperset(trace.ops[trace.producer[tensor]].inputs):
-            return Evidence.NEXT
-        if fits or place not in walk.own:
-            return Evidence.SAME_SHAPE
-        return Evidence.OTHER_SHAPE if walk.frontier[place] and shape_of(walk.own[place]) is not None else None
-
-    ranked = []
-    for order, tensor in enumerate(dict.fromkeys([*suspects, *sorted(given)])):
-        graded = ((evidence(place, tensor), rank, place) for rank, place in enumerate(places) if trace.values[tensor])
-        found = [(how, order, rank, place, tensor) for how, rank, place in graded if how is not None and how <= weakest]
-        ranked += sorted(found)[: PLACES_FOR_EACH * (4 if order < 4 else 1)]
-    # A share for each kind of evidence, so that many poor guesses of one kind do not crowd out the next kind.
-    shares = [[entry for entry in sorted(ranked) if entry[0] == how][: MOST_GUESSES // 2] for how in Evidence]
-    return [(how, place, tensor) for share in shares for how, _, _, place, tensor in share]
+    idle = [
+        tensor
+        for each in given
+        for tensor in trace.downstream([each], alignment.is_unclaimed, IDLE_OPS_AHEAD)
+        if trace.same(tensor, each)
+    ]
+    namesakes = filter(alignment.is_unclaimed, (trace.hints[site] for site in sites if site in trace.hints))
+    return list(dict.fromkeys([*sorted({*between, *idle}), *namesakes, *sorted(given)]))
 
 
-def counterparts(walk: Walk, name: str) -> Iterator[tuple[str, int, bool]]:
-    """Unpaired tensors on both sides of one op that look like each other, and whether that is beyond doubt."""
-    graph, trace = walk.graph, walk.trace
-    nodes = graph.cone([name], walk.pairs) if name in walk.pairs else []
-    places = _places(walk, nodes, name)[-PLACES:]
-    for op in regions.source_ops(walk, nodes, [walk.pairs[name].tensor])[:SUSPECTS] if places else ():
-        for tensor in filter(walk.is_free, trace.ops[op].outputs):
-            fitting = [place for place in places if walk.matcher.fits(walk.own.get(place), tensor)]
-            if not fitting or not all(map(walk.is_free, trace.twins(tensor))):
-                continue
-            fitting = [place for place in fitting if trace.hints.get(place) == tensor] or fitting
-            probes = {place: probe(values.load(walk.own[place])) for place in fitting}
-            likeness = {place: correlation(probes[place], trace.probe(tensor)) for place in fitting}
-            for place in sorted(fitting, key=likeness.__getitem__, reverse=True):
-                named, alike = trace.hints.get(place) == tensor, likeness[place] > CORRELATED
-                # From the same inputs, and no later tensor comes closer: a MatMul resembles its Linear too.
-                following = [each for index in graph.consumers[place] for each in graph.writes[index]]
-                made_alike = walk.frontier[place] == frozenset(trace.ops[op].inputs) != frozenset()
-                made_alike &= is_as_far(walk, place, tensor) or likeness[place] > CLOSE
-                made_alike &= all(likeness.get(each, -1) <= likeness[place] for each in following)
-                if named or made_alike or (alike and not _is_scaled_copy(probes[place], trace.probe(tensor))):
-                    yield place, tensor, named or (alike and made_alike)
+def _unclaimed_results(alignment: Alignment, ops: list[int]) -> list[int]:
+    return [tensor for op in ops for tensor in alignment.trace.ops[op].outputs if alignment.is_unclaimed(tensor)]
 
 
-def retyped(walk: Walk, name: str, types: tuple[str, str]) -> Iterator[tuple[str, int]]:
-    """Unpaired tensors before `name` that differ in nothing but these dtypes, earliest first."""
-    nodes = walk.graph.cone([name], walk.pairs)
-    ops = regions.source_ops(walk, nodes, [walk.pairs[name].tensor])
-    suspects = [tensor for op in ops for tensor in walk.trace.ops[op].outputs if walk.is_free(tensor)]
-    for place in _places(walk, nodes, name)[:PLACES]:
-        alike = [tensor for tensor in suspects if walk.matcher.types(walk.own.get(place), tensor) == types]
-        if found := walk.matcher.first_match(walk.own.get(place), alike, ()):
-            yield place, found[0]
+class _Grader:
+    def __init__(self, alignment: Alignment, nodes: list[int], sites: list[str]) -> None:
+        self.alignment = alignment
+        self.given = alignment.paired_inputs(nodes)
+        self.probes = {site: probe(values.load(alignment.made.get(site))) for site in sites}
+        self.drawn: set[str] = set()  # made from random numbers
+        graph = alignment.graph
+        for index in nodes:
+            if not self.drawn.isdisjoint(graph.reads[index]) or op_kinds.may_draw(graph, index):
+                self.drawn.update(graph.writes[index])
+
+    def grade(self, site: str, tensor: int) -> Likeness | None:
+        alignment, trace = self.alignment, self.alignment.trace
+        fits = alignment.matcher.fits(alignment.made.get(site), tensor)
+        if tensor in self.given:  # the export does something to a value that the original leaves alone
+            return Likeness.SAME_SHAPE if fits and tensor in alignment.frontier[site] else None
+        if trace.hints.get(site) == tensor:
+            return Likeness.NAMED
+        if fits:
+            return self._grade_fitting(site, tensor)
+        if site not in alignment.made:
+            return Likeness.SAME_SHAPE
+        if alignment.frontier[site] and shape_of(alignment.made[site]) is not None:
+            return Likeness.OTHER_SHAPE
+        return None
+
+    def _grade_fitting(self, site: str, tensor: int) -> Likeness:
+        trace = self.alignment.trace
+        if site in self.drawn and trace.is_random(tensor):
+            return Likeness.NAMED
+        alike = correlation(self.probes[site], trace.probe(tensor))
+        if alike > CLOSE and self.probes[site].size >= FEWEST_PROBES_FOR_CLOSE:
+            return Likeness.CLOSE
+        if alike > CORRELATED:
+            return Likeness.RESEMBLES
+        if self.alignment.depth[site] == 1 and self.given.issuperset(trace.ops[trace.producer[tensor]].inputs):
+            return Likeness.NEXT
+        return Likeness.SAME_SHAPE
 
 
-def is_as_far(walk: Walk, place: str, tensor: int) -> bool:
+def counterparts(alignment: Alignment, name: str) -> Iterator[Counterpart]:
+    """Sites and suspects inside the op that ends in the paired tensor `name`, which look like each other."""
+    if name not in alignment.pairs:
+        return
+    nodes = alignment.graph.cone([name], alignment.pairs)
+    sites = _sites(alignment, nodes, name)[-MOST_SITES:]
+    if not sites:
+        return
+    for op in source_ops(alignment, nodes, [alignment.pairs[name].tensor])[:MOST_SUSPECTS]:
+        for tensor in filter(alignment.is_unclaimed, alignment.trace.ops[op].outputs):
+            yield from _counterparts_of(alignment, tensor, sites)
+
+
+def _counterparts_of(alignment: Alignment, tensor: int, sites: list[str]) -> Iterator[Counterpart]:
+    trace = alignment.trace
+    fitting = [site for site in sites if alignment.matcher.fits(alignment.made.get(site), tensor)]
+    if not fitting or any(map(alignment.is_claimed, trace.twins(tensor))):
+        return
+    fitting = [site for site in fitting if trace.hints.get(site) == tensor] or fitting
+    probes = {site: probe(values.load(alignment.made[site])) for site in fitting}
+    correlations = {site: correlation(probes[site], trace.probe(tensor)) for site in fitting}
+    for site in sorted(fitting, key=correlations.__getitem__, reverse=True):
+        is_named = trace.hints.get(site) == tensor
+        is_alike = correlations[site] > CORRELATED
+        is_made_alike = _is_made_alike(alignment, site, tensor, correlations)
+        if is_named or is_made_alike or (is_alike and not _is_scaled_copy(probes[site], trace.probe(tensor))):
+            yield Counterpart(site, tensor, certain=is_named or (is_alike and is_made_alike))
+
+
+def _is_made_alike(alignment: Alignment, site: str, tensor: int, correlations: dict[str, float]) -> bool:
+    """From the same inputs, and no later tensor comes closer: a MatMul resembles its Linear too."""
+    graph, trace = alignment.graph, alignment.trace
+    inputs = frozenset(trace.ops[trace.producer[tensor]].inputs)
+    if not inputs or alignment.frontier[site] != inputs:
+        return False
+    if correlations[site] <= CLOSE and not is_as_far(alignment, site, tensor):
+        return False
+    following = [name for index in graph.consumers[site] for name in graph.writes[index]]
+    return all(correlations.get(name, -1) <= correlations[site] for name in following)
+
+
+def first_retyped(alignment: Alignment, name: str, dtypes: Dtypes) -> tuple[str, int] | None:
+    """The earliest site before `name` that differs from a suspect in nothing but these dtypes."""
+    matcher = alignment.matcher
+    nodes = alignment.graph.cone([name], alignment.pairs)
+    suspects = _unclaimed_results(alignment, source_ops(alignment, nodes, [alignment.pairs[name].tensor]))
+    for site in _sites(alignment, nodes, name)[:MOST_SITES]:
+        made = alignment.made.get(site)
+        alike = [tensor for tensor in suspects if matcher.differing_dtypes(made, tensor) == dtypes]
+        if found := matcher.first_match(made, alike, ()):
+            return site, found.tensor
+    return None
+
+
+def is_as_far(alignment: Alignment, site: str, tensor: int) -> bool:
     """Whether the two lie close behind the last pairs, and about equally far."""
-    nodes, ops = walk.depth[place], walk.trace.upstream([tensor], lambda each: not walk.is_free(each))
-    return nodes <= 2 * len(ops) + 1 and sum(not walk.trace.ops[op].view for op in ops) <= 3
+    ops = alignment.trace.upstream([tensor], alignment.is_claimed)
+    computing = [op for op in ops if not alignment.trace.ops[op].view]
+    most_nodes = 2 * len(ops) + 1  # a simple op becomes one node or two, and there may be a cast
+    return alignment.depth[site] <= most_nodes and len(computing) <= NEAR_OPS
 
 
 def _is_scaled_copy(ours: np.ndarray, theirs: np.ndarray) -> bool:
     """Exporters move constant factors around, such as attention's."""
-    return correlation(ours, theirs) > 1 - 1e-9 and not 0.8 < float(ours @ ours) / float(theirs @ theirs) < 1.25
-
-
-def _places(walk: Walk, nodes: list[int], end: str) -> list[str]:
-    graph = walk.graph
-    names = (name for index in nodes if graph.nodes[index].op_type != "Constant" for name in graph.writes[index])
-    return [name for name in names if name != end and name not in walk.pairs and name in graph.consumers]
+    if correlation(ours, theirs) <= PROPORTIONAL:
+        return False
+    least, most = SAME_ENERGY
+    return not least < float(ours @ ours) / float(theirs @ theirs) < most

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from gate.judge.align.walk import Walk
+from gate.judge.align.alignment import Alignment
 
 
 @dataclass(frozen=True)
@@ -13,26 +13,29 @@ class Region:
     ops: list[int]  # of the original
 
 
-def regions(walk: Walk) -> list[Region]:
+def regions(alignment: Alignment) -> list[Region]:
     found = []
-    for written in walk.graph.writes:
-        if results := [name for name in written if name in walk.pairs]:
-            nodes = walk.graph.cone(results, walk.pairs)
-            found.append(Region(results, nodes, source_ops(walk, nodes, [walk.pairs[name].tensor for name in results])))
+    for written in alignment.graph.writes:
+        if results := [name for name in written if name in alignment.pairs]:
+            nodes = alignment.graph.cone(results, alignment.pairs)
+            ops = source_ops(alignment, nodes, [alignment.pairs[name].tensor for name in results])
+            found.append(Region(results, nodes, ops))
     return found
 
 
 def joined(parts: Sequence[Region]) -> Region:
     results = list(dict.fromkeys(name for part in parts for name in part.results))
-    return Region(results, sorted({i for part in parts for i in part.nodes}), sorted({o for p in parts for o in p.ops}))
+    nodes = sorted({index for part in parts for index in part.nodes})
+    ops = sorted({op for part in parts for op in part.ops})
+    return Region(results, nodes, ops)
 
 
-def source_ops(walk: Walk, nodes: Iterable[int], results: list[int]) -> list[int]:
+def source_ops(alignment: Alignment, nodes: Iterable[int], results: list[int]) -> list[int]:
     """The original's ops that these nodes stand for."""
-    trace = walk.trace
-    given = {walk.pairs[name].tensor for name in walk.graph.needs(nodes) if name in walk.pairs}
+    trace = alignment.trace
+    given = alignment.paired_inputs(nodes)
 
     def is_given(tensor: int) -> bool:
-        return not walk.is_free(tensor) or any(trace.same(tensor, other) for other in given)
+        return alignment.is_claimed(tensor) or any(trace.same(tensor, other) for other in given)
 
     return trace.upstream(results, is_given)

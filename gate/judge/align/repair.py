@@ -4,127 +4,172 @@ An unpaired tensor is no fault: the inside of a decomposition never matches. It 
 tensor only if feeding that one instead makes a later tensor match, and breaks none that did.
 """
 
+from dataclasses import replace
+
 from gate.judge.align import guesses
-from gate.judge.align.guesses import Evidence
-from gate.judge.align.trace import probe
-from gate.judge.align.trial import trial
-from gate.judge.align.walk import Pair, Walk
+from gate.judge.align.alignment import Alignment, RunNode
+from gate.judge.align.guesses import Guess, Likeness
+from gate.judge.align.trial import Trial, trial
+from gate.judge.align.walk import Ends, Walk
+from gate.judge.execute.trace import Trace
+from gate.judge.graph.load import Graph
+from gate.judge.numerics.probes import probe
+from gate.judge.numerics.tolerance import Rules
 from gate.worker import values
 
 # Unpaired nodes in a row before a repair is tried on the way. A decomposed attention has about 12, and is no fault.
 LOST_AFTER = 24
 LOST_AGAIN_AFTER = 6  # once a fault is found, more are likely
 HOPELESS_AFTER = 192  # until then, or the end, only tensors that look alike are tried
-GUESSES_AFTER_A_WEAK_ONE = 8
+GUESSES_AFTER_A_WEAK_ONE = 8  # a better one that exists is ranked close behind it
 # Nodes that trials may run in all. Past it, as when nothing is right, what is left fails as one large op.
 EFFORT, EFFORT_PER_NODE = 3000, 20
 
 
-def align(walk: Walk) -> None:
-    repairer = Repairer(walk)
-    while walk.position < len(walk.graph.nodes):
-        for name in walk.graph.writes[walk.advance()]:
-            depth = walk.depth[name]
-            turns, rest = divmod(depth, LOST_AGAIN_AFTER if repairer.placed else LOST_AFTER)
-            if turns and not rest and not turns & (turns - 1):  # the first time, and at each doubling
-                hopeless = depth >= HOPELESS_AFTER or name not in walk.own
-                repairer.mend(name, Evidence.OTHER_SHAPE if hopeless else Evidence.RESEMBLES)
-    for name, tensor in walk.outputs.items():
-        if name in walk.graph.producer and walk.trace.values[tensor]:
-            while name not in walk.pairs and repairer.mend(name):
-                pass
-            if name not in walk.pairs:
-                repairer.place(name, tensor)
+def align(graph: Graph, trace: Trace, run_node: RunNode, rules: Rules, ends: Ends) -> Alignment:
+    repairer = _Repairer(Walk(graph, trace, run_node, rules, ends))
+    repairer.walk_through()
+    repairer.reach_outputs()
     repairer.narrow()
-    repairer.find_healed()
+    repairer.find_hidden()
     repairer.narrow()
+    return replace(repairer.state, gave_up=frozenset(repairer.gave_up))
 
 
-class Repairer:
+class _Repairer:
     def __init__(self, walk: Walk) -> None:
         self.walk = walk
-        self.placed = 0
+        self.gave_up: set[str] = set()
+        self._has_found_a_fault = False
+        self._effort_left = EFFORT + EFFORT_PER_NODE * len(walk.state.graph.nodes)
 
-    def place(self, name: str, tensor: int) -> None:
-        self.walk.pair(name, Pair(tensor, "place"))
-        self.walk.revisit_after(name)
-        self.placed += 1
+    @property
+    def state(self) -> Alignment:
+        return self.walk.state
 
-    def mend(self, name: str, weakest: Evidence = Evidence.OTHER_SHAPE) -> bool:
-        """Look among the unpaired tensors before `name` for one that stands in a recorded tensor's place."""
-        chosen, left = None, GUESSES_AFTER_A_WEAK_ONE
-        for evidence, place, tensor in guesses.before(self.walk, name, weakest) if self._has_effort_left() else ():
-            if (left := left - bool(chosen)) < 0:
-                break
-            result = trial(self.walk, place, tensor)
-            result.discard()
-            if result.broke:
+    def walk_through(self) -> None:
+        graph = self.state.graph
+        for _ in graph.nodes:
+            for name in graph.writes[self.walk.advance()]:
+                depth = self.state.depth[name]
+                if not _is_due(depth, LOST_AGAIN_AFTER if self._has_found_a_fault else LOST_AFTER):
+                    continue
+                is_hopeless = depth >= HOPELESS_AFTER or name not in self.state.made
+                self._mend(name, Likeness.OTHER_SHAPE if is_hopeless else Likeness.RESEMBLES)
+
+    def reach_outputs(self) -> None:
+        """Every output ends up paired, as a mismatch if nothing before it mends it."""
+        for name, tensor in self.state.outputs.items():
+            if name not in self.state.graph.producer or not self.state.trace.values[tensor]:
                 continue
-            if result.gained or (result.moved and evidence <= Evidence.CLOSE):
-                chosen = place, tensor
-                break
-            # Enough only where nothing better turns up, as when another fault follows at once.
-            suggestive = result.followed or (result.moved and evidence is Evidence.RESEMBLES)
-            if suggestive and weakest is Evidence.OTHER_SHAPE and guesses.is_as_far(self.walk, place, tensor):
-                chosen = chosen or (place, tensor)
-        if chosen:
-            self.place(*chosen)
-        return bool(chosen)
+            while name not in self.state.pairs:
+                if not self._mend(name):
+                    self._mark(name, tensor)
 
     def narrow(self) -> None:
         """Move each mismatch back to the earliest place that explains it."""
-        walk = self.walk
         done: set[str] = set()
-        while waiting := [name for name, pair in walk.pairs.items() if pair.how == "place" and name not in done]:
-            for name in sorted(waiting, key=walk.graph.producer.__getitem__):
+        while waiting := [name for name in self.state.pairs if self.state.is_mismatch(name) and name not in done]:
+            for name in sorted(waiting, key=self.state.graph.producer.__getitem__):
                 done.add(name)
-                while walk.is_mismatch(name) and (self._retype(name) or self.mend(name) or self._split(name)):
-                    pass
+                moved = True
+                while moved and self.state.is_mismatch(name):
+                    moved = self._retype(name) or self._mend(name) or self._split(name)
 
-    def find_healed(self) -> None:
+    def find_hidden(self) -> None:
         """A wrong value that a later op hides, as a softmax hides a shift, leaves a pair unmade on both sides."""
-        for name in [name for name, pair in self.walk.pairs.items() if pair.how == "name"]:
+        for name in [name for name, pair in self.state.pairs.items() if pair.basis == "name"]:
             self._split(name)  # a lossy budget may be wide enough to hide it, as behind a large bias
-        for name in [name for name, pair in self.walk.pairs.items() if pair.how == "value" and pair.strong]:
-            for place, tensor, certain in guesses.counterparts(self.walk, name):
-                result = trial(self.walk, place, tensor)
+        for name in [name for name, pair in self.state.pairs.items() if pair.basis == "value" and pair.informative]:
+            for site, tensor, certain in guesses.counterparts(self.state, name):
+                result = self._try(site, tensor)
                 result.discard()
                 if not result.broke and name in result.made and (result.gained or result.moved or certain):
-                    self.place(place, tensor)
+                    self._mark(site, tensor)
                     break
 
-    def _has_effort_left(self) -> bool:
-        return self.walk.trial_nodes < EFFORT + EFFORT_PER_NODE * len(self.walk.graph.nodes)
+    def _mark(self, name: str, tensor: int) -> None:
+        self.walk.mark_mismatch(name, tensor)
+        self._has_found_a_fault = True
+
+    def _try(self, site: str, tensor: int) -> Trial:
+        result = trial(self.state, site, tensor)
+        self._effort_left -= result.nodes_run
+        return result
+
+    def _may_search(self, name: str) -> bool:
+        if self._effort_left <= 0:
+            self.gave_up.add(name)
+        return self._effort_left > 0
+
+    def _mend(self, name: str, weakest: Likeness = Likeness.OTHER_SHAPE) -> bool:
+        """Look among the unpaired tensors before `name` for one that stands in a recorded tensor's place."""
+        if not self._may_search(name):
+            return False
+        chosen = self._best_guess(guesses.before(self.state, name, weakest), weakest is Likeness.OTHER_SHAPE)
+        if chosen:
+            self._mark(chosen.site, chosen.tensor)
+        return chosen is not None
+
+    def _best_guess(self, ranked: list[Guess], accept_weak: bool) -> Guess | None:
+        """A weak one is enough only where nothing better turns up, as when another fault follows at once."""
+        weak: Guess | None = None
+        last = len(ranked)
+        for number, guess in enumerate(ranked):
+            if number > last:
+                break
+            result = self._try(guess.site, guess.tensor)
+            result.discard()
+            if result.broke:
+                continue
+            if result.gained or (result.moved and guess.likeness <= Likeness.CLOSE):
+                return guess
+            is_suggestive = result.followed or (result.moved and guess.likeness is Likeness.RESEMBLES)
+            if accept_weak and not weak and is_suggestive and guesses.is_as_far(self.state, guess.site, guess.tensor):
+                weak = guess
+                last = number + GUESSES_AFTER_A_WEAK_ONE
+        return weak
 
     def _retype(self, name: str) -> bool:
         """A wrong dtype is handed on by every later op: blame the first, and compare the rest by value."""
-        walk = self.walk
-        types = walk.matcher.types(walk.own.get(name), walk.pairs[name].tensor)
-        if types is None or walk.fits(name):
+        tensor = self.state.pairs[name].tensor
+        dtypes = self.state.matcher.differing_dtypes(self.state.made.get(name), tensor)
+        if dtypes is None or self.state.fits(name):
             return False
-        walk.matcher.retyped.add(types)
-        if found := next(guesses.retyped(walk, name, types), None):
-            self.place(*found)
-        else:
-            self.place(name, walk.pairs[name].tensor)
-        return bool(found)
+        self.walk.accept_dtypes(dtypes)
+        earlier = guesses.first_retyped(self.state, name, dtypes)
+        self._mark(*(earlier or (name, tensor)))
+        return earlier is not None
 
     def _split(self, name: str) -> bool:
         """Two faults in a row confirm nothing about each other, so inside a mismatch resemblance must do."""
-        for place, tensor, certain in guesses.counterparts(self.walk, name) if self._has_effort_left() else ():
-            if certain and self._brings_closer(name, place, tensor):
-                self.place(place, tensor)
+        if not self._may_search(name):
+            return False
+        for site, tensor, certain in guesses.counterparts(self.state, name):
+            if certain and self._brings_closer(name, site, tensor):
+                self._mark(site, tensor)
                 return True
         return False
 
-    def _brings_closer(self, name: str, place: str, tensor: int) -> bool:
-        walk, result = self.walk, trial(self.walk, place, tensor)
-        wanted = walk.pairs[name].tensor
+    def _brings_closer(self, name: str, site: str, tensor: int) -> bool:
+        state = self.state
+        result = self._try(site, tensor)
         if result.broke or name not in result.made:
             return False
-        if walk.trace.hints.get(place) == tensor:
+        if state.trace.hints.get(site) == tensor:
             return True
-        if not all(walk.matcher.fits(made.get(name), wanted) for made in (walk.own, result.made)):
+        wanted = state.pairs[name].tensor
+        before, after = state.made.get(name), result.made[name]
+        if not (state.matcher.fits(before, wanted) and state.matcher.fits(after, wanted)):
             return False
-        before, after = (probe(values.load(made[name])) - walk.trace.probe(wanted) for made in (walk.own, result.made))
-        return bool(after @ after < before @ before)
+        old_error = probe(values.load(before)) - state.trace.probe(wanted)
+        new_error = probe(values.load(after)) - state.trace.probe(wanted)
+        return bool(new_error @ new_error < old_error @ old_error)
+
+
+def _is_due(depth: int, first: int) -> bool:
+    """At `first`, and at each doubling of it, so that a long unpaired stretch costs few searches."""
+    due = first
+    while due < depth:
+        due *= 2
+    return due == depth

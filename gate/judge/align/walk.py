@@ -3,183 +3,217 @@ later nodes read the original's value, so that no error is handed on."""
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 
-from gate.judge import traits
-from gate.judge.align.matching import Matcher, is_informative
-from gate.judge.align.trace import Trace, probe, shape_of
-from gate.judge.compare import Difference, Rule
-from gate.judge.graph import Graph
-from gate.judge.runner import RunFailure, Runner
-from gate.judge.tolerance import Rules
+from gate.judge.align.alignment import Alignment, Pair, RunNode
+from gate.judge.align.matching import Dtypes, Matcher
+from gate.judge.execute.runner import RunFailure
+from gate.judge.execute.trace import Trace
+from gate.judge.graph import op_kinds
+from gate.judge.graph.load import Graph
+from gate.judge.graph.refs import reshaped, shape_of
+from gate.judge.numerics.probes import is_informative, probe
+from gate.judge.numerics.tolerance import Rules
 from gate.worker import values
-from gate.worker.values import Ref
+from gate.worker.protocol import Feed, Ref
 
-NEARBY = 24  # recorded tensors to try before looking a value up in the whole run
-FRONTIER = 8
-CHOOSERS = {"TopK", "ArgMax", "ArgMin"}
+NEARBY = 24  # recorded tensors to try before a value is looked up in the whole run: about two attention layers' worth
+FRONTIER = 8  # paired ancestors kept for each tensor; the latest, as its counterpart comes after them all
+ROOTS = 3  # of those, from which to look ahead
 
 
 @dataclass(frozen=True)
-class Pair:
-    tensor: int  # the recorded one
-    # input, value, tie; name: it has that tensor's name, and is random or lossy on purpose;
-    # place: it stands where that tensor does, with another value
-    how: str
-    strong: bool = True  # False where the value is one that matches by chance
-    measured: tuple[Rule, Difference] | None = None
+class Ends:
+    """Where the two graphs meet, whatever lies between."""
+
+    feed: Feed  # for the graph's inputs
+    inputs: Mapping[str, int]  # the recorded tensor for each of those that has one
+    outputs: Mapping[str, int]
+
+
+class Downstream:
+    """The nodes that read a tensor, and those that `add_readers` finds behind them, in the graph's order."""
+
+    def __init__(self, graph: Graph, name: str, end: int) -> None:
+        self._graph = graph
+        self._end = end
+        self._waiting: list[int] = []
+        self._seen: set[int] = set()
+        self.add_readers(name)
+
+    def add_readers(self, name: str) -> None:
+        for index in self._graph.consumers.get(name, ()):
+            if index < self._end and index not in self._seen:
+                self._seen.add(index)
+                heapq.heappush(self._waiting, index)
+
+    def __iter__(self) -> Iterator[int]:
+        while self._waiting:
+            yield heapq.heappop(self._waiting)
 
 
 class Walk:
-    def __init__(
-        self,
-        graph: Graph,
-        trace: Trace,
-        runner: Runner,
-        rules: Rules,
-        inputs: Mapping[str, tuple[int | None, Ref]],
-        outputs: Mapping[str, int],
-    ) -> None:
-        """`inputs` and `outputs` give the recorded tensor for each of the graph's own."""
-        self.graph, self.trace, self.runner, self.outputs = graph, trace, runner, outputs
-        self.matcher = Matcher(trace, rules, graph.store)
-        self.own: dict[str, Ref] = {}  # what each node made; absent where it, or a node before it, could not run
-        self.fed: dict[str, Ref] = dict(graph.weights)  # what the nodes after it read
-        self.pairs: dict[str, Pair] = {}
-        self.errors: dict[int, RunFailure] = {}
-        self.frontier: dict[str, frozenset[int]] = {}  # the nearest paired tensors that it was made from
-        self.depth: dict[str, int] = {}  # nodes since then
-        self.claims: Counter[int] = Counter()
-        self.trial_nodes = 0  # how many have been run on trial
-        self.position = 0  # nodes before this one have run
-        self._named = {tensor: name for name, tensor in trace.hints.items() if name in graph.producer}
-        for name, (tensor, ref) in inputs.items():
-            if tensor is not None:
-                self.pair(name, Pair(tensor, "input"))
-            self.fed[name] = ref
+    """The only thing that changes an alignment. `state` shows how far it has come."""
 
-    def is_free(self, tensor: int) -> bool:
-        return not self.claims[tensor]
-
-    def fits(self, name: str) -> bool:
-        """Whether a paired tensor has the recorded one's shape and type."""
-        return self.matcher.fits(self.own.get(name), self.pairs[name].tensor)
-
-    def is_mismatch(self, name: str) -> bool:
-        return name in self.pairs and self.pairs[name].how == "place"
-
-    def pair(self, name: str, pair: Pair) -> None:
-        self._unpair(name)
-        self.pairs[name] = pair
-        self.claims[pair.tensor] += 1
-        self.fed[name] = self.substitute(name, pair.tensor)
-        if pair.how == "tie" and (own := self.own[name]):
-            self.fed[name] = {**(self.fed[name] or {}), "shape": own["shape"]}
-        self.frontier[name], self.depth[name] = frozenset([pair.tensor]), 0
-
-    def substitute(self, name: str, tensor: int) -> Ref:
-        return self.matcher.substitute(tensor, self.own.get(name), self.graph.types.get(name))
+    def __init__(self, graph: Graph, trace: Trace, run_node: RunNode, rules: Rules, ends: Ends) -> None:
+        self._made: Feed = {}
+        self._fed: Feed = dict(graph.weights)
+        self._pairs: dict[str, Pair] = {}
+        self._claims: Counter[int] = Counter()
+        self._errors: dict[int, RunFailure] = {}
+        self._frontier: dict[str, frozenset[int]] = {}
+        self._depth: dict[str, int] = {}
+        self._namesakes = {tensor: name for name, tensor in trace.hints.items() if name in graph.producer}
+        self.state = Alignment(
+            graph=graph,
+            trace=trace,
+            matcher=Matcher(trace, rules, graph.store),
+            run_node=run_node,
+            outputs=ends.outputs,
+            made=MappingProxyType(self._made),
+            fed=MappingProxyType(self._fed),
+            pairs=MappingProxyType(self._pairs),
+            claims=MappingProxyType(self._claims),
+            errors=MappingProxyType(self._errors),
+            frontier=MappingProxyType(self._frontier),
+            depth=MappingProxyType(self._depth),
+            visited=0,
+        )
+        for name, tensor in ends.inputs.items():
+            self._pair(name, Pair(tensor, "input"))
+        self._fed |= ends.feed
 
     def advance(self) -> int:
         """Run the next node, and return its index."""
-        self._visit(self.position)
-        self.position += 1
-        return self.position - 1
+        index = self.state.visited
+        self._visit(index)
+        self.state = replace(self.state, visited=index + 1)
+        return index
 
-    def revisit_after(self, name: str) -> None:
-        """Run again whatever has read an earlier value of this tensor."""
-        waiting = list(self.graph.consumers.get(name, ()))
-        seen = set(waiting)
-        while waiting and (index := heapq.heappop(waiting)) < self.position:
-            before = {each: self.pairs.get(each) for each in self.graph.writes[index]}
+    def mark_mismatch(self, name: str, tensor: int) -> None:
+        """Pair the two although they differ, and run again whatever has read the export's value."""
+        self._pair(name, Pair(tensor, "mismatch"))
+        graph = self.state.graph
+        readers = Downstream(graph, name, self.state.visited)
+        for index in readers:
+            before = {each: self._pairs.get(each) for each in graph.writes[index]}
             self._visit(index)
             for each, old in before.items():
-                if not (old and each in self.pairs and self.pairs[each].tensor == old.tensor):
-                    for consumer in set(self.graph.consumers.get(each, ())) - seen:
-                        seen.add(consumer)
-                        heapq.heappush(waiting, consumer)
+                is_fed_as_before = old and each in self._pairs and self._pairs[each].tensor == old.tensor
+                if not is_fed_as_before:
+                    readers.add_readers(each)
 
-    def run(self, index: int, known: Mapping[str, Ref]) -> dict[str, Ref]:
-        """Nothing, where an input is missing. Raises RunFailure."""
-        if not all(name in known for name in self.graph.reads[index]):
-            return {}
-        return dict(zip(self.graph.writes[index], self.runner.run_node(self.graph, index, known), strict=False))
+    def accept_dtypes(self, dtypes: Dtypes) -> None:
+        """From now on, tensors that differ in these dtypes are compared by value."""
+        matcher = self.state.matcher
+        self.state = replace(self.state, matcher=replace(matcher, retyped=matcher.retyped | {dtypes}))
 
-    def match(
-        self, index: int, name: str, ref: Ref, known: Mapping[str, Ref], candidates: Iterable[int]
-    ) -> Pair | None:
-        candidates = list(candidates)
-        beside = [known[each] for each in self.graph.reads[index]]
-        if found := self.matcher.first_match(ref, candidates, beside):
-            return Pair(found[0], "value", is_informative(values.load(ref)), found[1:])
-        node = self.graph.nodes[index]
-        if node.op_type in CHOOSERS and not node.domain:
-            ties = (tensor for tensor in candidates if self.matcher.tie(node, name, known, ref, tensor))
-            return next((Pair(tensor, "tie") for tensor in ties), None)
-        return None
+    def _pair(self, name: str, pair: Pair) -> None:
+        self._unpair(name)
+        self._pairs[name] = pair
+        self._claims[pair.tensor] += 1
+        self._fed[name] = self.state.substitute(name, pair.tensor)
+        if pair.basis == "tie":
+            self._fed[name] = reshaped(self._fed[name], shape_of(self._made[name]) or ())
+        self._frontier[name] = frozenset([pair.tensor])
+        self._depth[name] = 0
 
     def _unpair(self, name: str) -> None:
-        if old := self.pairs.pop(name, None):
-            self.claims[old.tensor] -= 1
+        if old := self._pairs.pop(name, None):
+            self._claims[old.tensor] -= 1
 
     def _visit(self, index: int) -> None:
-        reads = self.graph.reads[index]
-        self.errors.pop(index, None)
+        graph = self.state.graph
+        self._errors.pop(index, None)
+        made: Feed = {}
         try:
-            made = self.run(index, self.fed)
+            made = self.state.run(index, self._fed)
         except RunFailure as failure:
-            self.errors[index], made = failure, {}
-        frontier = frozenset(heapq.nlargest(FRONTIER, {t for name in reads for t in self.frontier.get(name, ())}))
-        depth = 1 + max((self.depth.get(name, 0) for name in reads), default=0)
-        passes_on = not made or self.graph.nodes[index].op_type not in traits.SHAPE_ONLY
-        for name in self.graph.writes[index]:
-            placed = self.pairs.get(name)
+            self._errors[index] = failure
+        frontier, depth = self._ancestry(index, ran=bool(made))
+        for name in graph.writes[index]:
+            stands_for = self._pairs[name].tensor if self.state.is_mismatch(name) else None
             self._unpair(name)
-            self.own.pop(name, None)
-            self.fed.pop(name, None)
-            self.frontier[name], self.depth[name] = (frontier, depth) if passes_on else (frozenset(), 0)
-            standing = placed.tensor if placed and placed.how == "place" else None
+            self._made.pop(name, None)
+            self._fed.pop(name, None)
+            self._frontier[name] = frontier
+            self._depth[name] = depth
             pair = None
             if name in made:
-                self.own[name] = self.fed[name] = made[name]
-                pair = self._find(index, name, frontier, standing)
-            elif index in self.errors and name in self.trace.hints and self.trace.values[self.trace.hints[name]]:
-                standing = self.trace.hints[name]  # so that the nodes after it can still be judged
-            if pair := pair or (None if standing is None else Pair(standing, "place")):
-                self.pair(name, pair)
+                self._made[name] = self._fed[name] = made[name]
+                pair = self._find_pair(name, stands_for)
+            elif index in self._errors and self._has_recorded_namesake(name):
+                stands_for = self.state.trace.hints[name]  # so that the nodes after it can still be judged
+            if pair:
+                self._pair(name, pair)
+            elif stands_for is not None:
+                self._pair(name, Pair(stands_for, "mismatch"))
 
-    def _find(self, index: int, name: str, frontier: frozenset[int], placed: int | None) -> Pair | None:
-        ref, node = self.own[name], self.graph.nodes[index]
-        expected = self.outputs.get(name, placed)
-        hinted = self.trace.hints.get(name) if expected is None else expected
-        if hinted is not None:
-            if self.trace.is_random(hinted) and any(map(traits.may_be_random, self.graph.inside(node))):
-                return Pair(hinted, "name")
-            if ref is None and self.trace.values[hinted] is None:  # two empty optionals
-                return Pair(hinted, "name")
-            if pair := self.match(index, name, ref, self.fed, [hinted]):
-                return pair
-            if name in self.trace.hints and self.matcher.within_budget(ref, hinted):
-                return Pair(hinted, "name")
-        if expected is not None or node.op_type == "Constant":
-            return None
-        informative = is_informative(value := values.load(ref))
-        roots = heapq.nlargest(3, frontier)
-        nearby = self.trace.downstream(roots, self.is_free, NEARBY)
-        if not informative:  # only the very next ops, or it would claim some tensor by chance
-            nearby = (t for t in nearby if not frontier.isdisjoint(self.trace.ops[self.trace.producer[t]].inputs))
-        if pair := self.match(index, name, ref, self.fed, [t for t in nearby if self._is_unpromised(t, index)]):
+    def _has_recorded_namesake(self, name: str) -> bool:
+        trace = self.state.trace
+        return name in trace.hints and trace.values[trace.hints[name]] is not None
+
+    def _ancestry(self, index: int, *, ran: bool) -> tuple[frozenset[int], int]:
+        """The frontier and the depth of a node's results. A shape carries nothing of its tensor's values."""
+        graph = self.state.graph
+        if ran and graph.nodes[index].op_type in op_kinds.SHAPE_ONLY:
+            return frozenset(), 0
+        reads = graph.reads[index]
+        ancestors = {tensor for name in reads for tensor in self._frontier.get(name, ())}
+        depth = 1 + max((self._depth.get(name, 0) for name in reads), default=0)
+        return frozenset(heapq.nlargest(FRONTIER, ancestors)), depth
+
+    def _find_pair(self, name: str, stands_for: int | None) -> Pair | None:
+        state = self.state
+        expected = state.outputs.get(name, stands_for)
+        if expected is not None:
+            return self._pair_as_hinted(name, expected)
+        if name in state.trace.hints and (pair := self._pair_as_hinted(name, state.trace.hints[name])):
             return pair
-        if not informative or (shape := shape_of(ref)) is None:
+        if state.graph.nodes[state.graph.producer[name]].op_type == "Constant":
             return None
-        far = [tensor for tensor in self.trace.lookalikes(shape, probe(value)) if self._is_unpromised(tensor, index)]
-        if pair := self.match(index, name, ref, self.fed, filter(self.is_free, far)):
+        return self._pair_by_value(name)
+
+    def _pair_as_hinted(self, name: str, tensor: int) -> Pair | None:
+        state = self.state
+        ref = self._made[name]
+        if state.trace.is_random(tensor) and op_kinds.may_draw(state.graph, state.graph.producer[name]):
+            return Pair(tensor, "name")
+        if ref is None and state.trace.values[tensor] is None:  # two empty optionals
+            return Pair(tensor, "name")
+        if pair := self._match(name, [tensor]):
+            return pair
+        if name in state.trace.hints and state.matcher.within_budget(ref, tensor):
+            return Pair(tensor, "name")
+        return None
+
+    def _pair_by_value(self, name: str) -> Pair | None:
+        state, trace = self.state, self.state.trace
+        value = values.load(self._made[name])
+        frontier = self._frontier[name]
+        roots = heapq.nlargest(ROOTS, frontier)
+        nearby = self._not_promised(trace.downstream(roots, state.is_unclaimed, NEARBY), name)
+        if not is_informative(value):  # only the very next ops, or it would claim some tensor by chance
+            next_ones = [each for each in nearby if not frontier.isdisjoint(trace.ops[trace.producer[each]].inputs)]
+            return self._match(name, next_ones)
+        if pair := self._match(name, nearby):
+            return pair
+        far = self._not_promised(trace.lookalikes(value.shape, probe(value)), name)
+        if pair := self._match(name, filter(state.is_unclaimed, far)):
             return pair
         # A tensor that is paired already is claimed again only exactly: x + 1e-9 is close to x, and is not x.
-        pair = self.match(index, name, ref, self.fed, [*roots, *far])
-        return pair if pair and pair.measured and not pair.measured[1].max_abs_error else None
+        pair = self._match(name, [*roots, *far])
+        if pair and pair.match and not pair.match.difference.max_abs_error:
+            return pair
+        return None
 
-    def _is_unpromised(self, tensor: int, index: int) -> bool:
-        """A later node that has the recorded tensor's name gets the first try."""
-        return tensor not in self._named or self.graph.producer[self._named[tensor]] <= index
+    def _match(self, name: str, candidates: Iterable[int]) -> Pair | None:
+        ref: Ref = self._made[name]
+        return self.state.match(name, ref, self._fed, candidates)
+
+    def _not_promised(self, tensors: Iterable[int], name: str) -> list[int]:
+        """A later node that has a recorded tensor's name gets the first try at it."""
+        producer = self.state.graph.producer
+        return [t for t in tensors if t not in self._namesakes or producer[self._namesakes[t]] <= producer[name]]

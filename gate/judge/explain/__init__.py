@@ -1,1 +1,1 @@
-"""Only on failure: find the op where judging ops alone found none, name the layer that broke, write a reproducer."""
+"""The layer that broke, the next step and a reproducer. Nothing here changes a verdict."""

@@ -1,59 +1,86 @@
 """Which layer broke, and what to do next."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from gate.judge.ops.verdict import Verdict
-from gate.judge.subject import Subject
+from gate.judge.check import RuntimeCheck
+from gate.judge.explain.experiments import Clue
+from gate.judge.verdict.candidate import Candidate
+from gate.judge.verdict.op_verdict import Verdict
+from gate.model.result import Layer
+from gate.worker.protocol import ExportLayer, Remedies
 
 REWRITE = "Write this op another way, or report it upstream with the reproducer and list it under known_failures."
+GENERAL: Remedies = {
+    "branch": "Say it with tensor ops, so that the graph holds every path.",
+    "read": "A value that leaves the framework is frozen. Keep it a tensor.",
+    "size": "Read sizes from the tensor's shape.",
+    "optimizer": "It passes with the exporter's optimizer off.",
+}
+
+
+class Advice(NamedTuple):
+    layer: Layer | None
+    next_step: str
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """What trying the export in other ways has shown."""
+class Origin:
+    """How the export came to be."""
 
-    right_unoptimized: bool = False  # with the exporter's optimizer off
-    wrong_when_captured: bool = False  # before any translation to ONNX
-    right_in_onnxruntime: bool = False  # for a failure in another runtime
+    remedies: Remedies  # the framework's own words
+    committed: bool  # it is a file that the user keeps, not one made in this run
 
 
-def advise(subject: Subject, runtime: str, verdict: Verdict, evidence: Evidence) -> tuple[str | None, str]:
-    cause, reason = verdict.cause, verdict.difference.reason or ""
-    if cause == "fusion" and runtime == "onnxruntime":
-        return "runtime-optimizer", (
+def advise(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice:
+    candidate, cause = check.candidate, verdict.cause
+    reason = verdict.difference.reason or ""
+    remedies = GENERAL | origin.remedies
+    if cause == "fusion" and check.runner.runtime.name == "onnxruntime":
+        return Advice(
+            "runtime-optimizer",
             "It passes with onnxruntime's graph optimizations off (ORT_DISABLE_ALL). Write these lines another way "
-            "so that they are not fused, and report it to onnxruntime with the reproducer."
+            "so that they are not fused, and report it to onnxruntime with the reproducer.",
         )
-    if cause == "path":
-        return "capture", (
-            "Say it with tensor ops (torch.where, torch.cond, a reduction), so that the graph holds every path."
-        )
+    if cause == "branch":
+        return Advice("capture", remedies["branch"])
     if cause == "read":
-        return "capture", "A value that leaves torch (.item(), .tolist(), .numpy()) is frozen. Keep it a tensor."
-    if cause == "fusion" or evidence.right_in_onnxruntime or "NOT_IMPLEMENTED" in reason:
-        return "runtime", f"The runtime lacks this op or gets it wrong. Try another dtype, opset or version. {REWRITE}"
-    if subject.step:
-        return "step", _after_step(subject, reason)
-    if evidence.right_unoptimized:
-        return "exporter-optimizer", "It passes with `optimize: false` under export.options."
+        return Advice("capture", remedies["read"])
+    if cause == "fusion" or clue == "right-in-reference" or "NOT_IMPLEMENTED" in reason:
+        lacks = "The runtime lacks this op or gets it wrong. Try another dtype, opset or version."
+        return Advice("runtime", f"{lacks} {REWRITE}")
+    if candidate.step:
+        return Advice("step", _after_step(candidate, reason))
+    if clue == "right-unoptimized":
+        return Advice("exporter-optimizer", remedies["optimizer"])
     if verdict.right_on:
-        return "capture", (
-            f"It passes on {verdict.right_on}, so a size may be baked in. "
-            "Read sizes as x.shape[i], not through len(), int() or .data."
-        )
-    if subject.bench.model.exported:
-        return None, f"If the source changed on purpose, export {subject.label} again. Otherwise mend this op in it."
+        return Advice("capture", f"It passes on {verdict.right_on}, so a size may be baked in. {remedies['size']}")
+    if origin.committed:
+        again = f"If the source changed on purpose, export {candidate.label} again."
+        return Advice(None, f"{again} Otherwise mend this op in it.")
     if cause == "magnified":
-        return "translation", "Export this op in float64, or make what follows it less sensitive to its last digit."
-    if evidence.wrong_when_captured or cause == "dropped":
-        return "capture", "The exporter did not see this op as it runs. Write it out of place, with plain tensor ops."
-    return "translation", REWRITE
+        return Advice(
+            "translation", "Export this op in float64, or make what follows it less sensitive to its last digit."
+        )
+    if clue == "wrong-when-captured" or cause == "dropped":
+        return Advice(
+            "capture", "The exporter did not see this op as it runs. Write it out of place, with plain tensor ops."
+        )
+    return Advice("translation", REWRITE)
 
 
-def _after_step(subject: Subject, reason: str) -> str:
-    if subject.rules.budget == "fp16":
-        start = "The overflow of float16 starts here. " if "NaN or infinite" in reason else ""
-        return f"{start}Keep this node in float32 with the step's option node_block_list or op_block_list."
-    if subject.rules.budget == "int8":
+def for_refused_export(layer: ExportLayer | None) -> str:
+    if layer == "capture":
+        return "Say it with tensor ops that the exporter can capture."
+    return REWRITE
+
+
+def _after_step(candidate: Candidate, reason: str) -> str:
+    if candidate.rules.budget == "fp16":
+        keep = "Keep this node in float32 with the step's option node_block_list or op_block_list."
+        if "NaN or infinite" in reason:
+            return f"The overflow of float16 starts here. {keep}"
+        return keep
+    if candidate.rules.budget == "int8":
         return "Keep this node in float with the step's option nodes_to_exclude, or try per_channel: true."
-    return f"The step {subject.step} changed what this op computes. Change its options, or leave it out."
+    return f"The step {candidate.step} changed what this op computes. Change its options, or leave it out."

@@ -1,0 +1,98 @@
+"""Which tensor of the export stands for which tensor of the original."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from gate.judge.align.matching import Match, Matcher
+from gate.judge.execute.runner import RunFailure
+from gate.judge.execute.trace import Trace
+from gate.judge.graph import op_kinds
+from gate.judge.graph.load import Graph
+from gate.judge.numerics.probes import is_informative
+from gate.worker import values
+from gate.worker.protocol import Feed, Ref
+
+RunNode = Callable[[Graph, int, Mapping[str, Ref]], Feed]  # raises RunFailure
+Basis = Literal[
+    "input",  # it is an input of both
+    "value",  # it has the recorded tensor's value
+    "tie",  # the two differ only in a choice among tied scores
+    "name",  # it has the recorded tensor's name, and is random or lossy on purpose
+    "mismatch",  # it stands where the recorded tensor does, with another value
+]
+
+
+@dataclass(frozen=True)
+class Pair:
+    tensor: int  # the recorded one
+    basis: Basis
+    informative: bool = True  # False where the value is one that matches by chance
+    match: Match | None = None  # for `value`, the comparison that made it
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Tensors of the export go by name, and recorded ones by number."""
+
+    graph: Graph
+    trace: Trace
+    matcher: Matcher
+    run_node: RunNode
+    outputs: Mapping[str, int]  # the recorded tensor that each output of the graph must equal
+    made: Mapping[str, Ref]  # what each node made; absent where it, or a node before it, could not run
+    fed: Mapping[str, Ref]  # what the nodes after it read: the recorded value where it is paired
+    pairs: Mapping[str, Pair]
+    claims: Mapping[int, int]  # how many tensors are paired with a recorded one
+    errors: Mapping[int, RunFailure]  # by node
+    frontier: Mapping[str, frozenset[int]]  # the nearest paired tensors that it was made from
+    depth: Mapping[str, int]  # nodes since then
+    visited: int  # nodes before this one have run
+    gave_up: frozenset[str] = frozenset()  # tensors before which the search for a fault was cut short
+
+    def is_unclaimed(self, tensor: int) -> bool:
+        return not self.claims.get(tensor)
+
+    def is_claimed(self, tensor: int) -> bool:
+        return not self.is_unclaimed(tensor)
+
+    def is_mismatch(self, name: str) -> bool:
+        return name in self.pairs and self.pairs[name].basis == "mismatch"
+
+    def fits(self, name: str) -> bool:
+        """Whether a paired tensor has the recorded one's shape and type."""
+        return self.matcher.fits(self.made.get(name), self.pairs[name].tensor)
+
+    def expected(self, name: str) -> int | None:
+        """The recorded tensor that this one is paired with, or must be as an output."""
+        if name in self.pairs:
+            return self.pairs[name].tensor
+        return self.outputs.get(name)
+
+    def paired_inputs(self, nodes: Iterable[int]) -> set[int]:
+        """The recorded tensors that these nodes are fed."""
+        return {self.pairs[name].tensor for name in self.graph.needs(nodes) if name in self.pairs}
+
+    def substitute(self, name: str, tensor: int) -> Ref:
+        return self.matcher.substitute(tensor, self.made.get(name), self.graph.types.get(name))
+
+    def run(self, index: int, known: Mapping[str, Ref]) -> Feed:
+        """Nothing, where an input is missing. Raises RunFailure."""
+        if not all(name in known for name in self.graph.reads[index]):
+            return {}
+        return self.run_node(self.graph, index, known)
+
+    def match(self, name: str, ref: Ref, known: Mapping[str, Ref], candidates: Iterable[int]) -> Pair | None:
+        """The first candidate that `ref` equals, where that is what the node made from `known`."""
+        index = self.graph.producer[name]
+        candidates = list(candidates)
+        node_inputs = [known[each] for each in self.graph.reads[index]]
+        if found := self.matcher.first_match(ref, candidates, node_inputs):
+            return Pair(found.tensor, "value", is_informative(values.load(ref)), found)
+        node = self.graph.nodes[index]
+        if not op_kinds.is_chooser(node):
+            return None
+        for tensor in candidates:
+            if self.matcher.is_tie(node, name, known, ref, tensor):
+                return Pair(tensor, "tie")
+        return None

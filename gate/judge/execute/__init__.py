@@ -1,0 +1,1 @@
+"""Running things: the original behind `Original`, and the runtimes behind `Backend`."""

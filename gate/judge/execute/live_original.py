@@ -1,0 +1,94 @@
+"""A model in its own framework as the original: it lives in the source worker."""
+
+import contextlib
+from collections.abc import Iterator
+
+from gate.judge.execute import rounding
+from gate.judge.execute.original import Rejected
+from gate.judge.execute.processes import Worker, is_models_own
+from gate.judge.execute.rounding import Noise
+from gate.judge.execute.runner import Run
+from gate.judge.execute.trace import Trace
+from gate.judge.stop import Note
+from gate.process.child import Raised
+from gate.worker import protocol, values
+from gate.worker.protocol import Call, Feed, PathEvent, Ref, Reply, Request
+from gate.worker.recording import Recording
+
+
+class LiveOriginal:
+    def __init__(self, worker: Worker, store: values.Store, note: Note) -> None:
+        self._worker = worker
+        self._store = store
+        self._note = note
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[Run]:
+        yield self._run
+
+    def _run(self, feed: Feed) -> list[Ref]:
+        try:
+            return self._worker.call(protocol.RUN_SOURCE, protocol.WithFeed(feed=feed))
+        except Raised as raised:
+            if not is_models_own(raised):
+                raise self._worker.stop_for(raised, "build", "running the original") from None
+            cause = raised
+            raise Rejected(
+                lambda label: self._worker.stop_for(cause, "build", f"the original fails on {label}"), str(cause)
+            ) from None
+
+    def record(self, feed: Feed) -> Trace:
+        try:
+            return Trace(self._worker.call(protocol.RECORD, protocol.WithFeed(feed=feed)))
+        except Raised as raised:
+            if not is_models_own(raised):
+                raise self._worker.stop_for(raised, "build", "recording the original") from None
+            self._note(f"the original's ops could not be recorded, so it is judged as one op: {raised}")
+        return self._record_as_one_op(feed)
+
+    def _record_as_one_op(self, feed: Feed) -> Trace:
+        outputs = self._worker.insist(protocol.RUN_SOURCE, protocol.WithFeed(feed=feed), "build", "the original fails")
+        whole = Recording()
+        whole.inputs = {name: whole.tensor(ref) for name, ref in feed.items()}
+        whole.outputs = [whole.tensor(ref) for ref in outputs]
+        whole.op({"op": "model"}, list(whole.inputs.values()), whole.outputs)
+        return Trace(whole.as_message())
+
+    def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
+        request: protocol.MeasureRounding = {
+            "feed": feed,
+            "ops": ops,
+            "tensors": tensors,
+            "rounds": rounding.rounds(trace, tensors),
+        }
+        measured = self._ask(protocol.ROUNDING, request)
+        if measured is not None:
+            return [values.load(ref) for ref in measured]
+
+        def rerun(change: rounding.Change) -> list[Ref]:
+            again = self.record({name: change(ref) for name, ref in feed.items()})
+            if len(again.values) != len(trace.values):  # it took another path
+                return []
+            return [again.values[tensor] for tensor in tensors]
+
+        return rounding.by_nudging(trace, tensors, self._store, rerun)
+
+    def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
+        """Not known, as its ops cannot be run on other inputs."""
+        return [None] * len(tensors)
+
+    def path(self, feed: Feed) -> list[PathEvent]:
+        return self._ask(protocol.PATH, protocol.WithFeed(feed=feed)) or []
+
+    def run_captured(self, feed: Feed) -> list[Ref] | None:
+        """The outputs of the graph that the exporter captured, before any translation to ONNX."""
+        return self._ask(protocol.RUN_CAPTURED, protocol.WithFeed(feed=feed))
+
+    def _ask(self, call: Call[Request, Reply | None], request: Request) -> Reply | None:
+        """Without an answer there is no pardon and no explanation, but still a verdict."""
+        try:
+            return self._worker.call(call, request)
+        except Raised as raised:
+            if raised.error["kind"] == "disk":
+                raise self._worker.stop_for(raised, "environment", call.name) from None
+            return None

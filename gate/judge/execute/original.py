@@ -1,0 +1,35 @@
+"""What an export is judged against."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Protocol
+
+from gate.judge.execute.rounding import Noise
+from gate.judge.execute.runner import Run
+from gate.judge.execute.trace import Trace
+from gate.judge.stop import Stop
+from gate.worker.protocol import Feed, PathEvent
+
+
+class Rejected(Exception):
+    """The original raised on a sample. `stop` gives what to report if the sample of that label cannot be skipped."""
+
+    def __init__(self, stop: Callable[[str], Stop], reason: str) -> None:
+        super().__init__(reason)
+        self.stop = stop
+
+
+class Original(Protocol):
+    def running(self) -> contextlib.AbstractContextManager[Run]:
+        """A function from a sample to all outputs. It raises Rejected."""
+
+    def record(self, feed: Feed) -> Trace: ...
+
+    def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
+        """How far rounding alone moves these recorded tensors, within those ops (None: the whole model)."""
+
+    def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
+        """How far they move when the inputs of those ops are rounded to 8 bits."""
+
+    def path(self, feed: Feed) -> list[PathEvent]:
+        """The lines and ops that this sample goes through; empty where the original cannot tell."""

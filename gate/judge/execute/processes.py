@@ -1,0 +1,81 @@
+"""The workers of one model, and what their errors mean for its verdict."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from gate.judge.stop import Stop
+from gate.model.result import Stage
+from gate.process import stacks
+from gate.process.child import Child, Died, Launch, Raised
+from gate.process.job import LOG, Job
+from gate.process.log import Log
+from gate.worker import protocol
+from gate.worker.reads import journal
+
+
+class Worker(Child):
+    """A child that keeps a journal of what it reads. Telling it so does not wait for it to have started."""
+
+    def __init__(self, launch: Launch, log: Log, journal_path: str | None) -> None:
+        super().__init__(launch, log)
+        self.python = launch.python
+        self.send(protocol.FOLLOW, protocol.Follow(path=journal_path))
+        self._owes_reply = True
+
+    def receive(self, on_event: Callable[[Any], None] = lambda event: None) -> Any:
+        try:
+            if self._owes_reply:
+                self._owes_reply = False
+                super().receive()
+            return super().receive(on_event)
+        except Raised as raised:
+            if not is_models_own(raised):  # the judge may carry on, but the next run may go otherwise
+                journal.doubt("one of its processes crashed, or lacked something")
+            raise
+
+    def stop_for(self, raised: Raised, stage: Stage, doing: str) -> Stop:
+        error = raised.error
+        if error["kind"] == "environment":
+            advice = "Install it there, or name the right interpreter under 'python' in the config"
+            return Stop("environment", f"{error['message']} (using {self.python}). {advice}.", "error")
+        if error["kind"] == "disk":
+            return Stop("environment", f"{error['message']}.", "error")
+        message = f"{doing}: {error['message']}{stacks.trail(error['frames'])}"
+        if error["kind"] == "model" and stage != "environment":
+            return Stop(stage, message)
+        return Stop(stage, message, "error")
+
+    def insist(
+        self, call: protocol.Call[protocol.Request, protocol.Reply], request: protocol.Request, stage: Stage, doing: str
+    ) -> protocol.Reply:
+        """A call without which the check cannot go on. Raises Stop."""
+        try:
+            return self.call(call, request)
+        except Raised as raised:
+            raise self.stop_for(raised, stage, doing) from None
+
+
+def is_models_own(raised: Raised) -> bool:
+    """Whether it is an exception of the model's code, which the worker has survived."""
+    return not isinstance(raised, Died) and raised.error["kind"] == "model"
+
+
+class Workers:
+    """Starts the workers of one job, and ends them all."""
+
+    def __init__(self, job: Job) -> None:
+        self._launches = job.launches
+        self._log = Log(os.path.join(job.scratch, LOG))
+        self._started: list[Worker] = []
+        self.journal = os.path.join(job.scratch, journal.NAME) if job.follow else None
+
+    def start(self, launch: str) -> Worker:
+        worker = Worker(self._launches[launch], self._log, self.journal)
+        self._started.append(worker)
+        return worker
+
+    def close(self) -> None:
+        for worker in self._started:
+            worker.close()
+        self._log.finish()

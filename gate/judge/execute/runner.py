@@ -1,0 +1,99 @@
+"""Run files, subgraphs and single nodes in a runtime."""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Literal, Protocol
+
+from gate.judge.graph import subgraph
+from gate.judge.graph.load import Graph
+from gate.model.plan import Runtime
+from gate.model.result import RuntimeUsed
+from gate.worker.protocol import Feed, Ref
+
+SESSIONS_KEPT = 256
+RunStage = Literal["load", "run"]
+Run = Callable[[Feed], list[Ref]]
+
+
+class RunFailure(Exception):
+    def __init__(self, stage: RunStage, message: str) -> None:
+        super().__init__(message)
+        self.stage: RunStage = stage
+
+
+class Session(Protocol):
+    def run(self, feed: Feed) -> list[Ref]:
+        """Raises RunFailure, of the stage `load` if the model does not load."""
+
+    def close(self) -> None: ...
+
+
+class Backend(Protocol):
+    """A runtime, wherever it runs."""
+
+    @property
+    def generic(self) -> bool:
+        """Whether it takes weights as inputs and inputs without shapes, so that nodes alike can share a session."""
+
+    @property
+    def used(self) -> RuntimeUsed:
+        """Without a version until it has started."""
+
+    def open(self, model: str | bytes, optimize: bool) -> Session:
+        """`model` is a path or a serialized ModelProto. With `optimize`, it runs as it would be deployed."""
+
+
+class Runner:
+    def __init__(self, runtime: Runtime, backend: Backend) -> None:
+        self.runtime = runtime
+        self.backend = backend
+        self._shared: dict[bytes, Session] = {}
+
+    @contextlib.contextmanager
+    def session(self, path: str, *, optimize: bool) -> Iterator[Run]:
+        """The function raises RunFailure."""
+        with contextlib.closing(self.backend.open(path, optimize)) as session:
+            yield session.run
+
+    def run_nodes(
+        self,
+        graph: Graph,
+        nodes: Sequence[int],
+        known: Mapping[str, Ref],
+        outputs: Sequence[str],
+        *,
+        optimize: bool,
+        pins: Collection[str] = (),
+    ) -> list[Ref]:
+        model, feed = subgraph.faithful(graph, nodes, known, outputs, pins=pins)
+        path = graph.store.new_path(".onnx")
+        with open(path, "wb") as file:
+            file.write(model.SerializeToString())
+        try:
+            with self.session(path, optimize=optimize) as run:
+                return run(feed)
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+    def run_node(self, graph: Graph, index: int, known: Mapping[str, Ref]) -> Feed:
+        """What the node writes. Raises RunFailure."""
+        return dict(zip(graph.writes[index], self._outputs_of(graph, index, known), strict=False))
+
+    def _outputs_of(self, graph: Graph, index: int, known: Mapping[str, Ref]) -> list[Ref]:
+        if constant := graph.constant(index):
+            return [constant]
+        if self.backend.generic:
+            model, feed = subgraph.generic(graph, index, known)
+            with contextlib.suppress(RunFailure):  # it counts only if the node fails as the file has it, too
+                return self._shared_session(model).run(feed)
+        return self.run_nodes(graph, [index], known, graph.writes[index], optimize=False)
+
+    def _shared_session(self, model: bytes) -> Session:
+        if model not in self._shared:
+            if len(self._shared) == SESSIONS_KEPT:
+                oldest = next(iter(self._shared))
+                self._shared.pop(oldest).close()
+            self._shared[model] = self.backend.open(model, False)
+        return self._shared[model]

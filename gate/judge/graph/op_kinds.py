@@ -1,0 +1,68 @@
+"""What the judge must know about particular ONNX operators."""
+
+import re
+from collections.abc import Mapping
+
+import onnx
+
+from gate.judge.graph.load import Graph, attribute
+from gate.judge.graph.refs import dtype_of, is_float
+from gate.worker import values
+from gate.worker.protocol import Ref
+
+RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
+VIEWS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
+SHAPE_ONLY = {"Shape", "Size"}
+CHOOSERS = {"TopK", "ArgMax", "ArgMin"}  # they pick among scores, which may be tied
+# One ulp in a float input can change these by a whole step.
+JUMPS = {"Round", "Floor", "Ceil", "Sign", "Mod", "Hardmax", "NonZero", "QuantizeLinear", *CHOOSERS}
+JUMPS |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal", "NonMaxSuppression", "ThresholdedRelu", "Shrink"}
+# Runtimes compute these to an absolute accuracy, which shows where all results are tiny.
+APPROXIMATED = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Elu", "Selu", "Celu", "Mish"}
+QUANTIZED = re.compile(r"[Qq]uantize|Integer|^QLinear|NBits|^QGemm|^QAttention|DynamicQuant")
+
+
+def is_quantized(op_type: str) -> bool:
+    return QUANTIZED.search(op_type) is not None
+
+
+def may_draw(graph: Graph, index: int) -> bool:
+    """Whether the node, or one inside it, may draw random numbers."""
+    return any(map(_may_be_random, graph.inside(graph.nodes[index])))
+
+
+def draws(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:
+    """The same, given its inputs: a Dropout draws only in training mode, and at a ratio above 0."""
+    node = graph.nodes[index]
+    if node.op_type == "Dropout" and _may_be_random(node):
+        ratio = values.load(known.get(node.input[1]))
+        training = values.load(known.get(node.input[2]))
+        return bool(training) and (ratio is None or bool(ratio))
+    return may_draw(graph, index)
+
+
+def _may_be_random(node: onnx.NodeProto) -> bool:
+    if node.op_type == "Dropout":
+        return len(node.input) > 2 and bool(node.input[2])  # the third input is training_mode
+    return node.op_type in RANDOM
+
+
+def is_chooser(node: onnx.NodeProto) -> bool:
+    return node.op_type in CHOOSERS and not node.domain
+
+
+def is_unordered(node: onnx.NodeProto) -> bool:
+    return node.op_type == "TopK" and not attribute(node, "sorted", 1)
+
+
+def is_tree(node: onnx.NodeProto) -> bool:
+    return node.op_type.startswith("TreeEnsemble")
+
+
+def jumps(node: onnx.NodeProto, given: Ref, first_output: Ref) -> bool:
+    """Whether rounding in the input `given` can change the node's result by a whole step."""
+    if not is_float(dtype_of(given)):
+        return False
+    if node.op_type == "Cast":
+        return not is_float(dtype_of(first_output))
+    return node.op_type in JUMPS

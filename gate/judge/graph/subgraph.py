@@ -1,0 +1,155 @@
+"""Parts of a graph as models of their own."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import onnx
+from onnx import helper, numpy_helper
+
+from gate.judge.graph import files
+from gate.judge.graph.load import Graph, is_container
+from gate.judge.graph.refs import dtype_of, numpy_dtype, shape_of, size_of
+from gate.worker import values
+from gate.worker.protocol import Feed, Ref
+
+EMBEDDED_BYTES = 1 << 26  # of all weights in one subgraph; past it they stay in files beside it
+LONGEST_SHAPE = 16
+
+
+def value_type(ref: Ref, declared: onnx.TypeProto | None, *, shaped: bool) -> onnx.TypeProto:
+    if declared is not None and is_container(declared):
+        return declared
+    floats = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)  # for a container that shows no type
+    if ref is None:
+        return helper.make_optional_type_proto(floats)
+    if "sequence" in ref:
+        if not ref["sequence"]:
+            return helper.make_sequence_type_proto(floats)
+        return helper.make_sequence_type_proto(value_type(ref["sequence"][0], None, shaped=False))
+    element = helper.np_dtype_to_tensor_dtype(numpy_dtype(ref["dtype"]))
+    return helper.make_tensor_type_proto(element, ref["shape"] if shaped else None)
+
+
+def generic(graph: Graph, index: int, known: Mapping[str, Ref]) -> tuple[bytes, Feed]:
+    """One node without names, shapes or weights: nodes that are alike give the same bytes, and share a session."""
+    node, reads, writes = graph.nodes[index], graph.reads[index], graph.writes[index]
+    names = {name: f"v{number}" for number, name in enumerate(reads + writes)}
+    if any(files.subgraphs(node)):  # its bodies read outer tensors by name
+        names = {name: name for name in names}
+    model = _empty_like(graph, [index])
+    copy = model.graph.node.add(op_type=node.op_type, domain=node.domain, attribute=node.attribute)
+    copy.input.extend(names.get(name, "") for name in node.input)
+    copy.output.extend(names.get(name, "") for name in node.output)
+    if node.overload:
+        copy.overload = node.overload
+    for name in reads:
+        model.graph.input.add(name=names[name], type=value_type(known[name], graph.types.get(name), shaped=False))
+    for name in writes:
+        output = model.graph.output.add(name=names[name])
+        if name in graph.types and graph.types[name].tensor_type.elem_type:
+            output.type.tensor_type.elem_type = graph.types[name].tensor_type.elem_type
+    return model.SerializeToString(), {names[name]: known[name] for name in reads}
+
+
+def faithful(
+    graph: Graph,
+    nodes: Sequence[int],
+    known: Mapping[str, Ref],
+    outputs: Sequence[str],
+    *,
+    embed: bool = False,
+    pins: Collection[str] = (),
+) -> tuple[onnx.ModelProto, Feed]:
+    """These nodes as the file has them, with its weights and constants, and the shapes of `known` on the inputs.
+
+    `pins` are read from `known` even where one of the nodes makes them.
+    Unless `embed` is set, the model must be saved in `graph.store`, where large weights are kept.
+    """
+    constants = [graph.producer[name] for name in graph.needs(nodes) if _is_constant(graph, name)]
+    members = sorted({*nodes, *constants})
+    model = _empty_like(graph, members)
+    model.graph.node.extend(graph.nodes[index] for index in members)
+    needed = graph.needs(members) + _cut_off(model, pins)
+    embed = embed or weight_bytes(graph, needed) <= EMBEDDED_BYTES
+    feed: Feed = {}
+    for name in needed:
+        ref = graph.weights[name] if name in graph.weights else known[name]
+        is_fixed = name in graph.weights or (name not in graph.inputs and is_shape_like(ref))
+        if is_fixed:
+            model.graph.initializer.append(_initializer(graph, name, ref, embed=embed))
+        else:
+            feed[name] = ref
+        if not is_fixed or _is_listed_as_input(graph, name):
+            model.graph.input.add(name=name, type=value_type(ref, graph.types.get(name), shaped=True))
+    for name in outputs:
+        _add_output(model, name, graph.types.get(name))
+    return model, feed
+
+
+def weight_bytes(graph: Graph, names: Iterable[str]) -> int:
+    return sum(_file_bytes(graph.weights.get(name)) for name in names)
+
+
+def is_shape_like(ref: Ref) -> bool:
+    """Runtimes that compile need sizes and axes to be constants."""
+    return dtype_of(ref) == "int64" and len(shape_of(ref) or ()) <= 1 and size_of(ref) <= LONGEST_SHAPE
+
+
+def _cut_off(model: onnx.ModelProto, pins: Collection[str]) -> list[str]:
+    """Rename the pinned outputs of its nodes, so that inputs can take their names. Returns those names."""
+    cut = []
+    for node in model.graph.node:
+        for position, name in enumerate(node.output):
+            if name in pins:
+                cut.append(name)
+                node.output[position] = f"{name}/unused"
+    return cut
+
+
+def _is_listed_as_input(graph: Graph, name: str) -> bool:
+    """Some importers need every initializer among the inputs: ours are left out only where the file's own are."""
+    if name in graph.weights:
+        return name in graph.listed_weights
+    return bool(graph.listed_weights) or not graph.weights
+
+
+def _add_output(model: onnx.ModelProto, name: str, declared: onnx.TypeProto | None) -> None:
+    output = model.graph.output.add(name=name)
+    if declared is None or not declared.WhichOneof("value"):
+        return
+    output.type.CopyFrom(declared)
+    if output.type.HasField("tensor_type"):
+        output.type.tensor_type.ClearField("shape")  # it may hold another sample's sizes
+
+
+def _empty_like(graph: Graph, nodes: Sequence[int]) -> onnx.ModelProto:
+    model = onnx.ModelProto(ir_version=max(graph.model.ir_version, 3), opset_import=graph.model.opset_import)
+    model.graph.name = "piece"
+    if graph.model.functions:
+        called = {(inner.domain, inner.op_type) for index in nodes for inner in graph.inside(graph.nodes[index])}
+        model.functions.extend(each for each in graph.model.functions if (each.domain, each.name) in called)
+    return model
+
+
+def _is_constant(graph: Graph, name: str) -> bool:
+    return name in graph.producer and graph.nodes[graph.producer[name]].op_type == "Constant"
+
+
+def _file_bytes(ref: Ref) -> int:
+    if ref is None or "path" not in ref:
+        return 0
+    return size_of(ref) * values.numpy_dtype(ref["dtype"]).itemsize
+
+
+def _initializer(graph: Graph, name: str, ref: Ref, *, embed: bool) -> onnx.TensorProto:
+    assert ref is not None
+    if embed or "path" not in ref or values.numpy_dtype(ref["dtype"]).kind == "V":
+        return numpy_helper.from_array(values.load(ref), name)
+    if os.path.dirname(ref["path"]) != graph.store.folder:  # runtimes refuse data outside the model's folder
+        ref = graph.weights[name] = graph.store.save(values.load(ref))
+        assert ref is not None
+    element = value_type(ref, None, shaped=False).tensor_type.elem_type
+    tensor = onnx.TensorProto(name=name, data_type=element, dims=ref["shape"], data_location=onnx.TensorProto.EXTERNAL)
+    tensor.external_data.add(key="location", value=os.path.basename(ref["path"]))
+    tensor.external_data.add(key="length", value=str(_file_bytes(ref)))
+    return tensor

@@ -1,0 +1,32 @@
+"""A file that is too new for a runtime, and the version that would run it."""
+
+import re
+
+from gate.judge.graph.load import Graph
+
+# The first onnxruntime that runs each opset, and each IR version.
+RUNTIME_FOR_OPSET = {15: "1.10", 16: "1.11", 17: "1.12", 18: "1.14", 19: "1.15", 20: "1.17", 21: "1.18", 22: "1.21"}
+RUNTIME_FOR_OPSET |= {23: "1.23", 24: "1.24", 25: "1.24"}
+RUNTIME_FOR_IR = {8: "1.9", 9: "1.15", 10: "1.18", 11: "1.23", 12: "1.24", 13: "1.24"}
+
+
+def too_new(graph: Graph, load_error: str) -> str | None:
+    """For an error that is about a version, the rest of a sentence that starts with the file's name."""
+    ir_version = graph.model.ir_version
+    if found := re.search(r"max supported IR version: (\d+)", load_error):
+        remedy = f"save it with ir_version {found[1]} or lower"
+        return _advice(f"IR version {ir_version}", RUNTIME_FOR_IR.get(ir_version), remedy)
+    if found := re.search(r"domain (\S+) is (?:till|up to) opset (\d+)", load_error):
+        remedy = f"export it with opset {found[2]} or lower"
+        if found[1] == "ai.onnx":
+            return _advice(f"opset {graph.opset or 0}", RUNTIME_FOR_OPSET.get(graph.opset or 0), remedy)
+        version = next((entry.version for entry in graph.model.opset_import if entry.domain == found[1]), 0)
+        return _advice(f"{found[1]} opset {version}", None, remedy)
+    if "Unknown model file format version" in load_error:  # old runtimes do not say which they know
+        return _advice(f"IR version {ir_version}", RUNTIME_FOR_IR.get(ir_version), "save it with a lower ir_version")
+    return None
+
+
+def _advice(what: str, needed: str | None, remedy: str) -> str:
+    upgrade = f"onnxruntime {needed} or newer" if needed else "a newer onnxruntime"
+    return f"has {what}, which is too new for this runtime: use {upgrade}, or {remedy}"

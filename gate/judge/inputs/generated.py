@@ -1,0 +1,79 @@
+"""Arrays made from the description of an input."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+
+from gate.judge.graph import binding
+from gate.judge.graph.load import Graph
+from gate.judge.graph.refs import Shape, is_float, numpy_dtype
+from gate.judge.inputs.sizes import Sizes, shape_at
+from gate.model.plan import Input
+
+WORDS = ("red", "green", "blue", "two words", "")
+# Factor and offset for the extra samples that look for a branch; the usual ones are standard normal.
+SPREADS = ((1, 0), (3, 0), (1, 1), (1, 0), (0.2, 0), (1, -1))
+
+
+def feed(
+    inputs: Mapping[str, Input], sizes: Sizes, generator: np.random.Generator, spread: int
+) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, spec in inputs.items():
+        made = _draw(spec, shape_at(spec, sizes), generator, spread)
+        arrays[name] = np.asarray(made, numpy_dtype(spec.dtype))
+        if _is_drawn_mask(name, spec):
+            _keep_one_position(name, arrays[name])
+    return arrays
+
+
+def _draw(spec: Input, shape: Shape, generator: np.random.Generator, spread: int) -> np.ndarray:
+    dtype = numpy_dtype(spec.dtype)
+    if spec.value is not None:
+        value = np.array(spec.value, dtype)
+        return value.reshape(shape) if value.ndim else np.full(shape, value)
+    if spec.values or spec.dtype == "string":
+        pool = np.array(spec.values or WORDS, dtype)
+        return pool[generator.integers(len(pool), size=shape)]
+    if not is_float(spec.dtype):
+        low, high = map(int, spec.range or (0, 1))
+        return generator.integers(low, high, shape, np.uint64 if low >= 0 else np.int64, endpoint=True)
+    if spec.range:
+        share = generator.random(shape)
+        return spec.range[0] * (1 - share) + spec.range[1] * share  # high - low may overflow
+    factor, offset = SPREADS[spread % len(SPREADS)]
+    normal = generator.standard_normal(shape, np.float64 if spec.dtype == "float64" else np.float32)
+    return normal * factor + offset
+
+
+def _is_drawn_mask(name: str, spec: Input) -> bool:
+    if "mask" not in name.lower() or spec.value is not None or spec.dtype == "string":
+        return False
+    if pool := spec.values or spec.range:
+        return set(pool) == {0, 1}
+    return not is_float(spec.dtype)
+
+
+def _keep_one_position(name: str, mask: np.ndarray) -> None:
+    """A drawn mask must not hide a whole row: no real batch does, and frameworks disagree on what it gives."""
+    if mask.ndim and mask.size:
+        mask[..., 0] = "padding" not in name.lower()  # by convention, a padding mask is true where it hides
+
+
+def declared_by(graph: Graph) -> dict[str, Input] | None:
+    """None where an input is no tensor of known rank, so that only real samples will do."""
+    found = {}
+    for name, declared in graph.inputs.items():
+        dtype = binding.declared_dtype(declared)
+        if dtype is None or not declared.tensor_type.HasField("shape"):
+            return None
+        dims = declared.tensor_type.shape.dim
+        found[name] = Input(tuple(_axis(dim, position) for position, dim in enumerate(dims)), dtype)
+    return found
+
+
+def _axis(dim: onnx.TensorShapeProto.Dimension, position: int) -> int | str:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    return dim.dim_param or f"axis_{position}"

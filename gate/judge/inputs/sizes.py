@@ -1,0 +1,83 @@
+"""Which sizes to try for the dynamic axes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from gate.model.plan import Input
+
+Sizes = dict[str, int]
+# The size of the first inner axis, and the step to the next one. Later entries suit models that downsample.
+LADDER = ((8, 2), (32, 32), (32, 0), (224, 32), (224, 0), (512, 0))
+STRIDE = 32  # a model that needed this size probably needs multiples of it
+
+
+@dataclass(frozen=True)
+class Row:
+    sizes: Sizes
+    fallbacks: list[Sizes]  # to try if the original rejects `sizes`
+    demanded: Sizes | None  # the one among all these that the config asks for
+
+
+def spell(sizes: Sizes) -> str:
+    return ", ".join(f"{axis}={size}" for axis, size in sizes.items())
+
+
+def axes_of(spec: Input) -> list[str | None]:
+    return [axis if isinstance(axis, str) else None for axis in spec.shape]
+
+
+def shape_at(spec: Input, sizes: Sizes) -> tuple[int, ...]:
+    return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in spec.shape)
+
+
+class Choices:
+    def __init__(self, shapes: Iterable[list[str | None]], dims: Mapping[str, tuple[int, ...]]) -> None:
+        shapes = list(shapes)
+        self.axes = list(dict.fromkeys(axis for shape in shapes for axis in shape if axis))
+        self.configured = {axis: dims[axis] for axis in self.axes if axis in dims}
+        self.free = [axis for axis in self.axes if axis not in dims]
+        self.leading = [axis for axis in self.free if any(shape[:1] == [axis] for shape in shapes)]
+
+    def starts(self) -> list[Sizes]:
+        """Sizes to export with, best first. Exporters take a size of 1, or two equal sizes, for a rule."""
+        inner_axes = [axis for axis in self.free if axis not in self.leading]
+        outers = [{axis: 2 + number for number, axis in enumerate(self.leading)}]
+        outers += [dict.fromkeys(self.leading, size) for size in (2, 32, 1)]
+        starts: list[Sizes] = []
+        for outer in outers:
+            for size, step in LADDER:
+                inner = {axis: size + number * step for number, axis in enumerate(inner_axes)}
+                start = self._with_configured(0, outer | inner)
+                if start not in starts:
+                    starts.append(start)
+        return starts
+
+    def rows(self, first: Sizes) -> Iterator[Row]:
+        """The configured sizes in turn, beside free axes at their first size, at 1, and at a larger one."""
+        base = {axis: first[axis] for axis in self.free}
+        larger = {axis: self._larger(axis, size) for axis, size in base.items()}
+        changes = [base, dict.fromkeys(base, 1), larger]
+        configured_turns = max(map(len, self.configured.values()), default=0)
+        turns = max(configured_turns, len(changes)) if base else configured_turns
+        for turn in range(turns):
+            changed = changes[turn % len(changes)]
+            sizes = self._with_configured(turn, changed)
+            others = [self._with_configured(turn, {**base, axis: size}) for axis, size in changed.items()]
+            if changed is larger:
+                others.append(self._with_configured(turn, {axis: 2 * size for axis, size in base.items()}))
+            demanded = None
+            if turn < configured_turns:
+                demanded = self._with_configured(turn, base)
+                others.append(demanded)
+            yield Row(sizes, [each for each in others if each and each != sizes], demanded)
+
+    def _larger(self, axis: str, size: int) -> int:
+        if axis in self.leading:
+            return size + 1
+        if size < STRIDE:
+            return size + 5
+        return size + STRIDE
+
+    def _with_configured(self, turn: int, free: Sizes) -> Sizes:
+        chosen = free | {axis: sizes[turn % len(sizes)] for axis, sizes in self.configured.items()}
+        return {axis: chosen[axis] for axis in self.axes}

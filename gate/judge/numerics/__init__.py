@@ -1,0 +1,1 @@
+"""Comparing arrays, and the tolerance for it. Pure functions."""

@@ -1,0 +1,230 @@
+"""Compare a value with the original's."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gate.judge.graph.refs import MASK_FILL_FROM, is_float, is_integer
+from gate.judge.numerics.scale import MASK_FILL, chunks, scale
+from gate.model.result import Applied, ToleranceKind
+
+NOISE_FACTOR = 4  # how many times the measured rounding an error may be
+EXACT = Applied("exact")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """|got - want| <= atol + rtol * |want|. Unless configured, rtol * the tensor's own scale is added to atol."""
+
+    kind: ToleranceKind
+    rtol: float
+    atol: float = 0.0
+    any_float: bool = False  # float types need not be the same
+    typical: bool = False  # bound the root mean square of the error instead: a lossy conversion has outliers
+    any_rank: bool = False  # [N] equals [N, 1], and integer types need not be the same
+
+
+@dataclass(frozen=True)
+class Difference:
+    ok: bool
+    reason: str | None = None
+    max_abs_error: float | None = None
+    ratio: float | None = None  # the worst error as a multiple of the tolerance
+    applied: Applied | None = None
+    would_pass: Applied | None = None  # set when only magnitudes differ
+    vacuous: bool = False  # all NaN on both sides: this comparison could not have failed on a number
+
+    @property
+    def severity(self) -> tuple[bool, float]:
+        """Sorts failures after passes, and among those the ones without a size last."""
+        if self.ratio is not None:
+            return not self.ok, self.ratio
+        if self.ok:
+            return False, 0.0
+        return True, math.inf
+
+    @property
+    def kind(self) -> ToleranceKind | None:
+        return self.applied.kind if self.applied else None
+
+
+def worst(differences: list[Difference], default: Difference) -> Difference:
+    return max(differences, key=lambda difference: difference.severity, default=default)
+
+
+def compare(got: Any, want: Any, rule: Rule) -> Difference:
+    if isinstance(got, list) and isinstance(want, list) and len(got) == len(want):
+        parts = [compare(one, other, rule) for one, other in zip(got, want, strict=True)]
+        return worst(parts, Difference(True, applied=EXACT))
+    if got is None and want is None:
+        return Difference(True)
+    if not (isinstance(got, np.ndarray) and isinstance(want, np.ndarray)):
+        return Difference(False, f"is {_form(got)}, where the original has {_form(want)}")
+    if rule.any_rank and is_column_of(got.shape, want.shape):
+        got = got.reshape(want.shape)
+    if got.shape != want.shape:
+        return Difference(False, f"has shape {list(got.shape)}, where the original has {list(want.shape)}")
+    if not same_type(_dtype_name(got), _dtype_name(want), rule):
+        return Difference(False, f"has dtype {_dtype_name(got)}, where the original has {_dtype_name(want)}")
+    if want.dtype.kind == "c":
+        got = np.stack([got.real, got.imag], -1)
+        want = np.stack([want.real, want.imag], -1)
+    has_slack = rule.kind == "configured" and want.dtype.kind in "iu" and bool(rule.rtol or rule.atol)
+    with np.errstate(all="ignore"):
+        if is_float(want.dtype.name) or has_slack:
+            return _floats(got, want, rule)
+        return _exact(got, want)
+
+
+def is_column_of(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Whether the two shapes are [N] and [N, 1], in either order."""
+    size = math.prod(other)
+    return {one, other} == {(size,), (size, 1)}
+
+
+def same_type(got: str, want: str, rule: Rule) -> bool:
+    if rule.any_float and is_float(got) and is_float(want):
+        return True
+    if rule.any_rank and is_integer(got) and is_integer(want):
+        return True
+    return got == want
+
+
+def within_noise(got: np.ndarray, want: np.ndarray, noise: np.ndarray, failed: Difference) -> Difference:
+    """Compare again, where `noise` is how far rounding alone moves each element of the original.
+
+    Both the worst and the typical error must fit, so that one unstable element does not cover all the others.
+    """
+    if not (failed.would_pass and failed.applied) or noise.size != want.size:
+        return failed
+    rtol = failed.applied.rtol or 0.0
+    atol = failed.applied.atol or 0.0
+    largest_ordinary = max(atol / (rtol or 1.0) * 1e3, MASK_FILL / 10)  # the rounding of a mask's fill is huge
+    worst_noise = noise_squares = error_squares = 0.0
+    with np.errstate(all="ignore"):
+        for ours, theirs, moved in chunks(got, want, noise):
+            ordinary = np.abs(theirs) <= largest_ordinary
+            moved = moved[ordinary].astype(np.float64)
+            error = (ours - theirs)[ordinary].astype(np.float64)
+            worst_noise = max(worst_noise, float(moved.max(initial=0)))
+            noise_squares += float(moved @ moved)
+            error_squares += float(error @ error)
+        widened = Rule("configured", rtol, atol + NOISE_FACTOR * worst_noise)
+        again = _floats(got.reshape(want.shape), want, widened)
+    allowed = NOISE_FACTOR * math.sqrt(noise_squares) + atol * math.sqrt(want.size)
+    if not (math.sqrt(error_squares) <= allowed and again.ok and again.applied):
+        return failed
+    return replace(again, applied=replace(again.applied, kind="rounding"))
+
+
+class _Errors:
+    """Figures about the errors of one tensor, gathered chunk by chunk."""
+
+    def __init__(self, rule: Rule, atol: float) -> None:
+        self.rule = rule
+        self.atol = atol
+        self.largest = 0.0
+        self.ratio = 0.0
+        self.squares = 0.0
+        self.needed_atol = 0.0
+        self.differing = 0
+        self.misplaced = 0  # NaN or infinite on one side only
+        self.nans = 0
+        self.example = ""
+
+    def add(self, got: np.ndarray, want: np.ndarray) -> None:
+        error = np.abs(got - want)
+        peak = float(error.max())
+        if not peak < MASK_FILL:  # something is not finite, or float32 may have overflowed
+            got, want = self._finite_and_unequal(got.astype(np.float64), want.astype(np.float64))
+            error = np.abs(got - want)
+            peak = float(error.max(initial=0))
+        if peak == 0:
+            return
+        self.largest = max(self.largest, peak)
+        if self.rule.typical:
+            self.squares += float(np.sum(np.square(error, dtype=np.float64)))
+            return
+        relative = np.abs(want) * self.rule.rtol
+        ratio = float(np.fmax.reduce(error / (relative + self.atol)))  # fmax skips the NaN of 0 / 0
+        self.ratio = max(self.ratio, ratio)
+        if ratio > 1:
+            self.differing += int((error > relative + self.atol).sum())
+            self.needed_atol = max(self.needed_atol, float((error - relative).max()))
+
+    def _finite_and_unequal(self, got: np.ndarray, want: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        alike = (got == want) | (np.isnan(got) & np.isnan(want))
+        if self.rule.kind == "fp16":  # float16 cannot hold a mask's fill value, and need not
+            alike |= (want <= MASK_FILL_FROM) & (got <= -MASK_FILL)
+        misplaced = ~alike & ~(np.isfinite(got) & np.isfinite(want))
+        if misplaced.any() and not self.example:
+            self.example = f"{got[misplaced][0]:.4g} where the original has {want[misplaced][0]:.4g}"
+        self.misplaced += int(misplaced.sum())
+        self.nans += int(np.isnan(want).sum())
+        rest = ~alike & ~misplaced
+        return got[rest], want[rest]
+
+
+def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
+    size = 0.0 if rule.kind == "configured" else scale(want)
+    errors = _Errors(rule, rule.atol + rule.rtol * size)
+    for ours, theirs in chunks(got, want):
+        errors.add(ours, theirs)
+    applied = Applied(rule.kind, rule.rtol, errors.atol)
+    if errors.misplaced:
+        reason = f"{errors.misplaced:,} of {want.size:,} values differ in being NaN or infinite: {errors.example}"
+        return Difference(False, reason, applied=applied)
+    ratio, needed = errors.ratio, errors.needed_atol
+    reason = f"{errors.differing:,} of {want.size:,} values differ"
+    if rule.typical:
+        typical_error = math.sqrt(errors.squares / max(want.size, 1))
+        ratio, needed = _multiple(typical_error, errors.atol), errors.largest
+        applied = replace(applied, rtol=0.0)
+        reason = f"errs by {typical_error / (size or 1):.0%} of its own scale, past the budget of {rule.rtol:.0%}"
+    if ratio <= 1:
+        return Difference(True, None, errors.largest, ratio, applied, vacuous=0 < errors.nans == want.size)
+    would_pass = Applied("configured", applied.rtol, _round_up(needed))
+    return Difference(False, reason, errors.largest, ratio, applied, would_pass)
+
+
+def _multiple(error: float, allowed: float) -> float:
+    if not error:
+        return 0.0
+    return error / allowed if allowed else math.inf
+
+
+def _exact(got: np.ndarray, want: np.ndarray) -> Difference:
+    if want.dtype.kind == "V":  # 4-bit integers
+        got, want = got.astype(np.int8), want.astype(np.int8)
+    unequal = got != want
+    count = int(np.count_nonzero(unequal))
+    if not count:
+        return Difference(True, None, 0.0, 0.0, EXACT)
+    got, want = got[unequal], want[unequal]
+    largest = None
+    if want.dtype != object:
+        largest = float(np.abs(got.astype(np.float64) - want).max())
+    example = f"{got[:1].tolist()[0]!r:.40} where the original has {want[:1].tolist()[0]!r:.40}"
+    return Difference(False, f"{count:,} of {unequal.size:,} values differ: {example}", largest, None, EXACT)
+
+
+def _round_up(number: float) -> float:
+    """To two digits, with room for the rounding of the comparison itself."""
+    if not 1e-300 < number < 1e300:
+        return number
+    unit = 10.0 ** (math.floor(math.log10(number)) - 1)
+    return float(f"{math.ceil(number * 1.001 / unit) * unit:.3g}")
+
+
+def _dtype_name(array: np.ndarray) -> str:
+    return "string" if array.dtype == object else array.dtype.name
+
+
+def _form(value: Any) -> str:
+    if value is None:
+        return "no value"
+    if isinstance(value, list):
+        return f"a sequence of {len(value)}"
+    return "a tensor"

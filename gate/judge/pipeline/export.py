@@ -1,0 +1,80 @@
+"""Get the file to judge: one that the user keeps, or one that is exported now."""
+
+import os
+import shutil
+from dataclasses import dataclass
+
+from gate.judge.execute.processes import Worker
+from gate.judge.execute.trace import source_from
+from gate.judge.graph.load import Graph
+from gate.judge.pipeline import paths
+from gate.judge.pipeline.source import Built
+from gate.judge.stop import Progress, Stop
+from gate.judge.verdict.candidate import Baseline
+from gate.model.result import Source
+from gate.process.child import Raised
+from gate.process.job import Job
+from gate.worker import protocol
+from gate.worker.protocol import Axes, ExportLayer
+
+
+@dataclass
+class ExportFailed(Exception):
+    stop: Stop
+    sources: tuple[Source, ...]
+    layer: ExportLayer | None
+
+
+@dataclass(frozen=True)
+class Obtained:
+    graph: Graph
+    opset: int | None = None  # the one that it must have
+    request: protocol.Export | None = None  # where it was exported in this run
+    optimized: bool = False  # by the exporter, which could do without
+    traced_a_value: bool = False
+
+
+def obtain(job: Job, built: Built, baseline: Baseline, axes: Axes, progress: Progress) -> Obtained:
+    """Raises ExportFailed."""
+    model = job.model
+    if model.exported:
+        graph = paths.open_graph(job, paths.in_project(job, model.exported), "export", model.exported)
+        return Obtained(graph, model.export.opset)
+    if built.graph and not model.export.call:
+        return Obtained(built.graph)
+    assert built.worker
+    progress("export", "exporting")
+    request: protocol.Export = {
+        "path": os.path.join(paths.out_folder(job), "model.onnx"),
+        "feed": baseline.samples[0].feed,
+        "axes": axes,
+        "outputs": baseline.names,
+        "exporter": model.export.exporter,
+        "opset": model.export.opset,
+        "options": model.export.options,
+        "call": model.export.call,
+        "unoptimized": False,
+    }
+    done = export(built.worker, request)
+    graph = paths.open_graph(job, done["path"], "export", "the export")
+    if done["path"] != request["path"]:  # the user's own code chose where
+        _copy(graph, request["path"])
+    return Obtained(graph, done["opset"], request, done["optimized"], done["traced_a_value"])
+
+
+def export(worker: Worker, request: protocol.Export) -> protocol.Exported:
+    """Raises ExportFailed."""
+    try:
+        return worker.call(protocol.EXPORT, request)
+    except Raised as raised:
+        stop = worker.stop_for(raised, "export", "the export fails")
+        raise ExportFailed(stop, tuple(map(source_from, raised.error["sources"])), raised.error["layer"]) from None
+
+
+def _copy(graph: Graph, target: str) -> None:
+    shutil.copyfile(graph.path, target)
+    for data in graph.data_files:
+        copy = os.path.join(os.path.dirname(target), os.path.relpath(data, os.path.dirname(graph.path)))
+        os.makedirs(os.path.dirname(copy), exist_ok=True)
+        if not os.path.exists(copy):
+            shutil.copyfile(data, copy)

@@ -1,0 +1,33 @@
+"""Where a job's files are, and opening the ONNX ones."""
+
+import os
+
+from gate.judge.graph import load
+from gate.judge.graph.files import BadFile
+from gate.judge.graph.load import Graph
+from gate.judge.stop import Stop
+from gate.model.result import Stage
+from gate.process.job import OUT, Job
+
+
+def in_project(job: Job, relative: str) -> str:
+    return os.path.normpath(os.path.join(job.folder, relative))
+
+
+def out_folder(job: Job) -> str:
+    """For what the user may keep: exported files and reproducers."""
+    return os.path.join(job.scratch, OUT)
+
+
+def open_graph(job: Job, path: str, stage: Stage, label: str) -> Graph:
+    try:
+        return load.load(path, job.scratch)
+    except BadFile as problem:
+        raise Stop(stage, f"{label} {problem}") from None
+
+
+def label_of(job: Job, graph: Graph) -> str:
+    """The user's own file goes by its name."""
+    if graph.path.startswith(job.scratch):
+        return "the export"
+    return os.path.relpath(graph.path, job.folder).replace(os.sep, "/")

@@ -1,0 +1,174 @@
+"""Turn checks into the report's findings, notes, outputs and ops."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gate.judge.check import RuntimeCheck
+from gate.judge.explain import repro
+from gate.judge.explain.advice import Origin, advise
+from gate.judge.explain.experiments import Clue
+from gate.judge.graph import versions
+from gate.judge.numerics.compare import Difference
+from gate.judge.verdict import pardons
+from gate.judge.verdict.across_samples import Judged
+from gate.model.result import Finding, Op, Output, Stage
+
+COARSE_OP_NODES = 200  # an op of more nodes gets a note
+RANKED = 3  # ops in the note on what int8 costs
+ALL_NAN = "is all NaN in the original too, which shows nothing. Give the inputs a 'range', or real 'samples'"
+
+
+class ResultBuilder:
+    def __init__(self, out: str) -> None:
+        """Reproducers go into the folder `out`."""
+        self.findings: list[Finding] = []
+        self.outputs: list[Output] = []
+        self.ops: list[Op] = []
+        self.notes: list[str] = []
+        self.versions: dict[str, str] = {}
+        self._out = out
+
+    @property
+    def coverage(self) -> float:
+        total = sum(len(op.nodes) for op in self.ops)
+        if not total:  # a graph may hand its input straight back
+            return float(any(output.status == "pass" for output in self.outputs))
+        return sum(len(op.nodes) for op in self.ops if op.status != "unchecked") / total
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def add_complaint(self, complaint: str | None, checks: Sequence[RuntimeCheck]) -> None:
+        """The checker's; known failures cover it if they hold every node that it rejects."""
+        candidate = checks[0].candidate
+        verdicts = [each.verdict for check in checks for each in check.ops]
+        known = {index for verdict in verdicts if verdict.status == "known" for index in verdict.nodes}
+        invalid = {index for check in checks for index in check.invalid}
+        if complaint and not (invalid and invalid <= known):
+            message = f"onnx.checker rejects {candidate.label}: {complaint}"
+            self.findings.append(Finding("checker", message, step=candidate.step))
+
+    def add(self, check: RuntimeCheck, origin: Origin, clue: Clue | None) -> None:
+        step = check.candidate.step
+        for pardon in check.pardons:
+            self.note(f"{pardons.NOTES[pardon]} (after {step})" if step else pardons.NOTES[pardon])
+        self._add_run_failure(check)
+        self._add_outputs(check)
+        ops = [self._op(check, each, origin, clue) for each in check.ops]
+        if check.too_new:
+            graph = check.candidate.graph
+            nodes = tuple(map(graph.label, range(len(graph.nodes))))
+            reason = "the runtime is too old for the file"
+            ops.append(Op("unchecked", nodes, reason=reason, runtime=check.runner.runtime.id, step=step))
+        self.ops += ops
+        self._add_failed_ops(check, ops)
+        self._rank_int8(ops)
+
+    def _find(self, check: RuntimeCheck, stage: Stage, message: str, sample: str | None = None) -> None:
+        self.findings.append(Finding(stage, message, check.runner.runtime.id, check.candidate.step, sample))
+
+    def _add_run_failure(self, check: RuntimeCheck) -> None:
+        outcome = next((outcome for outcome in check.outcomes if outcome.failure), None)
+        if outcome is None or outcome.failure is None:
+            return
+        failure, sample = outcome.failure, None
+        problem = f"does not {failure.stage} in {check.runner.runtime.id}"
+        if failure.stage == "run":
+            sample = outcome.sample.label
+            problem += f" on {sample}"
+        problem = versions.too_new(check.candidate.graph, str(failure)) or f"{problem}: {failure}"
+        self._find(check, failure.stage, f"{check.candidate.label} {problem}", sample)
+
+    def _add_outputs(self, check: RuntimeCheck) -> None:
+        candidate = check.candidate
+        if not candidate.outputs:
+            counts = f"{len(candidate.graph.outputs)} outputs, where the original has {len(candidate.baseline.kept)}"
+            self._find(check, "outputs", f"{candidate.label} has {counts}. Drop some with null under 'outputs'")
+        for position, output in enumerate(candidate.outputs):
+            self.outputs.append(self._output(check, output.name, position))
+
+    def _output(self, check: RuntimeCheck, name: str, position: int) -> Output:
+        failed = Output(name, "fail", runtime=check.runner.runtime.id, step=check.candidate.step)
+        computed = [outcome for outcome in check.outcomes if not outcome.failure]
+        if not computed:
+            return replace(failed, reason="it could not be computed")
+        outcome = max(computed, key=lambda outcome: outcome.differences[position].severity)
+        sample, found = outcome.sample.label, outcome.differences[position]
+        if all(outcome.differences[position].vacuous for outcome in computed):
+            found = Difference(False, ALL_NAN)
+        measured = replace(
+            failed,
+            max_abs_error=found.max_abs_error,
+            error_ratio=found.ratio,
+            tolerance=found.applied,
+            would_pass=found.would_pass,
+            reason=found.reason,
+            sample=sample,
+        )
+        if not found.ok:
+            how = f"differs by {found.max_abs_error:.3g}" if found.max_abs_error else "is wrong"
+            self._find(check, "outputs", f"{name} {how} on {sample}: {found.reason}", sample)
+            return measured
+        if len(computed) < len(check.outcomes):
+            return replace(measured, reason="it could not be computed on every sample")
+        return replace(measured, status="pass")
+
+    def _op(self, check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | None) -> Op:
+        verdict, alignment = judged.verdict, judged.aligned.alignment
+        found = verdict.difference
+        op = Op(
+            verdict.status,
+            tuple(map(alignment.graph.label, verdict.nodes)),
+            verdict.sources,
+            max_abs_error=found.max_abs_error,
+            error_ratio=found.ratio,
+            tolerance=found.applied,
+            would_pass=found.would_pass,
+            reason=found.reason,
+            runtime=check.runner.runtime.id,
+            step=check.candidate.step,
+            sample=judged.aligned.sample.label,
+        )
+        if verdict.status in ("fail", "known"):
+            advice = advise(check, verdict, origin, clue)
+            op = replace(op, layer=advice.layer, next_step=advice.next_step)
+            used = check.runner.backend.used
+            found_with = {**self.versions, used.name: used.version or "unknown"}
+            return replace(op, repro=repro.write(self._out, alignment, verdict, op, found_with))
+        if verdict.cause == "tie":
+            self.note(f"{_title(op)} differs only among tied scores, or in an order that is undefined")
+        elif verdict.status == "pass" and len(op.nodes) > COARSE_OP_NODES:
+            self.note(f"{len(op.nodes):,} nodes could be judged only as one op, ending in {op.nodes[-1].name}")
+        return op
+
+    def _add_failed_ops(self, check: RuntimeCheck, ops: list[Op]) -> None:
+        by_stage: dict[Stage, list[Op]] = {"ops": [], "optimizer": []}
+        for op in ops:
+            if op.status == "fail":
+                is_optimizers = op.layer in ("exporter-optimizer", "runtime-optimizer")
+                by_stage["optimizer" if is_optimizers else "ops"].append(op)
+        for stage, failed in by_stage.items():
+            if not failed:
+                continue
+            first, *rest = failed
+            others = f", and {len(rest)} more" if rest else ""
+            self._find(check, stage, f"{_title(first)} fails{others}: {first.reason}", first.sample)
+
+    def _rank_int8(self, ops: list[Op]) -> None:
+        lossy = [op for op in ops if op.tolerance and op.tolerance.kind == "int8" and op.error_ratio]
+        lossy.sort(key=lambda op: op.error_ratio or 0, reverse=True)
+        if lossy:
+            ranking = ", ".join(f"{_title(op)} at {op.error_ratio:.0%}" for op in lossy[:RANKED])
+            self.note(f"the ops that int8 costs most, by share of their budget: {ranking}")
+
+
+def _title(op: Op) -> str:
+    title = "an op"
+    if op.nodes:
+        title = f"{op.nodes[-1].op_type} {op.nodes[-1].name}"
+    elif op.sources:
+        title = op.sources[0].op
+    if op.sources and op.sources[0].file:
+        title += f" ({op.sources[0].file}:{op.sources[0].line})"
+    return title

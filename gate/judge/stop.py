@@ -1,0 +1,18 @@
+"""The ways in which a model's check ends early, and how it says how far it has come."""
+
+from collections.abc import Callable
+
+from gate.model.result import Stage, Status
+
+# The host shows the text, and names the stage if time runs out or the judge dies.
+Progress = Callable[[Stage, str], None]
+Note = Callable[[str], None]
+
+
+class Stop(Exception):
+    """Nothing more can be checked. `status` is `fail` for the model's fault, `error` where there is no verdict."""
+
+    def __init__(self, stage: Stage, message: str, status: Status = "fail") -> None:
+        super().__init__(message)
+        self.stage: Stage = stage
+        self.status: Status = status

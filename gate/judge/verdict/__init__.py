@@ -1,0 +1,1 @@
+"""From an alignment to a verdict on each op, and on the outputs."""

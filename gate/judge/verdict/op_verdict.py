@@ -1,0 +1,56 @@
+"""The verdict on one op, while it is being worked out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from gate.judge.align.regions import Region
+from gate.judge.execute.trace import SourceOp, Trace
+from gate.judge.numerics.compare import Difference
+from gate.model.plan import KnownFailure
+from gate.model.result import OpStatus, Source
+
+Cause = Literal[
+    "values",  # its result differs
+    "load",
+    "run",
+    "checker",
+    "dropped",  # the export lacks it
+    "branch",  # the export holds only one of the paths that Python takes
+    "read",  # the export froze a value that Python took from a tensor
+    "fusion",  # it is right alone, and wrong when the runtime optimizes it with its neighbours
+    "magnified",  # it is right alone, and what follows magnifies its rounding
+    "random",  # no failure: why it is unchecked
+    "tie",  # no failure: why it passes although it differs
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    status: OpStatus
+    cause: Cause | None
+    region: Region  # what was run, and what a reproducer needs
+    nodes: list[int]  # those that it answers for: each node is in one verdict
+    sources: tuple[Source, ...]
+    difference: Difference
+    right_on: str | None = None  # a sample of another size on which it passes
+    shown_by: Region | None = None  # where it takes other nodes than `region` to show the failure
+    known_as: tuple[KnownFailure, ...] = ()
+
+
+def sources_of(trace: Trace, ops: Iterable[int], *, failed: bool = False) -> tuple[Source, ...]:
+    """Last first, and views after the rest. For a failure, those that changed nothing are left out, unless all did."""
+    chosen = [trace.ops[op] for op in sorted(ops, reverse=True)]
+    if failed:
+        chosen = [op for op in chosen if not _is_idle(trace, op)] or chosen
+    return tuple(dict.fromkeys(op.source for op in sorted(chosen, key=lambda op: op.view)))
+
+
+def _is_idle(trace: Trace, op: SourceOp) -> bool:
+    return any(trace.same(result, given) for result in op.outputs[:1] for given in op.inputs)
+
+
+def namesake_first(sources: tuple[Source, ...], op_type: str) -> tuple[Source, ...]:
+    """Where one node of several is known to be wrong, put the source that is named like it first."""
+    namesakes = [source for source in sources if op_type.lower() in source.op.lower().replace("_", "")]
+    return tuple(dict.fromkeys([*namesakes, *sources]))

@@ -1,0 +1,125 @@
+"""The verdict on a file's outputs: as deployed, and with some of its ops pinned to the original's values."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from gate.judge.execute.runner import Run, RunFailure, Runner
+from gate.judge.inputs.sample import Sample
+from gate.judge.numerics.compare import Difference, compare
+from gate.judge.verdict.candidate import Aligned, Candidate
+from gate.judge.verdict.op_verdict import Verdict
+from gate.worker import values
+from gate.worker.protocol import Feed, Ref
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of running a file on one sample."""
+
+    sample: Sample
+    got: Sequence[Ref] = ()  # these two follow `Candidate.outputs`
+    differences: Sequence[Difference] = ()
+    failure: RunFailure | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.failure and all(difference.ok for difference in self.differences)
+
+    @property
+    def failed(self) -> list[Difference]:
+        return [difference for difference in self.differences if not difference.ok]
+
+    @property
+    def does_not_load(self) -> bool:
+        return self.failure is not None and self.failure.stage == "load"
+
+
+def run_file(candidate: Candidate, runner: Runner, samples: Sequence[Sample], path: str | None = None) -> list[Outcome]:
+    """The saved file, or another at `path`, untouched: cutting it would prevent the fusions that deployment gets."""
+    outcomes: list[Outcome] = []
+    with runner.session(path or candidate.graph.path, optimize=True) as run:
+        for sample in samples:
+            if outcomes and outcomes[0].does_not_load:
+                outcomes.append(Outcome(sample, failure=outcomes[0].failure))
+            else:
+                outcomes.append(run_sample(candidate, run, sample))
+    return outcomes
+
+
+def run_sample(candidate: Candidate, run: Run, sample: Sample) -> Outcome:
+    try:
+        got = run(candidate.feed(sample))
+    except RunFailure as failure:
+        return Outcome(sample, failure=failure)
+    if len(got) != len(candidate.graph.outputs):
+        message = f"it gave {len(got)} outputs of {len(candidate.graph.outputs)}"
+        return Outcome(sample, failure=RunFailure("run", message))
+    return compared(candidate, sample, [got[each.in_file] for each in candidate.outputs], sample.outputs)
+
+
+def compared(
+    candidate: Candidate, sample: Sample, got: Sequence[Ref], want: Sequence[Ref], *, configured: bool = True
+) -> Outcome:
+    """Without `configured`, by the rules that would apply if the config set none."""
+    graph = candidate.graph
+    differences = []
+    for output, ref in zip(candidate.outputs, got, strict=True):
+        producer = graph.producer.get(graph.outputs[output.in_file])
+        made_by = None if producer is None else graph.nodes[producer].op_type
+        expected = want[output.in_original] if output.in_original < len(want) else None
+        rule = candidate.rules.for_output(output.name if configured else None, [ref, expected], made_by)
+        differences.append(compare(values.load(ref), values.load(expected), rule))
+    return Outcome(sample, got, differences)
+
+
+def recorded_outputs(aligned: Aligned) -> list[Ref]:
+    trace = aligned.alignment.trace
+    return [trace.values[tensor] for tensor in trace.outputs]
+
+
+def pinned(aligned: Aligned, verdicts: Sequence[Verdict]) -> Outcome:
+    """The outputs as deployed, when these ops give the original's values. What goes into them must be right too."""
+    graph, alignment = aligned.candidate.graph, aligned.alignment
+    pins = _results(verdicts)
+    inputs = dict.fromkeys(name for verdict in verdicts for name in graph.needs(verdict.region.nodes))
+    guarded = [name for name in inputs if name in alignment.pairs and name in graph.producer and name not in pins]
+    return _run_pinned(aligned, aligned.runner, pins, guarded, optimize=True)
+
+
+def pinned_unoptimized(aligned: Aligned, verdicts: Sequence[Verdict]) -> Outcome:
+    """The outputs in the reference runtime, with its optimizer off, when these ops give the original's values."""
+    return _run_pinned(aligned, aligned.candidate.reference_runtime, _results(verdicts), [], optimize=False)
+
+
+def _results(verdicts: Sequence[Verdict]) -> set[str]:
+    return {name for verdict in verdicts for name in verdict.region.results}
+
+
+def _run_pinned(aligned: Aligned, runner: Runner, pins: set[str], guarded: list[str], *, optimize: bool) -> Outcome:
+    candidate, sample, fed = aligned.candidate, aligned.sample, aligned.alignment.fed
+    outputs = [candidate.graph.outputs[each.in_file] for each in candidate.outputs]
+    try:
+        got = tensors(aligned, runner, [*outputs, *guarded], pins, optimize=optimize)
+    except RunFailure as failure:
+        return Outcome(sample, failure=failure)
+    for name in guarded:
+        rule = candidate.rules.for_output(None, [got[name], fed[name]])
+        difference = compare(values.load(got[name]), values.load(fed[name]), rule)
+        if not difference.ok:
+            return Outcome(sample, failure=RunFailure("run", f"{name}: {difference.reason}"))
+    return compared(candidate, sample, [got[name] for name in outputs], recorded_outputs(aligned))
+
+
+def tensors(aligned: Aligned, runner: Runner, names: list[str], pins: Collection[str], *, optimize: bool) -> Feed:
+    """These tensors, from one run of the graph in which only `pins` are the original's. Raises RunFailure."""
+    graph, fed = aligned.candidate.graph, aligned.alignment.fed
+    wanted = [name for name in dict.fromkeys(names) if name not in pins and name in graph.producer]
+    given = [name for name in names if name not in wanted]
+    nodes = graph.cone(wanted, pins)
+    if not all(name in fed for name in [*graph.needs(nodes), *given]):
+        raise RunFailure("run", "a tensor has no value")
+    found = {name: fed[name] for name in given}
+    if wanted:
+        made = runner.run_nodes(graph, nodes, fed, wanted, optimize=optimize, pins=pins)
+        found |= dict(zip(wanted, made, strict=True))
+    return found

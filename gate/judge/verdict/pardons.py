@@ -1,0 +1,203 @@
+"""Every way in which a value past its tolerance may still pass. docs/tolerances.md lists them for users."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gate.judge.execute.rounding import Noise
+from gate.judge.execute.runner import RunFailure
+from gate.judge.graph import op_kinds
+from gate.judge.numerics.compare import Difference, compare, within_noise, worst
+from gate.judge.verdict import alone, outputs
+from gate.judge.verdict.candidate import Aligned
+from gate.judge.verdict.op_verdict import Verdict
+from gate.judge.verdict.outputs import Outcome
+from gate.worker import values
+
+Pardon = Literal["rounding", "tie", "random", "flip", "known"]
+NOTES: dict[Pardon, str] = {
+    "rounding": "the outputs differ by no more than rounding moves the original's own",
+    "tie": "the outputs differ only in the choice among tied scores, or in an order that is undefined",
+    "random": "the model draws random numbers; given the original's, its outputs are right",
+    "flip": "rounding tips a few values over a threshold; given the original's, the outputs are right",
+    "known": "the outputs are right only with the original's values in place of the known failures",
+}
+# Flips by rounding touch few of a tensor's elements: this share, or this many.
+RARE, RARE_WHEN_LOSSY, FEW = 0.01, 0.2, 2
+FLIPPED_BY = 1e-3  # relative; a smaller change of an element is its own rounding
+
+
+# Ops
+
+
+def for_ops(aligned: Aligned, verdicts: list[Verdict]) -> list[Verdict]:
+    return [_outliers_pardoned(aligned, verdict) for verdict in _rounding_pardoned(aligned, verdicts)]
+
+
+def _rounding_pardoned(aligned: Aligned, verdicts: list[Verdict]) -> list[Verdict]:
+    """Ops that differ by no more than rounding moves the original's. One run of it measures them all."""
+    alignment = aligned.alignment
+    doubtful = [verdict for verdict in verdicts if _may_be_rounding(aligned, verdict)]
+    tensors = [alignment.pairs[name].tensor for verdict in doubtful for name in verdict.region.results]
+    if not tensors:
+        return verdicts
+    ops = sorted({op for verdict in doubtful for op in verdict.region.ops})
+    noise = dict(zip(tensors, _rounding(aligned, ops, tensors), strict=True))
+
+    def again(verdict: Verdict, name: str) -> Difference:
+        tensor = alignment.pairs[name].tensor
+        difference = alone.compare_result(alignment, verdict.region, name, alignment.made[name])
+        moved = noise[tensor]
+        if difference.ok or moved is None:
+            return difference
+        return within_noise(values.load(alignment.made[name]), alignment.trace.load(tensor), moved, difference)
+
+    pardoned = {}
+    for verdict in doubtful:
+        names = alone.untied_results(alignment, verdict.region)
+        found = worst([again(verdict, name) for name in names], verdict.difference)
+        if found.ok:
+            pardoned[verdict] = replace(verdict, status="pass", cause=None, difference=found)
+    return [pardoned.get(verdict, verdict) for verdict in verdicts]
+
+
+def _may_be_rounding(aligned: Aligned, verdict: Verdict) -> bool:
+    """Never in a tree, where a flipped split is a fault."""
+    if verdict.cause != "values" or not _is_past_automatic(verdict.difference):
+        return False
+    return not any(op_kinds.is_tree(aligned.alignment.graph.nodes[index]) for index in verdict.region.nodes)
+
+
+def _is_past_automatic(difference: Difference) -> bool:
+    """Only magnitudes differ, and the user has set no tolerance."""
+    return difference.would_pass is not None and difference.kind == "automatic"
+
+
+def _rounding(aligned: Aligned, ops: list[int] | None, tensors: list[int]) -> Noise:
+    return aligned.candidate.baseline.original.rounding(aligned.sample.feed, aligned.alignment.trace, ops, tensors)
+
+
+def _outliers_pardoned(aligned: Aligned, verdict: Verdict) -> Verdict:
+    """An int8 op's budget grows by what the original's op loses when only its inputs are rounded to 8 bits."""
+    found, region, alignment = verdict.difference, verdict.region, aligned.alignment
+    if verdict.cause != "values" or found.kind != "int8" or len(region.results) > 1:
+        return verdict
+    if not (found.applied and found.applied.atol and found.ratio):
+        return verdict
+    tensor = alignment.pairs[region.results[0]].tensor
+    original = aligned.candidate.baseline.original
+    (loss,) = original.quantization_loss(aligned.sample.feed, alignment.trace, region.ops, [tensor])
+    if loss is None:
+        return verdict
+    allowed = found.applied.atol + float(np.sqrt(np.mean(np.square(loss))))
+    ratio = found.ratio * found.applied.atol / allowed
+    if not ratio <= 1:
+        return verdict
+    reason = "past the usual budget, but no more than rounding its input to 8 bits explains"
+    passed = Difference(True, reason, found.max_abs_error, ratio, replace(found.applied, atol=allowed))
+    return replace(verdict, status="pass", cause=None, difference=passed)
+
+
+# Outputs
+
+
+class Pardoned(NamedTuple):
+    outcome: Outcome  # as it should count
+    pardon: Pardon
+
+
+def must_be_pinned(verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """The ops that differ from the original's without failing."""
+    return [verdict for verdict in verdicts if verdict.status == "known" or verdict.cause in ("random", "tie")]
+
+
+class OutputPardons:
+    """For a sample whose outputs fail, and none of whose ops does."""
+
+    def __init__(self, aligned: Aligned) -> None:
+        self.aligned = aligned
+        self._tensors = [aligned.alignment.trace.outputs[each.in_original] for each in aligned.candidate.outputs]
+
+    def grant(self, outcome: Outcome, verdicts: Sequence[Verdict]) -> Pardoned | None:
+        differing = must_be_pinned(verdicts)
+        if differing:
+            pinned = self.after_rounding(outputs.pinned(self.aligned, differing))
+            if pinned.ok:
+                return Pardoned(pinned, _gravest(differing))
+        rounded = self.after_rounding(outcome)
+        if rounded.ok:
+            return Pardoned(rounded, "rounding")
+        if outcome.failure or any(difference.kind == "configured" for difference in outcome.failed):
+            return None
+        jumping = [verdict for verdict in verdicts if verdict.status == "pass" and self._jumps(verdict)]
+        if jumping and self._flips_rarely(jumping):
+            pinned = self.after_rounding(outputs.pinned(self.aligned, [*differing, *jumping]))
+            if pinned.ok:
+                return Pardoned(pinned, "flip")
+        return None
+
+    def is_right_by_default(self, outcome: Outcome) -> bool:
+        """Whether only a configured tolerance fails it."""
+        if outcome.failure:
+            return False
+        want = outputs.recorded_outputs(self.aligned)
+        by_default = outputs.compared(self.aligned.candidate, outcome.sample, outcome.got, want, configured=False)
+        return self.after_rounding(by_default).ok
+
+    def after_rounding(self, outcome: Outcome) -> Outcome:
+        """The outcome with those outputs passing that differ by no more than rounding moves the original's."""
+        if not outcome.failed or not all(map(_is_past_automatic, outcome.failed)) or self.aligned.candidate.has_trees:
+            return outcome
+        trace = self.aligned.alignment.trace
+        differences = list(outcome.differences)
+        for position, moved in enumerate(self._noise):
+            if not differences[position].ok and moved is not None:
+                got, want = values.load(outcome.got[position]), trace.load(self._tensors[position])
+                differences[position] = within_noise(got, want, moved, differences[position])
+        return replace(outcome, differences=differences)
+
+    @functools.cached_property
+    def _noise(self) -> Noise:
+        return _rounding(self.aligned, None, self._tensors)
+
+    def _jumps(self, verdict: Verdict) -> bool:
+        alignment = self.aligned.alignment
+        graph = alignment.graph
+        for index in verdict.nodes:
+            result = alignment.made.get(next(iter(graph.writes[index]), ""))
+            for name in graph.reads[index][:2]:
+                if alignment.frontier.get(name) and op_kinds.jumps(graph.nodes[index], alignment.fed.get(name), result):
+                    return True
+        return False
+
+    def _flips_rarely(self, jumping: Sequence[Verdict]) -> bool:
+        """Of the first such op that differs in a free run. If none does, a flip is not the cause."""
+        rules = self.aligned.candidate.rules
+        names = [name for verdict in jumping for name in verdict.region.results]
+        try:
+            got = outputs.tensors(self.aligned, self.aligned.runner, names, (), optimize=True)
+        except RunFailure:
+            return False
+        for name in names:
+            ours, theirs = values.load(got[name]), values.load(self.aligned.alignment.fed[name])
+            if not compare(ours, theirs, rules.for_output(None, [got[name]])).ok:
+                return _differs_rarely(ours, theirs, RARE_WHEN_LOSSY if rules.budget else RARE)
+        return False
+
+
+def _differs_rarely(ours: np.ndarray, theirs: np.ndarray, share: float) -> bool:
+    if np.shape(ours) != np.shape(theirs):  # a selection that kept one element more or less
+        return abs(np.size(ours) - np.size(theirs)) <= max(FEW * np.ndim(ours), RARE * np.size(theirs))
+    kept = np.isclose(ours.astype(float), theirs.astype(float), FLIPPED_BY, 0, equal_nan=True)
+    return bool(np.count_nonzero(~kept) <= max(FEW, share * ours.size))
+
+
+def _gravest(differing: Sequence[Verdict]) -> Pardon:
+    if any(verdict.status == "known" for verdict in differing):
+        return "known"
+    if any(verdict.cause == "random" for verdict in differing):
+        return "random"
+    return "tie"
