@@ -16,6 +16,7 @@ import traceback
 from typing import IO, Any, Iterable, Iterator
 
 from . import failures
+from .protocol import Answer, Deadline, Envelope
 
 _replies: list[IO[bytes]] = []
 
@@ -27,7 +28,8 @@ def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
     os.dup2(nothing, 0)
     os.dup2(2, 1)
 
-    def let_go() -> None:  # a child of the user's code that held the pipes would hide our death, or answer for us
+    def let_go() -> None:
+        """A forked child that held the pipes would keep them open after this process died, and could write replies."""
         for stream in (requests, replies):
             os.dup2(nothing, stream.fileno(), inheritable=False)
 
@@ -36,42 +38,59 @@ def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
     return requests, replies
 
 
-def send(message: dict[str, Any]) -> None:
+def send(message: Answer) -> None:
     _replies[0].write(json.dumps(message).encode() + b"\n")
     _replies[0].flush()
 
 
 def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
+    requests: Iterable[bytes]
     requests, replies = streams
     _replies.append(replies)
-    table = importlib.import_module(package).SERVICES
-    services: dict[str, Any] = {}
-    for line in _while_client_lives(requests) if "judge" in table else requests:
-        request = json.loads(line)
-        if "timeout" in request:
-            _dump_stack_after(**request)
+    services = _Services(package)
+    if "judge" in services.table:
+        requests = _while_client_lives(requests)
+    for line in requests:
+        message = json.loads(line)
+        if "timeout" in message:
+            _dump_stack_at(message)
             continue
-        name, method = request["call"].split(".")
-        try:
-            if name not in services:
-                module, kind = table[name]
-                services[name] = getattr(importlib.import_module(f"{package}.{module}"), kind)()
-            reply = {"result": getattr(services[name], method)(request["request"])}
-        except BaseException as error:  # sys.exit(0) in a model is a failure like any other
-            with contextlib.suppress(Exception):
-                traceback.print_exc()
-            reply = {"error": failures.describe(error)}
+        answer = services.answer(message)
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):  # the user's code may have closed or replaced it
                 stream.flush()
-        send(reply)
+        send(answer)
 
 
-def _dump_stack_after(timeout: float, stack_file: str) -> None:
+class _Services:
+    """The services that a package lists in `SERVICES`, each made when it is first called."""
+
+    def __init__(self, package: str) -> None:
+        self.package = package
+        self.table: dict[str, tuple[str, str]] = importlib.import_module(package).SERVICES
+        self._made: dict[str, Any] = {}
+
+    def answer(self, envelope: Envelope) -> Answer:
+        name, method = envelope["call"].split(".")
+        try:
+            return {"result": getattr(self._service(name), method)(envelope["request"])}
+        except BaseException as error:  # sys.exit(0) in a model is a failure like any other
+            with contextlib.suppress(Exception):
+                traceback.print_exc()
+            return {"error": failures.describe(error)}
+
+    def _service(self, name: str) -> Any:
+        if name not in self._made:
+            module, kind = self.table[name]
+            self._made[name] = getattr(importlib.import_module(f"{self.package}.{module}"), kind)()
+        return self._made[name]
+
+
+def _dump_stack_at(deadline: Deadline) -> None:
     """faulthandler's own thread needs no GIL, so it also sees a hang in native code."""
     with contextlib.suppress(OSError):
-        file = os.open(stack_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-        faulthandler.dump_traceback_later(timeout, file=file)
+        file = os.open(deadline["stack_file"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        faulthandler.dump_traceback_later(deadline["timeout"], file=file)
 
 
 def _while_client_lives(requests: Iterable[bytes]) -> Iterator[bytes]:

@@ -9,10 +9,13 @@ import tempfile
 import traceback
 from typing import Any, Iterator
 
-from . import frames
+from . import frames, registry
+from .protocol import Error, ExportLayer, Fault, OpSource
 
-FRAMEWORKS = {"torch", "onnxscript", "onnx", "onnxruntime", "numpy", "sklearn", "skl2onnx", "mxnet", "tvm"}
-PACKAGES = {"sklearn": "scikit-learn", "tvm": "apache-tvm"}
+PACKAGES = registry.packages()  # where one of these cannot be imported, the environment is at fault
+OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+MOST_FRAMES = 8
+MESSAGE_HEAD, MESSAGE_TAIL = 450, 150  # characters kept of a long one; onnxruntime ends with what would work
 LEAST_ROOM = 1 << 16  # bytes
 DISK_FULL = "the disk is full ({}). Free some room, or set TMPDIR"
 
@@ -28,7 +31,7 @@ class Misconfigured(Exception):
 class ExportError(Exception):
     """Raised from the exporter's own exception, with the ops that it is about."""
 
-    def __init__(self, sources: list[frames.Json], layer: str | None = None) -> None:
+    def __init__(self, sources: list[OpSource], layer: ExportLayer | None = None) -> None:
         self.sources, self.layer = sources, layer
 
 
@@ -38,7 +41,10 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+        if error.__cause__ or error.__suppress_context__:
+            error = error.__cause__
+        else:
+            error = error.__context__
 
 
 def frames_of(error: BaseException) -> list[tuple[Any, int]]:
@@ -46,25 +52,35 @@ def frames_of(error: BaseException) -> list[tuple[Any, int]]:
     return [pair for link in chain(error) for pair in traceback.walk_tb(link.__traceback__)][::-1]
 
 
-def describe(error: BaseException) -> frames.Json:
-    export = error if isinstance(error, ExportError) else ExportError([])
+def describe(error: BaseException) -> Error:
     # An exporter wraps the telling error in pages of advice; in the user's own code the outer error is the one meant.
-    cause = list(chain(error))[-1] if error is export else error
+    if isinstance(error, ExportError):
+        cause, sources, layer = list(chain(error))[-1], error.sources, error.layer
+    else:
+        cause, sources, layer = error, [], None
+    kind, message = _fault(error, cause)
     places = [frames.place(frame.f_code.co_filename, line) for frame, line in frames_of(error)]
-    kind, message = "model", _summary(cause)
-    if isinstance(error, (Unavailable, Misconfigured)):
-        kind, message = "environment" if isinstance(error, Unavailable) else "config", str(error)
-    elif broken := _failed_import(error):
-        kind, message = "environment", f"the package {PACKAGES.get(broken, broken)} cannot be imported: {message}"
-    for link in chain(error):
-        if isinstance(link, ModuleNotFoundError) and link.name in FRAMEWORKS and link in (error, cause):
-            kind, message = "environment", f"the package {PACKAGES.get(link.name, link.name)} is not installed"
-        elif isinstance(link, OSError) and link.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            kind, message = "disk", DISK_FULL.format(link.strerror)
-    if kind == "model" and _has_no_room():  # native code reports a failed write in words of its own
-        kind, message = "disk", DISK_FULL.format(message)
-    own = [place for place in places if place][:8]
-    return {"kind": kind, "message": message, "frames": own, "sources": export.sources, "layer": export.layer}
+    own = [place for place in places if place]
+    return {"kind": kind, "message": message, "frames": own[:MOST_FRAMES], "sources": sources, "layer": layer}
+
+
+def _fault(error: BaseException, cause: BaseException) -> tuple[Fault, str]:
+    """Whose fault it is, and what to say."""
+    for link in reversed(list(chain(error))):
+        if isinstance(link, ModuleNotFoundError) and link.name in PACKAGES and link in (error, cause):
+            return "environment", f"the package {PACKAGES[link.name].installed_as} is not installed"
+        if isinstance(link, OSError) and link.errno in OUT_OF_ROOM:
+            return "disk", DISK_FULL.format(link.strerror)
+    if isinstance(error, Unavailable):
+        return "environment", str(error)
+    if isinstance(error, Misconfigured):
+        return "config", str(error)
+    message = _summary(cause)
+    if broken := _failed_import(error):
+        return "environment", f"the package {PACKAGES[broken].installed_as} cannot be imported: {message}"
+    if _has_no_room():  # native code reports a failed write in words of its own
+        return "disk", DISK_FULL.format(message)
+    return "model", message
 
 
 def _has_no_room() -> bool:
@@ -77,10 +93,11 @@ def _has_no_room() -> bool:
 
 def _failed_import(error: BaseException) -> str | None:
     """The installed framework whose own `__init__.py` was running, if any."""
-    raised = error.__cause__ if isinstance(error, ExportError) and error.__cause__ else error
-    for frame, _ in traceback.walk_tb(raised.__traceback__):
+    if isinstance(error, ExportError) and error.__cause__:
+        error = error.__cause__
+    for frame, _ in traceback.walk_tb(error.__traceback__):
         name, code = frame.f_globals.get("__name__"), frame.f_code
-        if name in FRAMEWORKS and code.co_name == "<module>" and not frames.in_repo(code.co_filename):
+        if name in PACKAGES and code.co_name == "<module>" and not frames.in_repo(code.co_filename):
             return str(name)
     return None
 
@@ -100,6 +117,6 @@ def _summary(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         text = f"out of memory. {text}"
     text = " ".join(text.split("\n\n")[0].split())
-    if len(text) > 600:  # onnxruntime ends a long message with what would work
-        text = f"{text[:450]} ... {text[-150:]}"
+    if len(text) > MESSAGE_HEAD + MESSAGE_TAIL:
+        text = f"{text[:MESSAGE_HEAD]} ... {text[-MESSAGE_TAIL:]}"
     return f"{type(error).__name__}: {text}".rstrip(": ")

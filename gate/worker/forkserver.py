@@ -17,6 +17,7 @@ import socket
 import sys
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+STANDARD_STREAMS = 3
 HOST = 0  # the host holds the other end of our stdin
 
 
@@ -46,7 +47,11 @@ def serve(listener_fd: int) -> None:
             lifeline = listener.accept()[0]
             pipes = _receive_pipes(lifeline)
             sys.stdout.flush()
-            pid = os.fork() if len(pipes) == 3 else -1
+            if len(pipes) != STANDARD_STREAMS:  # the client went away
+                _close_all(pipes)
+                lifeline.close()
+                continue
+            pid = os.fork()
             if pid == 0:
                 os.setsid()
                 prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
@@ -57,18 +62,21 @@ def serve(listener_fd: int) -> None:
                     inherited.close()
                 for standard, pipe in enumerate(pipes):
                     os.dup2(pipe, standard)
-            elif pid > 0:
-                children[pid] = lifeline
-            for pipe in pipes:
-                os.close(pipe)
-            if pid == 0:
+                _close_all(pipes)
                 return
+            children[pid] = lifeline
+            _close_all(pipes)
+
+
+def _close_all(pipes: list[int]) -> None:
+    for pipe in pipes:
+        os.close(pipe)
 
 
 def _receive_pipes(connection: socket.socket) -> list[int]:
     pipes = array.array("i")
     with contextlib.suppress(OSError):
-        for _, _, data in connection.recvmsg(1, socket.CMSG_LEN(3 * pipes.itemsize))[1]:
+        for _, _, data in connection.recvmsg(1, socket.CMSG_LEN(STANDARD_STREAMS * pipes.itemsize))[1]:
             pipes.frombytes(data)
     return list(pipes)
 
@@ -86,9 +94,15 @@ def _reap(children: dict[int, socket.socket]) -> None:
             if pid in children:
                 with contextlib.suppress(OSError):
                     os.killpg(pid, signal.SIGKILL)
-                code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
                 with children.pop(pid) as lifeline, contextlib.suppress(OSError):
-                    lifeline.sendall(b"%d" % code)
+                    lifeline.sendall(b"%d" % _exit_code(status))
+
+
+def _exit_code(status: int) -> int:
+    """As subprocess gives it: negative for a signal."""
+    if os.WIFSIGNALED(status):
+        return -os.WTERMSIG(status)
+    return os.WEXITSTATUS(status)
 
 
 def _own_children() -> list[int]:

@@ -7,9 +7,11 @@ import linecache
 import os
 import re
 import sysconfig
-from typing import Any, Dict, Iterable
+from typing import Any, Iterable
 
-Json = Dict[str, Any]
+from .protocol import OpSource, Place
+
+LONGEST_CODE = 200  # characters of a source line
 _LIBRARIES = tuple(
     os.path.realpath(folder) + os.sep
     for folder in (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), os.path.dirname(__file__))
@@ -38,14 +40,25 @@ def in_repo(path: str) -> str | None:
     return os.path.relpath(real, _project[0]).replace(os.sep, "/")
 
 
-def place(path: str, line: int) -> Json | None:
+def place(path: str, line: int) -> Place | None:
     file = in_repo(path)
-    return {"file": file, "line": line, "code": linecache.getline(path, line).strip()[:200]} if file else None
+    if not file:
+        return None
+    return {"file": file, "line": line, "code": linecache.getline(path, line).strip()[:LONGEST_CODE]}
 
 
-def innermost(stack: Iterable[tuple[str, int]]) -> Json:
-    """The first place inside the repository, of (path, line) pairs given innermost first; or nothing."""
-    return next((found for path, line in stack if (found := place(path, line))), {})
+def innermost(stack: Iterable[tuple[str, int]]) -> Place:
+    """The first place inside the repository, of (path, line) pairs given innermost first; or an empty one."""
+    for path, line in stack:
+        if found := place(path, line):
+            return found
+    return {}
+
+
+def op_at(op: str, where: Place) -> OpSource:
+    source: OpSource = {"op": op}
+    source.update(where)  # type: ignore[typeddict-item]  # mypy fears that a Place may hold other keys
+    return source
 
 
 def calling(frame: Any) -> Iterable[tuple[str, int]]:

@@ -14,7 +14,8 @@ BACKEND = "MXNET_SUBGRAPH_BACKEND"
 def to_mxnet(value: Any) -> Any:
     if isinstance(value, mx.nd.NDArray):
         return value.as_in_context(mx.cpu())
-    return mx.nd.array(array := np.array(value), dtype=array.dtype)  # left to itself, it makes everything float32
+    array = np.array(value)
+    return mx.nd.array(array, dtype=array.dtype)  # left to itself, it makes everything float32
 
 
 def forward(symbol: Any, known: dict[str, Any], *, fuse: bool) -> list[Any]:
@@ -28,5 +29,6 @@ def forward(symbol: Any, known: dict[str, Any], *, fuse: bool) -> list[Any]:
         executor = symbol.bind(mx.cpu(), args, grad_req="null", aux_states=states)
     finally:
         os.environ.pop(BACKEND, None)
-        os.environ.update({} if before is None else {BACKEND: before})
+        if before is not None:
+            os.environ[BACKEND] = before
     return [output.asnumpy() for output in executor.forward(is_train=False)]

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import base64
-import importlib
 
-from . import protocol, runtimes, values
+from . import protocol, registry, runtimes, values
 from .protocol import Ref
 
 
 class RuntimeService:
+    runtime: runtimes.RuntimeAdapter
+
     def start(self, request: protocol.RuntimeStart) -> protocol.RuntimeDescription:
-        module = importlib.import_module(f".{runtimes.ADAPTERS[request['name']]}", runtimes.__name__)
-        self.runtime: runtimes.Runtime = module.open_runtime(request["provider"], request["threads"])
+        module = registry.load(registry.runtime(request["name"]).adapter)
+        self.runtime = module.open_runtime(request["provider"], request["threads"])
         self.store = values.Store(request["scratch"])
         self.sessions: dict[int, runtimes.Session] = {}
         return self.runtime.describe()

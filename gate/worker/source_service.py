@@ -17,7 +17,7 @@ from .recording import Recording
 
 
 class SourceService:
-    source: sources.Source
+    source: sources.SourceAdapter
 
     def start(self, request: protocol.SourceStart) -> None:
         frames.set_project(request["folder"], request["root"])
@@ -36,9 +36,13 @@ class SourceService:
     def samples(self, request: protocol.Reference) -> list[Feed]:
         reference = request["reference"]
         function = self._find(reference)
-        made = function(model=self.source.model) if "model" in inspect.signature(function).parameters else function()
-        listed = list(made) if isinstance(made, (list, tuple)) or inspect.isgenerator(made) else [made]
-        return [{str(k): self.context.store.save(v) for k, v in _arrays(each, reference).items()} for each in listed]
+        if "model" in inspect.signature(function).parameters:
+            made = function(model=self.source.model)
+        else:
+            made = function()
+        if not (isinstance(made, (list, tuple)) or inspect.isgenerator(made)):
+            made = [made]
+        return [self._save(_arrays(sample, reference)) for sample in list(made)]
 
     def run(self, request: protocol.WithFeed) -> list[Ref]:
         os.chdir(self.context.folder)
@@ -51,16 +55,22 @@ class SourceService:
         return recording.as_message()
 
     def rounding(self, request: protocol.MeasureRounding) -> list[Ref] | None:
-        measured: list[Ref] | None = self._optional("rounding", request)
-        return measured
+        if not isinstance(self.source, sources.MeasuresRounding):
+            return None
+        os.chdir(self.context.folder)
+        return self.source.rounding(request)
 
     def path(self, request: protocol.WithFeed) -> list[protocol.PathEvent] | None:
-        events: list[protocol.PathEvent] | None = self._optional("path", request["feed"])
-        return events
+        if not isinstance(self.source, sources.TracesPath):
+            return None
+        os.chdir(self.context.folder)
+        return self.source.path(request["feed"])
 
     def run_captured(self, request: protocol.WithFeed) -> list[Ref] | None:
-        outputs: list[Ref] | None = self._optional("run_captured", request["feed"])
-        return outputs
+        if not isinstance(self.source, sources.RunsCapturedGraph):
+            return None
+        os.chdir(self.context.folder)
+        return self.source.run_captured(request["feed"])
 
     def export(self, request: protocol.Export) -> protocol.Exported:
         os.chdir(self.context.folder)
@@ -108,12 +118,8 @@ class SourceService:
             raise TypeError(f"{call} must return a ModelProto, but returned {type(result).__name__}")
         protos.save(result, request["target"])
 
-    def _optional(self, method: str, argument: object) -> Any:
-        """The answer of a method that a source need not have; None where it lacks it."""
-        os.chdir(self.context.folder)
-        if not hasattr(self.source, method):
-            return None
-        return getattr(self.source, method)(argument)
+    def _save(self, arrays: dict[str, Any]) -> Feed:
+        return {str(name): self.context.store.save(array) for name, array in arrays.items()}
 
     def _call_export(self, call: str, request: sources.ExportRequest) -> str:
         model, sample = self.source.lend(request.feed)
@@ -150,4 +156,6 @@ def _array(value: Any) -> Any:
         return value  # a sequence input
     if value is None:
         return None
-    return value.asnumpy() if hasattr(value, "asnumpy") else np.asarray(value)
+    if hasattr(value, "asnumpy"):
+        return value.asnumpy()
+    return np.asarray(value)

@@ -19,7 +19,9 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
 
 def start(settings: dict[str, Any], services: str) -> None:
     # Without a fork server the standard streams are the client's, so take them before an import can print.
-    streams = None if "listener" in settings else channel.take_standard_streams()
+    streams = None
+    if "listener" not in settings:
+        streams = channel.take_standard_streams()
     hooks.install(settings["role"])
     if settings["role"] == "source":
         usercode.make_importable(settings["paths"])

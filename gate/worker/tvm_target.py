@@ -11,6 +11,8 @@ import tvm
 
 def this_machine() -> Any:
     """Named in full, as a vendor's build may default to the vendor's chip."""
-    triple = {"mtriple": f"{platform.machine()}-linux-gnu"} if sys.platform == "linux" else {}
-    target = tvm.target.Target({"kind": "llvm", **triple})
+    settings = {"kind": "llvm"}
+    if sys.platform == "linux":
+        settings["mtriple"] = f"{platform.machine()}-linux-gnu"
+    target = tvm.target.Target(settings)
     return tvm.target.Target(target, host=target)

@@ -6,13 +6,15 @@ import functools
 import importlib
 import importlib.machinery
 import importlib.util
+import operator
 import os
 import random
+import re
 import sys
 from types import ModuleType
 from typing import Any
 
-from . import frames
+from . import frames, registry
 from .failures import Misconfigured
 from .reads import journal, native
 
@@ -27,8 +29,9 @@ def make_importable(paths: list[str]) -> None:
         if frames.is_library(self.path):
             return from_bytecode(self, name)
         text = self.get_data(self.path)
+        code = self.source_to_code(text, self.path)  # first, so that a syntax error is raised as the user's own
         journal.observe(native.source_loaded, text)
-        return self.source_to_code(text, self.path)
+        return code
 
     loader.get_code = get_code
 
@@ -36,16 +39,19 @@ def make_importable(paths: list[str]) -> None:
 def seed_everything(seed: int) -> None:
     random.seed(seed)
     importlib.import_module("numpy").random.seed(seed)
-    if "torch" in sys.modules:
-        sys.modules["torch"].manual_seed(seed)
-    if "mxnet" in sys.modules:
-        sys.modules["mxnet"].random.seed(seed)
+    for framework in registry.FRAMEWORKS:
+        if framework.seeder and framework.module in sys.modules:
+            seeder = operator.attrgetter(framework.seeder)(sys.modules[framework.module])
+            seeder(seed)
 
 
 def find(reference: str, folder: str) -> Any:
     """The callable that `file.py:name` or `package.module:name` stands for."""
     where, _, name = reference.rpartition(":")
-    module = _import_file(os.path.join(folder, where)) if where.endswith(".py") else importlib.import_module(where)
+    if where.endswith(".py"):
+        module = _import_file(os.path.join(folder, where))
+    else:
+        module = importlib.import_module(where)
     try:
         found = functools.reduce(getattr, name.split("."), module)
     except AttributeError:
@@ -72,7 +78,7 @@ def _import_file(path: str) -> ModuleType:
     if spec and spec.origin and os.path.realpath(spec.origin) == os.path.realpath(path):
         return importlib.import_module(name)
     # Another module has that name (a `code.py`, or two `model.py`).
-    name = "_onnx_gate_user_" + "".join(letter if letter.isalnum() else "_" for letter in path)
+    name = "_onnx_gate_user_" + re.sub(r"\W", "_", path)
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .protocol import Ref
+from .protocol import Ref, Stored
 
 INLINE_BYTES = 2048
 MAPPED_BYTES = 1 << 20
@@ -41,9 +41,9 @@ class Store:
             return {"sequence": [self.save(item) for item in value]}
         array = np.asarray(value)
         if array.dtype.kind in "OUS":
-            items = [item.decode(errors="replace") if isinstance(item, bytes) else str(item) for item in array.flat]
+            items = [_text(item) for item in array.flat]
             return {"dtype": "string", "shape": list(array.shape), "items": items}
-        ref = {"dtype": dtype or array.dtype.name, "shape": list(array.shape)}
+        ref: Stored = {"dtype": dtype or array.dtype.name, "shape": list(array.shape)}
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         if array.nbytes <= INLINE_BYTES:
@@ -52,6 +52,12 @@ class Store:
         with open(path, "wb") as file:
             file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         return {**ref, "path": path, "offset": 0}
+
+
+def _text(item: object) -> str:
+    if isinstance(item, bytes):
+        return item.decode()  # ONNX strings are UTF-8
+    return str(item)
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -71,7 +77,10 @@ def load(ref: Ref, *, bits: bool = False) -> Any:
     shape = tuple(ref["shape"])
     if "items" in ref:
         return np.array(ref["items"], dtype=object).reshape(shape)
-    dtype = np.dtype(np.uint16) if bits and ref["dtype"] == "bfloat16" else numpy_dtype(ref["dtype"])
+    dtype_name = ref["dtype"]
+    if bits and dtype_name == "bfloat16":
+        dtype_name = "uint16"
+    dtype = numpy_dtype(dtype_name)
     if "data" in ref:
         return np.frombuffer(base64.b64decode(ref["data"]), dtype).reshape(shape)
     size = math.prod(shape) * dtype.itemsize

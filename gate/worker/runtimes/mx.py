@@ -8,13 +8,13 @@ import mxnet as mx
 import onnx
 
 from ..failures import Unavailable
-from ..frames import Json
 from ..mxnet_calls import forward, to_mxnet
+from ..protocol import RuntimeDescription
 from . import Session
 
 
 class MxnetRuntime:
-    def describe(self) -> Json:
+    def describe(self) -> RuntimeDescription:
         return {"version": mx.__version__, "provider": "cpu", "generic": False}
 
     def load(self, model: str | bytes, optimize: bool) -> Session:

@@ -11,7 +11,7 @@ import onnxruntime
 
 from .. import values
 from ..failures import Unavailable
-from ..frames import Json
+from ..protocol import RuntimeDescription
 from . import Session
 
 CPU = "CPUExecutionProvider"
@@ -40,7 +40,7 @@ class OnnxRuntime:
     def __init__(self, provider: str, threads: int) -> None:
         self.provider, self.threads = provider, threads
 
-    def describe(self) -> Json:
+    def describe(self) -> RuntimeDescription:
         return {"version": onnxruntime.__version__, "provider": self.provider, "generic": True}
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
@@ -59,11 +59,11 @@ class OnnxRuntime:
         exotic = [EXOTIC.get(re.sub(r"^tensor\(|\)$", "", output.type)) for output in session.get_outputs()]
 
         def run(feed: dict[str, Any]) -> list[Any]:
-            if not any(exotic):
-                plain = {name: _packed(value) if _is_exotic(value) else value for name, value in feed.items()}
-                return [_unzipped(output) for output in session.run(None, plain)]
-            results = session.run_with_ort_values(None, {name: _packed(value) for name, value in feed.items()})
-            return [_unpacked(result, kind) if kind else result.numpy() for result, kind in zip(results, exotic)]
+            if any(exotic):  # `run` cannot return a type that numpy lacks
+                results = session.run_with_ort_values(None, {name: _packed(value) for name, value in feed.items()})
+                return [_unpacked(result, kind) for result, kind in zip(results, exotic)]
+            packed = {name: _packed(value) for name, value in feed.items() if _is_exotic(value)}
+            return [_unzipped(output) for output in session.run(None, {**feed, **packed})]
 
         return run
 
@@ -106,10 +106,14 @@ def _packed(array: Any) -> Any:
     return value
 
 
-def _unpacked(value: Any, kind: tuple[str, int, int]) -> Any:
+def _unpacked(value: Any, kind: tuple[str, int, int] | None) -> Any:
+    if kind is None:
+        return value.numpy()
     dtype, _, bits = kind
     count = int(np.prod(value.shape()))
-    raw = np.frombuffer(ctypes.string_at(value.data_ptr(), (count * bits + 7) // 8) if count else b"", np.uint8)
+    size = (count * bits + 7) // 8
+    content = ctypes.string_at(value.data_ptr(), size) if size else b""
+    raw = np.frombuffer(content, np.uint8)
     if bits < 8:
         rows = np.unpackbits(raw, bitorder="little")[: count * bits].reshape(count, bits)
         raw = np.packbits(rows, axis=1, bitorder="little").reshape(-1)

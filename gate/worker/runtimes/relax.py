@@ -10,7 +10,7 @@ import onnx
 import tvm
 
 from ..failures import Unavailable
-from ..frames import Json
+from ..protocol import RuntimeDescription
 from ..tvm_target import this_machine
 from . import Session
 
@@ -23,7 +23,7 @@ except ModuleNotFoundError as missing:
 
 
 class TvmRuntime:
-    def describe(self) -> Json:
+    def describe(self) -> RuntimeDescription:
         return {"version": tvm.__version__, "provider": "llvm", "generic": False}
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
@@ -43,10 +43,12 @@ class TvmRuntime:
         def run(feed: dict[str, Any]) -> list[Any]:
             arrays = [np.array(feed[name], order="C") for name in inputs]
             result = compiled(tuple(array.shape for array in arrays))["main"](*map(_tensor, arrays))
-            return [_array(each) for each in (result if len(proto.graph.output) > 1 else [result])]
+            if len(proto.graph.output) > 1:
+                return [_array(each) for each in result]
+            return [_array(result)]
 
-        if all(kind.HasField("shape") and all(dim.dim_value for dim in kind.shape.dim) for kind in inputs.values()):
-            compiled(tuple(tuple(dim.dim_value for dim in kind.shape.dim) for kind in inputs.values()))
+        if all(map(_is_static, inputs.values())):  # so that a failure to compile is one of loading
+            compiled(tuple(_shape(kind) for kind in inputs.values()))
         return run
 
 
@@ -58,16 +60,28 @@ def open_runtime(provider: str | None, threads: int) -> TvmRuntime:
     return TvmRuntime()
 
 
+def _shape(kind: Any) -> tuple[int, ...]:
+    return tuple(dim.dim_value for dim in kind.shape.dim)
+
+
+def _is_static(kind: Any) -> bool:
+    return bool(kind.HasField("shape")) and all(_shape(kind))
+
+
 def _tensor(array: Any) -> Any:
-    return tvm.runtime.tensor(array) if hasattr(tvm.runtime, "tensor") else tvm.nd.array(array)  # it was renamed
+    if hasattr(tvm.runtime, "tensor"):  # the newer name
+        return tvm.runtime.tensor(array)
+    return tvm.nd.array(array)
 
 
 def _array(value: Any) -> Any:
     """Relax keeps shapes and sizes as plain integers, where ONNX has int64 tensors."""
     if hasattr(value, "numpy"):
         return value.numpy()
-    if isinstance(value, (int, float)):
-        return np.array(value, np.int64 if isinstance(value, int) else np.float32)
+    if isinstance(value, int):
+        return np.array(value, np.int64)
+    if isinstance(value, float):
+        return np.array(value, np.float32)
     if type(value).__name__ in ("Shape", "ShapeTuple"):
         return np.array(list(value), np.int64)
     return [_array(item) for item in value]

@@ -1,40 +1,18 @@
-"""One module for each framework. To add one, meet `Source` and add a line to `ADAPTERS`."""
+"""One module for each framework. To add one, meet `SourceAdapter` and add a record to gate/worker/registry.py."""
 
 from __future__ import annotations
 
 import functools
-import importlib
 import sys
 from dataclasses import dataclass
-from typing import Any, Dict, Protocol
+from typing import Any, Protocol, runtime_checkable
 
+from .. import registry
 from ..failures import ExportError, Misconfigured
-from ..frames import Json
+from ..protocol import Axes, Description, Feed, Json, MeasureRounding, PathEvent, Ref
 from ..recording import Recording
-from ..values import Ref, Store
+from ..values import Store
 from .hooks import after_import
-
-Feed = Dict[str, Ref]
-
-# The framework's package, and the module whose `adopt(built, context)` gives a Source, or None if it is not its own.
-ADAPTERS = {
-    "onnx": "onnx_model",
-    "torch": "pytorch",
-    "sklearn": "scikit",
-    "mxnet": "mx",
-    "tvm.relay": "relay",
-}
-# How a saved model's name ends, and the module whose `open_file(path, context)` gives a Source.
-FILES = {
-    ".onnx": "onnx_model",
-    "-symbol.json": "mx",
-}
-# Frameworks whose graphs forget where they were written, and the module whose `watch()` notes it while they are built.
-WATCHERS = {
-    "mxnet": "mx.watcher",
-    "tvm.relay": "relay.watcher",
-}
-REPORTED_VERSIONS = ("torch", "onnxscript", "transformers", "sklearn", "skl2onnx", "mxnet", "tvm", "onnx", "numpy")
 
 
 @dataclass(frozen=True)
@@ -48,7 +26,7 @@ class Context:
 class ExportRequest:
     path: str
     feed: Feed
-    axes: dict[str, list[str | None]]  # for each input and axis, the name of a dynamic one
+    axes: Axes
     outputs: list[str | None]  # None drops that output
     exporter: str | None
     opset: int | None
@@ -64,15 +42,13 @@ class ExportFacts:
     optimized: bool  # whether an `unoptimized` export would be another
 
 
-class Source(Protocol):
-    """A source may also have the methods `rounding`, `path` and `run_captured`, as the torch one does."""
+class SourceAdapter(Protocol):
+    """One live model. It may also meet `MeasuresRounding`, `TracesPath` and `RunsCapturedGraph`."""
 
     model: Any
 
-    def describe(self) -> Json:
-        """`framework`, and where they apply: `inputs` (name to shape and dtype), `outputs` (names), `notes`,
-        `lenient` (floats compare at the export's precision, and [N] equals [N, 1]), `path` (an ONNX source's file).
-        """
+    def describe(self) -> Description:
+        """What the judge can know without running it."""
 
     def run(self, feed: Feed) -> list[Ref]:
         """The original's outputs, flattened."""
@@ -90,34 +66,66 @@ class Source(Protocol):
         """The model and the framework's own tensors, for export code that may change them."""
 
 
+@runtime_checkable
+class MeasuresRounding(Protocol):
+    def rounding(self, request: MeasureRounding) -> list[Ref]:
+        """How far rounding alone moves these recorded tensors, within those ops."""
+
+
+@runtime_checkable
+class TracesPath(Protocol):
+    def path(self, feed: Feed) -> list[PathEvent]:
+        """The lines and ops that this sample goes through, in order."""
+
+
+@runtime_checkable
+class RunsCapturedGraph(Protocol):
+    def run_captured(self, feed: Feed) -> list[Ref] | None:
+        """The outputs of the graph that the exporter captured, before any translation to ONNX."""
+
+
 def watch_builders() -> None:
     """Call before the user's code is imported."""
-    for package, module in WATCHERS.items():
-        after_import(package, functools.partial(_watch, module))
+    for framework in registry.FRAMEWORKS:
+        if framework.watcher:
+            after_import(framework.module, functools.partial(_watch, framework.watcher))
 
 
-def _watch(module: str) -> None:
-    importlib.import_module(f".{module}", __name__).watch()
+def _watch(watcher: str) -> None:
+    registry.load(watcher).watch()
 
 
-def adopt(built: Any, context: Context) -> Source:
-    for package, module in ADAPTERS.items():
-        if package in sys.modules:
-            source: Source | None = importlib.import_module(f".{module}", __name__).adopt(built, context)
-            if source is not None:
-                return source
-    frameworks = ", ".join(ADAPTERS)
-    raise TypeError(f"the source returned a {type(built).__name__}, which is no model of: {frameworks}")
-
-
-def open_file(path: str, context: Context) -> Source:
-    for ending, module in FILES.items():
-        if path.lower().endswith(ending):
-            source: Source = importlib.import_module(f".{module}", __name__).open_file(path, context)
+def adopt(built: Any, context: Context) -> SourceAdapter:
+    for framework in registry.FRAMEWORKS:
+        if framework.module not in sys.modules:
+            continue
+        source: SourceAdapter | None = registry.load(framework.adapter).adopt(built, context)
+        if source is not None:
             return source
-    raise Misconfigured(f"{path} is no saved model: its name ends in none of {', '.join(FILES)}")
+    known = ", ".join(framework.module for framework in registry.FRAMEWORKS)
+    raise TypeError(f"the source returned a {type(built).__name__}, which is no model of: {known}")
+
+
+def open_file(path: str, context: Context) -> SourceAdapter:
+    framework = registry.framework_of_file(path)
+    if framework is None:
+        endings = ", ".join(saved.ending for saved in registry.saved_formats())
+        raise Misconfigured(f"{path} is no saved model: its name ends in none of {endings}")
+    source: SourceAdapter = registry.load(framework.adapter).open_file(path, context)
+    return source
 
 
 def versions() -> dict[str, str]:
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in REPORTED_VERSIONS}
-    return {name: str(version) for name, version in found.items() if version}
+    """Of the packages that this process has imported."""
+    found = {}
+    for name in registry.reported_packages():
+        if version := getattr(sys.modules.get(name), "__version__", None):
+            found[name] = str(version)
+    return found
+
+
+def dynamic_axis_name(input_name: str, axis: int) -> str:
+    """For an axis whose size a model leaves open. Only the first is taken to be shared between inputs."""
+    if axis == 0:
+        return "batch"
+    return f"{input_name}_{axis}"

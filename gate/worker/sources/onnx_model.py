@@ -7,8 +7,8 @@ from typing import Any
 
 from .. import protos, values
 from ..failures import ExportError
-from ..frames import Json
-from . import Context, Feed
+from ..protocol import Description, Feed
+from . import Context
 
 
 class OnnxSource:
@@ -19,7 +19,7 @@ class OnnxSource:
     def model(self) -> Any:
         return protos.load(self.file)
 
-    def describe(self) -> Json:
+    def describe(self) -> Description:
         return {"framework": "onnx", "path": self.file}
 
     def blame(self, error: Exception) -> ExportError:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from typing import Any, Iterator
+from typing import Any, Iterator, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,10 +13,17 @@ from sklearn.utils import _safe_indexing
 
 from .. import protos, values
 from ..failures import ExportError, Misconfigured, frames_of
-from ..frames import Json
+from ..protocol import Description, Feed, Json, OpSource, Ref
 from ..recording import Recording
-from ..values import Ref
-from . import Context, ExportRequest, Feed
+from . import Context, ExportRequest
+
+
+class Part(NamedTuple):
+    """A step directly inside a composite estimator."""
+
+    name: str  # as `set_params` spells it
+    estimator: Any
+    columns: Any  # those that it is given; None for all
 
 
 class ScikitSource:
@@ -24,8 +31,8 @@ class ScikitSource:
         self.model, self.store = model, context.store
         self.columns = [str(name) for name in getattr(model, "feature_names_in_", ())]
 
-    def describe(self) -> Json:
-        about: Json = {"framework": "sklearn", "lenient": True}
+    def describe(self) -> Description:
+        about: Description = {"framework": "sklearn", "lenient": True}
         if not self.columns and hasattr(self.model, "n_features_in_"):  # columns may be text: only samples tell
             about["inputs"] = {"X": {"shape": ["batch", int(self.model.n_features_in_)]}}
         return about
@@ -36,22 +43,21 @@ class ScikitSource:
     def record(self, feed: Feed, recording: Recording) -> None:
         recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
         given = list(recording.inputs.values())
-        recording.outputs = self._record(recording, self.model, None, self._table(feed), given, final=True)[1]
+        _, recording.outputs = self._record(recording, self.model, None, self._table(feed), given, final=True)
 
     def export(self, request: ExportRequest) -> None:
         import skl2onnx
-        from skl2onnx.common.data_types import guess_data_type
 
-        inputs = []
-        for name, ref in request.feed.items():
-            array = values.load(ref)
-            declared = guess_data_type(array.astype(str) if array.dtype == object else array)[0][1]
-            declared.shape = [None, *array.shape[1:]]
-            inputs.append((name, declared))
-        own = inspect.signature(skl2onnx.convert_sklearn).parameters
-        settings: Json = {"initial_types": inputs, "target_opset": request.opset}
-        settings["options"] = {key: value for key, value in request.options.items() if key not in own} or None
-        settings.update((key, value) for key, value in request.options.items() if key in own)
+        # An option that convert_sklearn has no parameter for is one for the converters, such as `zipmap`.
+        parameters = inspect.signature(skl2onnx.convert_sklearn).parameters
+        for_converters = {key: value for key, value in request.options.items() if key not in parameters}
+        for_exporter = {key: value for key, value in request.options.items() if key in parameters}
+        settings: Json = {
+            "initial_types": _initial_types(request.feed),
+            "target_opset": request.opset,
+            "options": for_converters or None,
+            **for_exporter,
+        }
         model = skl2onnx.convert_sklearn(self.model, **settings)
         _keep_outputs(model.graph, request.outputs)
         for entry in model.opset_import:  # skl2onnx writes for the opset asked, then stamps the lowest that it can
@@ -78,7 +84,9 @@ class ScikitSource:
         if len(arrays) == 1 and not self.columns:
             (only,) = arrays.values()
             is_documents = any(hasattr(step, "vocabulary_") for _, step in _steps(self.model, None))
-            return only.reshape(-1) if is_documents else only
+            if is_documents:  # a text vectorizer takes a flat list
+                return only.reshape(-1)
+            return only
         if not self.columns:
             return np.column_stack(list(arrays.values()))
         import pandas
@@ -95,7 +103,9 @@ class ScikitSource:
     def _save(self, data: Any) -> Ref:
         if isinstance(data, list):  # the probabilities of several targets
             return self.store.save(data)
-        array = np.asarray(data.toarray() if hasattr(data, "toarray") else data)
+        if hasattr(data, "toarray"):  # a sparse matrix
+            data = data.toarray()
+        array = np.asarray(data)
         if array.dtype == object and not any(isinstance(item, str) for item in array.flat):
             array = array.astype(np.float64)
         return self.store.save(array)
@@ -106,17 +116,19 @@ class ScikitSource:
         """Returns what the step gives, and the recorded tensors that hold it."""
         parts = list(_parts(step, name))
         if isinstance(step, Pipeline) and parts:
-            for inner_name, inner, _ in parts:
-                data, given = self._record(recording, inner, inner_name, data, given, final and inner is step[-1])
+            for part in parts:
+                is_final = final and part.estimator is step[-1]
+                data, given = self._record(recording, part.estimator, part.name, data, given, is_final)
             return data, given
         branches = []
-        for inner_name, inner, columns in parts:
+        for part in parts:
             selected, inputs = data, given
-            if columns is not None:
-                selected = _safe_indexing(data, columns, axis=1)
+            if part.columns is not None:
+                selected = _safe_indexing(data, part.columns, axis=1)
                 inputs = [recording.tensor(self._save(selected))]
                 recording.op(_source(step, name), given, inputs, view=True)
-            branches += self._record(recording, inner, inner_name, selected, inputs)[1]
+            _, branch = self._record(recording, part.estimator, part.name, selected, inputs)
+            branches += branch
         results = _answers(step, data) if final else [step.transform(data)]
         made = [recording.tensor(self._save(result)) for result in results]
         recording.op(_source(step, name), [*branches, *given], made)
@@ -124,36 +136,62 @@ class ScikitSource:
 
 
 def adopt(built: Any, context: Context) -> ScikitSource | None:
-    return ScikitSource(built, context) if isinstance(built, BaseEstimator) else None
+    if not isinstance(built, BaseEstimator):
+        return None
+    return ScikitSource(built, context)
+
+
+def _initial_types(feed: Feed) -> list[tuple[str, Any]]:
+    """Each input's type for skl2onnx, with a dynamic number of rows."""
+    from skl2onnx.common.data_types import guess_data_type
+
+    inputs = []
+    for name, ref in feed.items():
+        array = values.load(ref)
+        if array.dtype == object:
+            array = array.astype(str)
+        _, declared = guess_data_type(array)[0]
+        declared.shape = [None, *array.shape[1:]]
+        inputs.append((name, declared))
+    return inputs
 
 
 def _answers(model: Any, data: Any) -> list[Any]:
     if not hasattr(model, "predict"):
         return [model.transform(data)]
-    return [model.predict(data), *([model.predict_proba(data)] if hasattr(model, "predict_proba") else [])]
+    answers = [model.predict(data)]
+    if hasattr(model, "predict_proba"):
+        answers.append(model.predict_proba(data))
+    return answers
 
 
-def _source(step: Any, name: str | None) -> Json:
+def _source(step: Any, name: str | None) -> OpSource:
     return {"op": type(step).__name__, "name": name}
 
 
-def _parts(step: Any, name: str | None) -> Iterator[tuple[str, Any, Any]]:
-    """The steps directly inside a composite, with their names as `set_params` spells them, and their columns."""
+def _members(step: Any) -> list[Part]:
+    """As the composite lists them: under their own names, and with "drop" and "passthrough" among the estimators."""
     if isinstance(step, ColumnTransformer):
-        parts = [part for part in step.transformers_ if np.size(part[2])]
-    elif isinstance(step, (Pipeline, FeatureUnion)):
-        parts = [(*part, None) for part in (step.steps if isinstance(step, Pipeline) else step.transformer_list)]
-    else:
-        parts = []
-    for own, inner, columns in parts:
-        if isinstance(inner, BaseEstimator):
-            yield f"{name}__{own}" if name else own, inner, columns
+        return [Part(name, inner, columns) for name, inner, columns in step.transformers_ if np.size(columns)]
+    if isinstance(step, Pipeline):
+        return [Part(name, inner, None) for name, inner in step.steps]
+    if isinstance(step, FeatureUnion):
+        return [Part(name, inner, None) for name, inner in step.transformer_list]
+    return []
+
+
+def _parts(step: Any, name: str | None) -> Iterator[Part]:
+    prefix = f"{name}__" if name else ""
+    for member in _members(step):
+        if isinstance(member.estimator, BaseEstimator):
+            yield member._replace(name=prefix + member.name)
 
 
 def _steps(step: Any, name: str | None) -> Iterator[tuple[str | None, Any]]:
+    """The step and all inside it, outermost first."""
     yield name, step
-    for inner_name, inner, _ in _parts(step, name):
-        yield from _steps(inner, inner_name)
+    for part in _parts(step, name):
+        yield from _steps(part.estimator, part.name)
 
 
 def _keep_outputs(graph: Any, names: list[str | None]) -> None:
@@ -163,6 +201,10 @@ def _keep_outputs(graph: Any, names: list[str | None]) -> None:
     for position in reversed(range(len(graph.output))):
         if position >= len(names) or not names[position]:
             del graph.output[position]
+    _drop_unused_nodes(graph)
+
+
+def _drop_unused_nodes(graph: Any) -> None:
     needed = {output.name for output in graph.output}
     if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
         return  # a subgraph may read any tensor

@@ -6,10 +6,11 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from .. import protos
-from ..frames import Json
+from ..protocol import Json
 
 
 def convert(source: str, target: str, options: Json) -> None:
-    model = convert_float_to_float16(protos.load(source), **{"keep_io_types": True, **options})
-    OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)  # it appends its casts at the end
+    settings = {"keep_io_types": True, **options}
+    model = convert_float_to_float16(protos.load(source), **settings)
+    OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)  # the converter puts its casts last
     protos.save(model, target)

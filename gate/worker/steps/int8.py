@@ -5,7 +5,7 @@ from __future__ import annotations
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from .. import protos
-from ..frames import Json
+from ..protocol import Json
 
 
 def convert(source: str, target: str, options: Json) -> None:
@@ -13,6 +13,6 @@ def convert(source: str, target: str, options: Json) -> None:
     if isinstance(settings.get("weight_type"), str):
         settings["weight_type"] = QuantType[settings["weight_type"]]
     model = protos.load(source)  # given a path, the quantizer writes beside the user's file
-    del model.graph.value_info[:]  # it transposes Gemm weights and then trips over their old shapes
+    del model.graph.value_info[:]  # the quantizer transposes Gemm weights, and their recorded shapes then conflict
     settings.setdefault("use_external_data_format", protos.is_large(model))
     quantize_dynamic(model, target, **settings)

@@ -8,7 +8,7 @@ import onnx
 import onnx.version_converter
 
 from .. import protos
-from ..frames import Json
+from ..protocol import Json
 
 
 def convert(source: str, target: str, options: Json) -> None:

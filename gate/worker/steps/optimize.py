@@ -7,7 +7,7 @@ import os
 import onnxruntime
 
 from ..failures import Misconfigured
-from ..frames import Json
+from ..protocol import Json
 
 LEVELS = {"basic": "ORT_ENABLE_BASIC", "extended": "ORT_ENABLE_EXTENDED", "all": "ORT_ENABLE_ALL"}
 

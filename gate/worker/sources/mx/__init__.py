@@ -12,11 +12,10 @@ import numpy as np
 
 from ... import frames, values
 from ...failures import ExportError, frames_of
-from ...frames import Json
 from ...mxnet_calls import to_mxnet
+from ...protocol import Description, Feed, OpSource, Ref
 from ...recording import Recording
-from ...values import Ref
-from .. import Context, ExportRequest, Feed
+from .. import Context, ExportRequest
 from . import exporter, saved
 from .network import Network
 
@@ -26,9 +25,10 @@ class SymbolSource:
         self.network, self.context, self.notes = Network(symbol, params), context, notes
         self.model: Any = (symbol, self.network.params)
 
-    def describe(self) -> Json:
-        about: Json = {"framework": "mxnet", "notes": self.notes}
-        if len(set(names := self.network.symbol.list_outputs())) == len(names):
+    def describe(self) -> Description:
+        about: Description = {"framework": "mxnet", "notes": self.notes}
+        names = self.network.symbol.list_outputs()
+        if len(set(names)) == len(names):
             about["outputs"] = names
         if declared := self.network.declared_inputs():
             about["inputs"] = declared
@@ -60,7 +60,7 @@ class BlockSource:
     def __init__(self, block: Any, context: Context) -> None:
         self.model, self.context = block, context
 
-    def describe(self) -> Json:
+    def describe(self) -> Description:
         return {"framework": "mxnet"}
 
     def run(self, feed: Feed) -> list[Ref]:
@@ -73,14 +73,15 @@ class BlockSource:
             network = self._trace(feed)
             mx.random.seed(self.context.seed)
             network.record(feed, traced, self.context.store)
-        if len(traced.outputs) == len(outputs) and not set(traced.outputs) & set(traced.inputs.values()):
+        returns_an_input = bool(set(traced.outputs) & set(traced.inputs.values()))
+        if len(traced.outputs) == len(outputs) and not returns_an_input:
             vars(recording).update(vars(traced))
             for tensor, ref in zip(traced.outputs, outputs):  # a trace may compute something else than the call
                 recording.tensors[tensor]["value"] = ref
         else:  # as one op
             recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
             recording.outputs = [recording.tensor(ref) for ref in outputs]
-            source = {"op": type(self.model).__name__, "name": self.model.name}
+            source: OpSource = {"op": type(self.model).__name__, "name": self.model.name}
             recording.op(source, list(recording.inputs.values()), recording.outputs)
 
     def run_captured(self, feed: Feed) -> list[Ref]:
@@ -92,7 +93,8 @@ class BlockSource:
             network = self._trace(request.feed)
         except Exception as error:
             place = frames.innermost((frame.f_code.co_filename, line) for frame, line in frames_of(error))
-            raise ExportError([{"op": "python", **place}] if place else [], "capture") from error
+            sources = [frames.op_at("python", place)] if place else []
+            raise ExportError(sources, "capture") from error
         exporter.export(network, request)
 
     def blame(self, error: Exception) -> ExportError:
@@ -103,10 +105,14 @@ class BlockSource:
 
     def _call(self, inputs: dict[str, Any]) -> list[Any]:
         """Blocks take no keywords, so names that all match only give the order."""
-        is_hybrid = isinstance(self.model, mx.gluon.HybridBlock)
-        parameters = list(inspect.signature(self.model.hybrid_forward if is_hybrid else self.model.forward).parameters)
-        leading = parameters[is_hybrid:][: len(inputs)]
-        return _flatten(self.model(*(inputs[name] for name in (leading if set(leading) == set(inputs) else inputs))))
+        if isinstance(self.model, mx.gluon.HybridBlock):
+            parameters = list(inspect.signature(self.model.hybrid_forward).parameters)[1:]  # the first is F
+        else:
+            parameters = list(inspect.signature(self.model.forward).parameters)
+        order = parameters[: len(inputs)]
+        if set(order) != set(inputs):
+            order = list(inputs)
+        return _flatten(self.model(*(inputs[name] for name in order)))
 
     def _trace(self, feed: Feed) -> Network:
         variables = {name: mx.sym.var(name, dtype=(ref or {})["dtype"]) for name, ref in feed.items()}
@@ -114,7 +120,9 @@ class BlockSource:
             variables = {name: variable.as_np_ndarray() for name, variable in variables.items()}
         with mx.name.NameManager():  # so that every trace gives its ops the same names
             outputs = self._call(variables)
-        symbol = mx.sym.Group([each.as_nd_ndarray() if _is_numpy_mode() else each for each in outputs])
+        if _is_numpy_mode():
+            outputs = [output.as_nd_ndarray() for output in outputs]
+        symbol = mx.sym.Group(outputs)
         used = set(symbol.list_inputs())
         return Network(symbol, {p.name: p.data() for p in self.model.collect_params().values() if p.name in used})
 
@@ -124,7 +132,10 @@ def adopt(built: Any, context: Context) -> SymbolSource | BlockSource | None:
         return BlockSource(built, context)
     if isinstance(built, mx.mod.BaseModule):
         built = (built.symbol, *built.get_params())
-    symbol, *tables = built if isinstance(built, (tuple, list)) and built else (built,)
+    if isinstance(built, (tuple, list)) and built:
+        symbol, *tables = built
+    else:
+        symbol, tables = built, []
     if not isinstance(symbol, mx.sym.Symbol) or not all(hasattr(table, "items") for table in tables):
         return None
     return SymbolSource(symbol, {name: value for table in tables for name, value in table.items()}, context, [])
@@ -145,13 +156,19 @@ def _arrays(feed: Feed) -> dict[str, np.ndarray]:
 
 def _tensors(feed: Feed) -> dict[str, Any]:
     tensors = {name: to_mxnet(array) for name, array in _arrays(feed).items()}
-    return {name: each.as_np_ndarray() for name, each in tensors.items()} if _is_numpy_mode() else tensors
+    if _is_numpy_mode():
+        return {name: tensor.as_np_ndarray() for name, tensor in tensors.items()}
+    return tensors
 
 
 def _flatten(result: Any) -> list[Any]:
-    if isinstance(result, (tuple, list, dict)):
-        return [leaf for item in (result.values() if isinstance(result, dict) else result) for leaf in _flatten(item)]
-    return [] if result is None else [result]
+    if result is None:
+        return []
+    if isinstance(result, dict):
+        return _flatten(list(result.values()))
+    if isinstance(result, (tuple, list)):
+        return [leaf for item in result for leaf in _flatten(item)]
+    return [result]
 
 
 def warm_up() -> None:

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import inspect
 import json
+import re
 from typing import Any, Iterator
 
 import mxnet as mx
@@ -33,7 +34,9 @@ def export(network: Network, request: ExportRequest) -> None:
             _convert(symbol, network, request)
         except Exception as error:
             blamed = blame(error)
-            raise blamed if blamed.sources else _bisect(symbol, network, request, error) from error
+            if not blamed.sources:
+                blamed = _bisect(symbol, network, request, error)
+            raise blamed from error
     _restore_order(symbol, request.path)
 
 
@@ -53,11 +56,14 @@ def reorders(network: Network) -> bool:
 
 
 def _unrenamed(name: str, index: int) -> str:
-    return name[len(f"idx_{index}_") :] if name.startswith(f"idx_{index}_") else name
+    """Undo what `exported_names` describes."""
+    return re.sub(f"^idx_{index}_", "", name)
 
 
 def _export_model() -> Any:
-    return (mx.onnx if hasattr(mx, "onnx") else mx.contrib.onnx).export_model  # it moved in 1.9
+    if hasattr(mx, "onnx"):  # since 1.9
+        return mx.onnx.export_model
+    return mx.contrib.onnx.export_model
 
 
 def _convert(symbol: Any, network: Network, request: ExportRequest) -> None:
@@ -65,7 +71,8 @@ def _convert(symbol: Any, network: Network, request: ExportRequest) -> None:
     bound = {ours: theirs for ours, theirs in network.bind(request.feed).items() if ours in used}
     params = {name: value for name, value in network.params.items() if name in used and name not in bound}
     refs = [request.feed[theirs] or {} for theirs in bound.values()]
-    shapes, types = [tuple(ref["shape"]) for ref in refs], [np.dtype(ref["dtype"]).type for ref in refs]
+    shapes = [tuple(ref["shape"]) for ref in refs]
+    types = [np.dtype(ref["dtype"]).type for ref in refs]
     axes = [request.axes.get(theirs, ()) for theirs in bound.values()]
     function, options = _export_model(), dict(request.options)
     if "in_types" not in inspect.signature(function).parameters:  # before 1.9: one type, and no dynamic axes
@@ -102,7 +109,11 @@ def _bisect(symbol: Any, network: Network, request: ExportRequest, error: Except
     internals = symbol.get_internals()
     graph = json.loads(internals.tojson())
     ops = [(at, node) for at, (node, index, *_) in enumerate(graph["heads"]) if graph["nodes"][node]["op"] != "null"]
-    ops = list({node: (at, node) for at, node in reversed(ops)}.values())[::-1]
+    # An op is listed once for each of its outputs; keep the first.
+    first_output: dict[int, int] = {}
+    for at, node in ops:
+        first_output.setdefault(node, at)
+    ops = [(at, node) for node, at in first_output.items()]
     low, high = 0, len(ops) - 1
     while low < high:
         middle = (low + high) // 2
@@ -127,7 +138,10 @@ def _restore_order(symbol: Any, path: str) -> None:
         return
     model = onnx.load(path)
     listed = {output.name: output for output in model.graph.output}
-    wanted = [names[node] if not index and names[node] in listed else f"{names[node]}{index}" for node, index in heads]
+    wanted = []
+    for node, index in heads:
+        is_only_output = index == 0 and names[node] in listed
+        wanted.append(names[node] if is_only_output else f"{names[node]}{index}")
     if sorted(wanted) == sorted(listed):
         ordered = [onnx.ValueInfoProto.FromString(listed[name].SerializeToString()) for name in wanted]
         del model.graph.output[:]

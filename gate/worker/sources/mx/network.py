@@ -11,14 +11,15 @@ import mxnet as mx
 
 from ... import values
 from ...failures import Misconfigured
-from ...frames import Json
 from ...mxnet_calls import forward, to_mxnet
+from ...protocol import DeclaredInput, Feed, Json
 from ...recording import Recording
-from .. import Feed
+from .. import dynamic_axis_name
 from . import watcher
 
 RANDOM = re.compile(r"_random_|_sample_|_shuffle|_npi_(uniform|normal|choice|multinomial)")
 VIEWS = {"Reshape", "Flatten", "expand_dims", "squeeze", "_copy", "BlockGrad"}
+MOST_NAMES = 8  # in one message
 DTYPES = ("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool")  # by MXNet's number
 
 
@@ -34,15 +35,16 @@ class Network:
             name for name in dict.fromkeys(self.variables) if name not in self.params and not name.endswith("_label")
         ]
 
-    def declared_inputs(self) -> Json:
+    def declared_inputs(self) -> dict[str, DeclaredInput]:
         """Nothing, unless every one has a shape. A size of 0 is one that is not known."""
-        attributes, declared = self.symbol.attr_dict(), {}
+        attributes = self.symbol.attr_dict()
+        declared: dict[str, DeclaredInput] = {}
         for name in self.free():
             own = attributes.get(name, {})
             if "__shape__" not in own:
                 return {}
             sizes = enumerate(ast.literal_eval(own["__shape__"]))
-            shape = [size if size > 0 else f"{name}_{axis}" if axis else "batch" for axis, size in sizes]
+            shape = [size if size > 0 else dynamic_axis_name(name, axis) for axis, size in sizes]
             declared[name] = {"shape": shape, "dtype": DTYPES[int(own.get("__dtype__", 0))]}
         return declared
 
@@ -53,8 +55,10 @@ class Network:
             return {name: name for name in self.variables if name in names}
         if len(free) != len(names):
             missing = [name for name in free if name not in names]
+            if len(missing) > MOST_NAMES:
+                missing = [*missing[:MOST_NAMES], "..."]
             raise Misconfigured(
-                f"the symbol needs {', '.join(missing[:8])}{', ...' * (len(missing) > 8)}, found neither in its "
+                f"the symbol needs {', '.join(missing)}, found neither in its "
                 f"parameters nor among the inputs ({', '.join(names) or 'none'})"
             )
         return dict(zip(free, names))
@@ -65,7 +69,9 @@ class Network:
             shapes = self.symbol.infer_shape(**{name: value.shape for name, value in known.items()})[0]
             found = zip(self.symbol.list_arguments(), shapes)
             known.update({name: mx.nd.zeros(shape) for name, shape in found if name in labels})
-        return forward(self.symbol if symbol is None else symbol, known, fuse=False)
+        if symbol is None:
+            symbol = self.symbol
+        return forward(symbol, known, fuse=False)
 
     def record(self, feed: Feed, recording: Recording, store: values.Store) -> None:
         internals = self.symbol.get_internals()
@@ -79,7 +85,9 @@ class Network:
         made: dict[int, list[int]] = {}
         for (node, index), label, array in zip(entries, internals.list_outputs(), arrays):
             if nodes[node]["op"] != "null":
-                hint = f"{names[node]}{index}" if index or label.endswith("_output0") else names[node]
+                hint = names[node]
+                if index or label.endswith("_output0"):  # the exporter numbers the outputs of an op that has several
+                    hint += str(index)
                 tensors[node, index] = recording.tensor(store.save(array), hint)
                 made.setdefault(node, []).append(tensors[node, index])
             elif nodes[node]["name"] in bound:
@@ -87,16 +95,27 @@ class Network:
             elif (node, index) in heads:
                 tensors[node, index] = recording.tensor(store.save(array))
         for node, outputs in made.items():
-            op, reads = nodes[node]["op"], [(each, index) for each, index, *_ in nodes[node]["inputs"]]
-            random = bool(RANDOM.match(op)) or (
-                op == "Dropout" and nodes[node].get("attrs", {}).get("mode") == "always"
-            )
+            reads = [(producer, index) for producer, index, *_ in nodes[node]["inputs"]]
             inputs = [tensors[entry] for entry in reads if entry in tensors]
-            recording.op(sources[node], inputs, outputs, random=random, view=op in VIEWS)
+            is_view = nodes[node]["op"] in VIEWS
+            recording.op(sources[node], inputs, outputs, random=_is_random(nodes[node]), view=is_view)
         recording.outputs = [tensors[entry] for entry in heads]
 
 
 def exported_names(nodes: list[Json]) -> list[str]:
     """The exporter renames a node whose name it has met before."""
-    first = {node["name"]: index for index, node in reversed(list(enumerate(nodes)))}
-    return [node["name"] if first[node["name"]] == i else f"idx_{i}_{node['name']}" for i, node in enumerate(nodes)]
+    names, seen = [], set()
+    for index, node in enumerate(nodes):
+        name = node["name"]
+        if name in seen:
+            names.append(f"idx_{index}_{name}")
+        else:
+            names.append(name)
+        seen.add(name)
+    return names
+
+
+def _is_random(node: Json) -> bool:
+    if node["op"] == "Dropout":
+        return bool(node.get("attrs", {}).get("mode") == "always")
+    return bool(RANDOM.match(node["op"]))

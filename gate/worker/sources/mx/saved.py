@@ -29,4 +29,6 @@ def load(path: str) -> tuple[Any, dict[str, Any], list[str]]:
     params = mx.nd.load(os.path.join(folder, chosen))
     if not isinstance(params, dict):
         raise Misconfigured(f"{chosen} holds arrays without names, which are no checkpoint")
-    return symbol, params, [f"of {len(epochs)} checkpoints the latest is judged, {chosen}"] * (len(epochs) > 1)
+    if len(epochs) == 1:
+        return symbol, params, []
+    return symbol, params, [f"of {len(epochs)} checkpoints the latest is judged, {chosen}"]

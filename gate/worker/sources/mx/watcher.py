@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import sys
 import weakref
 from typing import Any
@@ -10,11 +11,11 @@ from typing import Any
 import mxnet as mx
 
 from ... import frames
-from ...frames import Json
+from ...protocol import Json, OpSource, Place
 
 # By name, then by the names of its inputs: a Gluon layer that is called twice gives two ops one name.
-_places: dict[str, dict[tuple[str, ...], Json]] = {}
-_blocks: weakref.WeakKeyDictionary[Any, Json] = weakref.WeakKeyDictionary()
+_places: dict[str, dict[tuple[str, ...], Place]] = {}
+_blocks: weakref.WeakKeyDictionary[Any, Place] = weakref.WeakKeyDictionary()
 
 
 def watch() -> None:
@@ -24,9 +25,7 @@ def watch() -> None:
     def create_symbol(handle: Any, args: Any, kwargs: Any, keys: Any, vals: Any, name: str, *rest: Any) -> Any:
         made = create(handle, args, kwargs, keys, vals, name, *rest)
         with contextlib.suppress(Exception):  # a line is not worth a failure
-            children = (made[0] if isinstance(made, list) else made).get_children()
-            inputs = tuple(child.name for child in children) if children is not None else ()
-            _places.setdefault(name, {})[inputs] = _place(sys._getframe(1))
+            _places.setdefault(name, {})[_input_names(made)] = _place(sys._getframe(1))
         return made
 
     def initialize_block(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -37,19 +36,30 @@ def watch() -> None:
     register._symbol_creator, block.__init__ = create_symbol, initialize_block
 
 
-def sources(nodes: list[Json]) -> list[Json]:
+def sources(nodes: list[Json]) -> list[OpSource]:
     """For the nodes of a symbol's JSON."""
-    found = []
+    found: list[OpSource] = []
     for node in nodes:
         known = _places.get(node["name"], {})
         inputs = tuple(nodes[index]["name"] for index, *_ in node["inputs"])
-        place = known.get(inputs) or (next(iter(known.values())) if len(known) == 1 else {})
-        op = node["op"][len("_contrib_") :] if node["op"].startswith("_contrib_") else node["op"]
+        place = known.get(inputs, {})
+        if not place and len(known) == 1:
+            (place,) = known.values()
+        op = re.sub("^_contrib_", "", node["op"])
         found.append({"op": op, "name": node["name"], **place})
     return found
 
 
-def _place(frame: Any) -> Json:
+def _input_names(symbol: Any) -> tuple[str, ...]:
+    if isinstance(symbol, list):  # the outputs of one op
+        symbol = symbol[0]
+    children = symbol.get_children()
+    if children is None:
+        return ()
+    return tuple(child.name for child in children)
+
+
+def _place(frame: Any) -> Place:
     """A stack of library layers has no frame of the user's, but each layer was made at one of their lines."""
     place = frames.innermost(frames.calling(frame))
     while not place and frame is not None:

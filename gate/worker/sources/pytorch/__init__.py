@@ -10,11 +10,9 @@ from typing import Any, Iterator
 import torch
 
 from ...failures import ExportError
-from ...frames import Json
-from ...protocol import MeasureRounding, OpSource, Remedies
+from ...protocol import Description, Feed, MeasureRounding, OpSource, PathEvent, Ref, Remedies
 from ...recording import Recording
-from ...values import Ref
-from .. import Context, ExportFacts, ExportRequest, Feed
+from .. import Context, ExportFacts, ExportRequest
 from . import blame, calls, exporters
 from .exporters import warm_up
 from .recorder import Recorder, line_events
@@ -42,20 +40,13 @@ class TorchSource:
         with contextlib.suppress(AttributeError):
             torch.backends.mha.set_fastpath_enabled(False)
 
-    def describe(self) -> Json:
+    def describe(self) -> Description:
         return {"framework": "torch", "notes": self.notes, "remedies": REMEDIES}
-
-    @property
-    def compiles(self) -> bool:
-        """Only then is it worth importing dynamo, which takes seconds."""
-        return "torch._dynamo" in sys.modules
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         torch.manual_seed(self.context.seed)  # random ops draw the same in every run of one sample
-        # torch.cond and compiled modules would trace the recorder along with the model.
-        stance = getattr(getattr(torch, "compiler", None), "set_stance", None) if self.compiles else None
-        with torch.no_grad(), stance("force_eager") if stance else contextlib.nullcontext():
+        with torch.no_grad(), _without_compiling():
             yield
 
     def _call(self, function: Any, tensors: dict[str, Any], mode: Any = None) -> list[Any]:
@@ -72,7 +63,8 @@ class TorchSource:
         return outputs
 
     def run(self, feed: Feed) -> list[Ref]:
-        return [calls.save(out, self.context.store) for out in self._call(self.model, calls.tensors(feed, self.model))]
+        outputs = self._call(self.model, calls.tensors(feed, self.model))
+        return [calls.save(output, self.context.store) for output in outputs]
 
     def record(self, feed: Feed, recording: Recording) -> None:
         self._watch(feed, Recorder(self.model, recording, self.context.store))
@@ -85,7 +77,7 @@ class TorchSource:
         self._watch(request["feed"], shadow)
         return [self.context.store.save(shadow.deviations.get(tensor)) for tensor in tensors]
 
-    def path(self, feed: Feed) -> list[Json]:
+    def path(self, feed: Feed) -> list[PathEvent]:
         """The lines and ops that this sample goes through, in order."""
         recorder = Recorder(self.model, Recording(), None)
         with line_events(recorder) as events:
@@ -118,4 +110,16 @@ class TorchSource:
 
 
 def adopt(built: Any, context: Context) -> TorchSource | None:
-    return TorchSource(built, context) if isinstance(built, torch.nn.Module) else None
+    if not isinstance(built, torch.nn.Module):
+        return None
+    return TorchSource(built, context)
+
+
+def _without_compiling() -> Any:
+    """A context, since torch.cond and compiled modules would trace the recorder along with the model."""
+    if "torch._dynamo" not in sys.modules:  # nothing compiles, and setting a stance would import it, taking seconds
+        return contextlib.nullcontext()
+    set_stance = getattr(getattr(torch, "compiler", None), "set_stance", None)
+    if set_stance is None:  # an older torch
+        return contextlib.nullcontext()
+    return set_stance("force_eager")

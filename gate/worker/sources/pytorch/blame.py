@@ -12,24 +12,21 @@ import torch
 
 from ... import frames
 from ...failures import ExportError, chain, frames_of
-from ...frames import Json
-from ...protocol import OpSource
+from ...protocol import OpSource, Place
 
 
 def locate(error: Exception) -> ExportError:
     stack = frames_of(error)
     # The model's own forward on the stack means that capturing it failed.
-    inside = [(f, line) for f, line in stack if isinstance(f.f_locals.get("self"), torch.nn.Module)]
-    if place := frames.innermost((frame.f_code.co_filename, line) for frame, line in _down_to(stack, inside)):
-        called = next((f.f_locals["func"] for f, _ in stack[::-1] if f.f_code.co_name == "__torch_function__"), None)
-        return ExportError([{"op": getattr(called, "__name__", "python"), **place}], "capture")
+    if place := _place_in_model(stack):
+        return ExportError([frames.op_at(_called_function(stack), place)], "capture")
     for frame, _ in stack:
         for value in list(frame.f_locals.values()):
             if source := _of_node(value):
                 return ExportError([source], "translation")
     for link in chain(error):  # dynamo quotes the user's frames
         if place := frames.innermost(frames.in_text(str(link))):
-            return ExportError([{"op": "python", **place}], "capture")
+            return ExportError([frames.op_at("python", place)], "capture")
     return ExportError([])
 
 
@@ -50,45 +47,70 @@ def _without_overload(source: OpSource) -> list[str]:
     return source["op"].split(".")[:2]
 
 
-def _down_to(stack: list[tuple[Any, int]], inside: list[tuple[Any, int]]) -> list[tuple[Any, int]]:
-    """The frames from the innermost to the outermost method of a module."""
-    return stack[: stack.index(inside[-1]) + 1] if inside else []
+def _place_in_model(stack: list[tuple[Any, int]]) -> Place:
+    """The innermost line of the repository that ran below a method of a module. `stack` is innermost first."""
+    methods = [at for at, (frame, _) in enumerate(stack) if isinstance(frame.f_locals.get("self"), torch.nn.Module)]
+    if not methods:
+        return {}
+    outermost = stack.index(stack[methods[-1]])  # a chained exception lists a frame again
+    return frames.innermost((frame.f_code.co_filename, line) for frame, line in stack[: outermost + 1])
+
+
+def _called_function(stack: list[tuple[Any, int]]) -> str:
+    """The torch function that the model called, if the error came from one."""
+    for frame, _ in reversed(stack):
+        if frame.f_code.co_name == "__torch_function__":
+            return getattr(frame.f_locals["func"], "__name__", "python")
+    return "python"
 
 
 @contextlib.contextmanager
 def naming_specialized_sizes() -> Iterator[None]:
     """torch.export reports a dynamic size that became a constant only at its end, when the line is long gone."""
     tracker = importlib.import_module("torch.fx.experimental.symbolic_shapes").ShapeEnv
-    replace, places = getattr(tracker, "_set_replacement", None), []
+    replace = getattr(tracker, "_set_replacement", None)
+    places: list[Place] = []
 
     def watched(self: Any, symbol: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
         if getattr(value, "is_number", False):
             places.append(frames.innermost(frames.calling(sys._getframe())))
-        return replace(self, symbol, value, *args, **kwargs) if replace else None
+        if replace is None:
+            return None
+        return replace(self, symbol, value, *args, **kwargs)
 
     tracker._set_replacement = watched
     try:
         yield
     except Exception as error:
-        if any(places) and re.search("static|specialized|Constraints violated", str(error)):
-            raise ExportError([{"op": "python", **next(filter(None, places))}], "capture") from error
+        known = [place for place in places if place]
+        if known and re.search("static|specialized|Constraints violated", str(error)):
+            raise ExportError([frames.op_at("python", known[0])], "capture") from error
         raise
     finally:
         tracker._set_replacement = replace
 
 
-def _of_node(value: Any) -> Json | None:
+def _of_node(value: Any) -> OpSource | None:
     if isinstance(value, torch.fx.Node) and value.op == "call_function":
-        modules = [path for path, _ in (value.meta.get("nn_module_stack") or {}).values()]
-        place = frames.innermost(frames.in_text(value.meta.get("stack_trace") or ""))
-        op = (
-            str(value.target)
-            if "OpOverload" in type(value.target).__name__
-            else getattr(value.target, "__name__", "python")
-        )
-        return {"op": op, "name": (modules[-1] or None) if modules else None, **place}
+        return _of_fx_node(value)
     if isinstance(value, torch._C.Node):
-        text = value.sourceRange()
-        stack = [(path, int(line)) for path, line in re.findall(r"^(.+?)\((\d+)\): ", text, re.MULTILINE)]
-        return {"op": value.kind().replace("::", "."), **frames.innermost(stack or frames.in_text(text))}
+        return _of_jit_node(value)
     return None
+
+
+def _of_fx_node(node: Any) -> OpSource:
+    if "OpOverload" in type(node.target).__name__:
+        op = str(node.target)
+    else:
+        op = getattr(node.target, "__name__", "python")
+    modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    innermost_module = modules[-1] if modules else ""
+    place = frames.innermost(frames.in_text(node.meta.get("stack_trace") or ""))
+    return {"op": op, "name": innermost_module or None, **place}
+
+
+def _of_jit_node(node: Any) -> OpSource:
+    text = node.sourceRange()
+    stack = [(path, int(line)) for path, line in re.findall(r"^(.+?)\((\d+)\): ", text, re.MULTILINE)]
+    place = frames.innermost(stack or frames.in_text(text))
+    return frames.op_at(node.kind().replace("::", "."), place)

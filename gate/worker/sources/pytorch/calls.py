@@ -12,7 +12,7 @@ import torch
 
 from ... import values
 from ...failures import Misconfigured
-from .. import Feed
+from ...protocol import Feed, Ref
 
 
 def tensors(feed: Feed, model: Any) -> dict[str, Any]:
@@ -23,11 +23,13 @@ def tensors(feed: Feed, model: Any) -> dict[str, Any]:
         if ref is None or ref.get("dtype") in (None, "string"):
             raise Misconfigured(f"input '{name}' is not a numeric tensor, and torch takes no other")
         tensor = torch.from_numpy(np.array(values.load(ref, bits=True)))
-        made[name] = (tensor.view(torch.bfloat16) if ref["dtype"] == "bfloat16" else tensor).to(device)
+        if ref["dtype"] == "bfloat16":
+            tensor = tensor.view(torch.bfloat16)
+        made[name] = tensor.to(device)
     return made
 
 
-def save(tensor: Any, store: values.Store) -> values.Ref:
+def save(tensor: Any, store: values.Store) -> Ref:
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     if tensor.is_complex():  # ONNX exporters give complex numbers a last axis of two
         tensor = torch.view_as_real(tensor)
@@ -52,10 +54,11 @@ def bind(model: Any, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, 
         and all(p.name in named for p in positional if p.default is p.empty)
         and (not positional or any(name in names for name in named))
     )
-    if not (set(named) <= set(names) or takes_any_name):
-        return tuple(named.values()), {}
-    leading = [p.name for p in positional[: len(named)]]
-    return (tuple(named.values()), {}) if leading == list(named) else ((), dict(named))
+    binds_by_name = set(named) <= set(names) or takes_any_name
+    is_in_order = [p.name for p in positional[: len(named)]] == list(named)
+    if binds_by_name and not is_in_order:
+        return (), dict(named)
+    return tuple(named.values()), {}
 
 
 def flatten(result: Any) -> list[Any]:

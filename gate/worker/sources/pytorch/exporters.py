@@ -33,7 +33,9 @@ def export(model: Any, request: ExportRequest) -> Any:
     args, kwargs = calls.bind(model, named)
     with _flat_outputs(model, request.outputs):
         if not dynamo:
-            traced = _Caller(model, list(kwargs)).eval() if kwargs or _leaves_defaults(model, args) else model
+            traced = model
+            if kwargs or _leaves_defaults(model, args):
+                traced = _Caller(model, list(kwargs)).eval()
             settings["dynamic_axes"] = {name: found for name, found in axes.items() if found}
             torch.onnx.export(traced, tuple(named.values()), request.path, **{**settings, **request.options})
             return None
@@ -63,16 +65,23 @@ def _flat_outputs(model: Any, names: list[str | None]) -> Iterator[None]:
 
     def flat(module: Any, args: Any, result: Any) -> tuple[Any, ...]:
         kept = [leaf for leaf, name in zip(calls.flatten(result), names) if name]
-        return tuple(leaf if isinstance(leaf, torch.Tensor) else torch.tensor(leaf) for leaf in kept)
+        return tuple(_as_tensor(leaf) for leaf in kept)
 
     with model.register_forward_hook(flat):
         yield
 
 
+def _as_tensor(leaf: Any) -> Any:
+    if isinstance(leaf, torch.Tensor):
+        return leaf
+    return torch.tensor(leaf)
+
+
 def _leaves_defaults(model: Any, args: Any) -> bool:
-    return not isinstance(model, torch.jit.ScriptModule) and len(inspect.signature(model.forward).parameters) > len(
-        args
-    )
+    """Whether `forward` has parameters beyond these arguments."""
+    if isinstance(model, torch.jit.ScriptModule):
+        return False
+    return len(inspect.signature(model.forward).parameters) > len(args)
 
 
 class _Caller(torch.nn.Module):  # type: ignore[misc]
@@ -83,7 +92,9 @@ class _Caller(torch.nn.Module):  # type: ignore[misc]
         self.model, self.keywords = model, keywords
 
     def forward(self, *tensors: Any) -> Any:
-        return self.model(**dict(zip(self.keywords, tensors))) if self.keywords else self.model(*tensors)
+        if self.keywords:
+            return self.model(**dict(zip(self.keywords, tensors)))
+        return self.model(*tensors)
 
 
 def warm_up() -> None:

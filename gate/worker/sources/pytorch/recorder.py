@@ -12,10 +12,8 @@ import numpy as np
 import torch
 
 from ... import frames, values
-from ...frames import Json
-from ...protocol import ReadKind
+from ...protocol import Feed, OpSource, PathEvent, ReadKind
 from ...recording import Recording
-from .. import Feed
 from . import calls
 
 READS: dict[str, ReadKind] = {
@@ -29,8 +27,16 @@ READS: dict[str, ReadKind] = {
     "__array__": "array",
     "__len__": "length",
 }
-OPERATORS = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder", "invert": "bitwise_not"}
-OPERATORS.update({name: f"bitwise_{name}" for name in ("and", "or", "xor")})
+OPERATORS = {  # Python's name, and aten's
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "invert": "bitwise_not",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+}
+TOPK_SORTED_POSITION = 4  # topk(input, k, dim, largest, sorted)
 LARGEST_CONSTANT = 1 << 22  # elements; a larger tensor made from weights alone is not worth a copy
 
 
@@ -60,11 +66,13 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.variable.update(self.recording.inputs.values())
 
     def end(self, outputs: list[Any]) -> None:
-        self.recording.outputs = [(self.find(output) or self.add(output, True)).index for output in outputs]
+        found = [self.find(output) or self.add(output, variable=True) for output in outputs]
+        self.recording.outputs = [live.index for live in found]
 
     def track(self, tensor: Any, index: int) -> Live:
         key, live = id(tensor), self.live
-        live[key] = Live(weakref.ref(tensor, lambda _: live.pop(key, None)), index, self.writes.get(_storage(tensor)))
+        reference = weakref.ref(tensor, lambda _: live.pop(key, None))  # Python reuses the id of a freed tensor
+        live[key] = Live(reference, index, self.writes.get(_storage(tensor)))
         return live[key]
 
     def add(self, tensor: Any, variable: bool) -> Live:
@@ -79,13 +87,16 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def find(self, tensor: Any) -> Live | None:
         live = self.live.get(id(tensor))
-        if live is None or (write := self.writes.get(_storage(tensor))) is None or write == live.write:
+        if live is None:
+            return None
+        write = self.writes.get(_storage(tensor))
+        if write is None or write == live.write:
             return live
-        # Written through another view: that op made this value too.
+        # An op has since written to its storage through another view, so its new value is an output of that op.
         op = self.recording.ops[write]
         if live.index < min(op["outputs"]):
             op["inputs"].append(live.index)
-        live = self.add(tensor, True)
+        live = self.add(tensor, variable=True)
         op["outputs"].append(live.index)
         return live
 
@@ -104,7 +115,8 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self.recording.reads.append({"source": source, "kind": READS[name], "ops": len(self.recording.ops)})
         written = [tensor for tensor in given if _version(tensor) != versions[id(tensor)]]
         returned = tensors_in(result)
-        made = {id(t): t for t in returned if versions.get(id(t)) is None}  # not an argument handed back as it was
+        # An argument that is handed back unchanged is no result.
+        made = {id(tensor): tensor for tensor in returned if versions.get(id(tensor)) is None}
         made.update((id(tensor), tensor) for tensor in written)
         if made:
             random = not np.array_equal(generator, torch.get_rng_state().numpy())
@@ -128,31 +140,43 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def after(self, prepared: Any, returned: list[Any]) -> None:
         """For subclasses: called with the result of `before`, once the call is recorded as an op."""
 
-    def source(self, func: Any, args: Any, kwargs: Any) -> Json:
-        frame: Any = sys._getframe(2)
-        place = frames.innermost(frames.calling(frame))
-        while frame and not (frame.f_code.co_name == "_call_impl" and id(frame.f_locals.get("self")) in self.modules):
+    def source(self, func: Any, args: Any, kwargs: Any) -> OpSource:
+        caller = sys._getframe(2)  # past this method and __torch_function__
+        place = frames.innermost(frames.calling(caller))
+        return {"op": _op_name(func, args, kwargs), "name": self._running_module(caller), **place}
+
+    def _running_module(self, frame: Any) -> str | None:
+        """The path of the innermost submodule that is being called; None for the model itself."""
+        while frame is not None:
+            if frame.f_code.co_name == "_call_impl":
+                module = id(frame.f_locals.get("self"))
+                if module in self.modules:
+                    return self.modules[module] or None
             frame = frame.f_back
-        module = self.modules[id(frame.f_locals["self"])] if frame else ""
-        return {"op": _op_name(func, args, kwargs), "name": module or None, **place}
+        return None
 
 
 @contextlib.contextmanager
-def line_events(recorder: Recorder) -> Iterator[list[Json]]:
+def line_events(recorder: Recorder) -> Iterator[list[PathEvent]]:
     """Collects each line run in the repository and each op, with the number of ops before it."""
-    events: list[Json] = []
+    events: list[PathEvent] = []
     ops = recorder.recording.ops
+    listed = 0  # how many of the ops are among the events
 
     def catch_up() -> None:
-        done = events[-1]["ops"] + ("op" in events[-1]) if events else 0
-        events.extend({**ops[index]["source"], "ops": index} for index in range(done, len(ops)))
+        nonlocal listed
+        for index in range(listed, len(ops)):
+            events.append({**ops[index]["source"], "ops": index})
+        listed = len(ops)
 
     def trace(frame: Any, event: str, argument: Any) -> Any:
         place = frames.place(frame.f_code.co_filename, frame.f_lineno)
-        if place and event == "line":
+        if not place:
+            return None
+        if event == "line":
             catch_up()
-            events.append({**place, "ops": len(ops)})
-        return trace if place else None
+            events.append({"file": place["file"], "line": place["line"], "code": place["code"], "ops": len(ops)})
+        return trace
 
     earlier = sys.gettrace()
     sys.settrace(trace)
@@ -166,15 +190,18 @@ def line_events(recorder: Recorder) -> Iterator[list[Json]]:
 def tensors_in(value: Any) -> list[Any]:
     if isinstance(value, torch.Tensor):
         return [value]
-    if isinstance(value, (list, tuple, dict)):
-        return [
-            tensor for item in (value.values() if isinstance(value, dict) else value) for tensor in tensors_in(item)
-        ]
+    if isinstance(value, dict):
+        return tensors_in(list(value.values()))
+    if isinstance(value, (list, tuple)):
+        return [tensor for item in value for tensor in tensors_in(item)]
     return []
 
 
 def _version(tensor: Any) -> int | None:
-    return None if tensor.is_inference() else int(tensor._version)
+    """torch's count of writes to the tensor. One made in inference mode has none."""
+    if tensor.is_inference():
+        return None
+    return int(tensor._version)
 
 
 def _storage(tensor: Any) -> int:
@@ -185,7 +212,11 @@ def _storage(tensor: Any) -> int:
 
 
 def _is_unordered(func: Any, args: Any, kwargs: Any) -> bool:
-    return getattr(func, "__name__", "") == "topk" and not kwargs.get("sorted", args[4] if len(args) > 4 else True)
+    if getattr(func, "__name__", "") != "topk":
+        return False
+    if len(args) > TOPK_SORTED_POSITION:
+        return not args[TOPK_SORTED_POSITION]
+    return not kwargs.get("sorted", True)
 
 
 def _op_name(func: Any, args: Any, kwargs: Any) -> str:
@@ -203,13 +234,18 @@ def _op_name(func: Any, args: Any, kwargs: Any) -> str:
     if "OpOverload" in type(func).__name__:
         return str(func)
     overloads = getattr(getattr(torch.ops.aten, name, None), "overloads", None)
-    if overloads is None:
-        return (
-            f"Tensor.{name}" if hasattr(torch.Tensor, name) or hasattr(torch.Tensor, f"__{name}__") else f"torch.{name}"
-        )
-    known = overloads()
-    overload = next((each for each in ("Tensor", "default") if each in known), None)
-    if len(known) > 2:
+    if overloads is not None:
+        return _aten_name(name, overloads(), args, kwargs)
+    if hasattr(torch.Tensor, name) or hasattr(torch.Tensor, f"__{name}__"):
+        return f"Tensor.{name}"
+    return f"torch.{name}"
+
+
+def _aten_name(name: str, overloads: list[str], args: Any, kwargs: Any) -> str:
+    overload = next((usual for usual in ("Tensor", "default") if usual in overloads), None)
+    if len(overloads) > 2:  # more than the usual one and its `out` variant
         with contextlib.suppress(Exception):
             overload = torch._C._jit_resolve_packet(f"aten::{name}", *args, **kwargs)
-    return f"aten.{name}.{overload}" if overload else f"aten.{name}"
+    if not overload:
+        return f"aten.{name}"
+    return f"aten.{name}.{overload}"

@@ -16,7 +16,11 @@ from ...recording import Recording
 from .recorder import Recorder, tensors_in
 
 SHRINK = 2.0**-20
+FLOAT32_EPSILON = 2.0**-23  # the least nudge, since an export may compute a float64 model in float32
 CASTS = {"float", "half", "bfloat16"}
+SIZE_QUERIES = {"size", "dim", "__len__"}
+TENSOR_PROPERTIES = {"T", "mT", "data"}
+MEDIAN_SAMPLES = 999  # about so many elements stand for a tensor's typical value
 
 
 class Shadow(Recorder):
@@ -29,56 +33,89 @@ class Shadow(Recorder):
         self.deviations: dict[int, Any] = {}
 
     def before(self, func: Any, args: Any, kwargs: Any) -> Any:
-        name = getattr(func, "__name__", "")
-        if (self.ops is not None and len(self.recording.ops) not in self.ops) or name in ("size", "dim", "__len__"):
-            return None
-        if name == "__get__" and getattr(func.__self__, "__name__", "") not in ("T", "mT", "data"):
+        """Returns the call's tensors for each turn, or None where it has no shadow."""
+        if not self._is_shadowed(func):
             return None
         state = torch.get_rng_state()
         try:
-            results = []
-            for turn in range(1 + self.rounds):
-                wide_args, wide_kwargs = tree_map(lambda value, turn=turn: self.widen(value, turn), (args, kwargs))
-                results.append(tensors_in(wide_args[0] if name in CASTS else func(*wide_args, **wide_kwargs)))
-            return results if torch.equal(state, torch.get_rng_state()) else None
+            results = [self._run_wide(func, args, kwargs, turn) for turn in range(1 + self.rounds)]
+            is_random = not torch.equal(state, torch.get_rng_state())
         except Exception:  # no float64 kernel: later ops start again from the real value
             return None
         finally:
             torch.set_rng_state(state)
+        if is_random:
+            return None
+        return results
+
+    def _is_shadowed(self, func: Any) -> bool:
+        if self.ops is not None and len(self.recording.ops) not in self.ops:
+            return False
+        name = getattr(func, "__name__", "")
+        if name == "__get__":
+            return getattr(func.__self__, "__name__", "") in TENSOR_PROPERTIES
+        return name not in SIZE_QUERIES
+
+    def _run_wide(self, func: Any, args: Any, kwargs: Any, turn: int) -> list[Any]:
+        wide_args, wide_kwargs = tree_map(lambda value: self.widen(value, turn), (args, kwargs))
+        if getattr(func, "__name__", "") in CASTS:  # the shadow stays in float64
+            return tensors_in(wide_args[0])
+        return tensors_in(func(*wide_args, **wide_kwargs))
 
     def widen(self, value: Any, turn: int) -> Any:
-        if isinstance(value, torch.dtype):
-            return torch.float64 if value.is_floating_point else value
+        """An argument in float64: exact in turn 0, and nudged in the later ones."""
+        if isinstance(value, torch.dtype) and value.is_floating_point:
+            return torch.float64
         if not isinstance(value, torch.Tensor):
             return value
         if not value.is_floating_point():
             return value.clone()  # the op may write to it
         live = self.live.get(id(value))
-        wide = (live.shadows[turn] if live and live.shadows else value).to(torch.float64, copy=True)
-        if turn == 1 and live and wide.numel():
-            self.typical = max(
-                self.typical, float(wide.flatten()[:: 1 + wide.numel() // 999].abs().nan_to_num(0, 0, 0).median())
-            )
-        if turn and live:
+        if live is None:  # a weight, which both sides hold exactly
+            return value.to(torch.float64, copy=True)
+        start = live.shadows[turn] if live.shadows else value
+        wide = start.to(torch.float64, copy=True)
+        if turn == 1 and wide.numel():
+            self.typical = max(self.typical, _median_magnitude(wide))
+        if turn > 0:
             nudge = torch.rand(wide.shape, generator=self.generator, dtype=torch.float64).to(wide.device) * 2 - 1
-            wide *= 1 + nudge * (max(torch.finfo(value.dtype).eps, 2.0**-23) * SHRINK)
+            ulp = max(torch.finfo(value.dtype).eps, FLOAT32_EPSILON)
+            wide *= 1 + nudge * (ulp * SHRINK)
         return wide
 
     def after(self, prepared: Any, returned: list[Any]) -> None:
-        for position, real in enumerate(returned if prepared else ()):
+        if not prepared:
+            return
+        turns = [result for result in prepared if len(result) == len(returned)]
+        for position, real in enumerate(returned):
             live = self.live.get(id(real))
-            shadows = [result[position] for result in prepared if len(result) == len(returned)]
-            if live and shadows and real.is_floating_point() and all(s.shape == real.shape for s in shadows):
-                live.shadows = shadows
-                if live.index in self.wanted:
-                    self.deviations[live.index] = _deviation(real, shadows, self.typical)
+            shadows = [result[position] for result in turns]
+            if not (live and shadows and real.is_floating_point()):
+                continue
+            if any(shadow.shape != real.shape for shadow in shadows):
+                continue
+            live.shadows = shadows
+            if live.index in self.wanted:
+                self.deviations[live.index] = _deviation(real, shadows, self.typical)
+
+
+def _finite(tensor: Any) -> Any:
+    return tensor.nan_to_num(0, 0, 0)
+
+
+def _median_magnitude(tensor: Any) -> float:
+    stride = 1 + tensor.numel() // MEDIAN_SAMPLES
+    return float(_finite(tensor.flatten()[::stride].abs()).median())
 
 
 def _deviation(real: Any, shadows: list[Any], typical: float) -> Any:
     exact = shadows[0].double()
-    deviation = (real.double() - exact).abs().nan_to_num(0, 0, 0)
-    plausible = 8 * deviation.max() + exact.nan_to_num(0, 0, 0).abs().mean() / 4 + typical / 1000 if real.numel() else 0
+    deviation = _finite((real.double() - exact).abs())
+    if not real.numel():
+        return deviation.cpu().numpy()
+    # A response above this is a jump.
+    plausible = 8 * deviation.max() + _finite(exact).abs().mean() / 4 + typical / 1000
     for nudged in shadows[1:]:
-        response = ((nudged - exact).abs() / SHRINK).nan_to_num(0, 0, 0)
-        deviation = torch.maximum(deviation, response * (response <= plausible))
+        response = _finite((nudged - exact).abs() / SHRINK)
+        deviation = torch.maximum(deviation, response.masked_fill(response > plausible, 0))
     return deviation.cpu().numpy()

@@ -12,11 +12,10 @@ from tvm import relay
 
 from ... import values
 from ...failures import ExportError, Misconfigured, frames_of
-from ...frames import Json
+from ...protocol import DeclaredInput, Description, Feed, Ref
 from ...recording import Recording
 from ...tvm_target import this_machine
-from ...values import Ref
-from .. import Context, ExportRequest, Feed
+from .. import Context, ExportRequest, dynamic_axis_name
 from . import watcher
 from .dataflow import Dataflow
 
@@ -27,23 +26,20 @@ class RelaySource:
     def __init__(self, module: Any, params: dict[str, Any], context: Context) -> None:
         self.context = context
         self.module = relay.transform.InferType()(module)
-        self.params = {
-            getattr(name, "name_hint", name): value if hasattr(value, "numpy") else tvm.nd.array(value)
-            for name, value in params.items()
-        }
+        self.params = {getattr(name, "name_hint", name): _as_tvm(value) for name, value in params.items()}
         self.model = (self.module, self.params)
         self.free = [each for each in self.module["main"].params if each.name_hint not in self.params]
         self.dataflow = Dataflow(self.module["main"])
         self._machine: Any = None
 
-    def describe(self) -> Json:
-        inputs = {}
+    def describe(self) -> Description:
+        inputs: dict[str, DeclaredInput] = {}
         for variable in self.free:
             name, kind = variable.name_hint, variable.checked_type
             if not isinstance(kind, relay.TensorType):
                 raise Misconfigured(f"the input {name} is a {type(kind).__name__}, and ONNX takes only tensors")
             sizes = enumerate(_sizes(kind))
-            shape = [size if size is not None else f"{name}_{axis}" if axis else "batch" for axis, size in sizes]
+            shape = [dynamic_axis_name(name, axis) if size is None else size for axis, size in sizes]
             inputs[name] = {"shape": shape, "dtype": str(kind.dtype)}
         return {"framework": "relay", "inputs": inputs}
 
@@ -55,7 +51,7 @@ class RelaySource:
         flow, computed = self.dataflow, self._compute(feed)
         recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
         numbers = {flow.variables[ours]: recording.inputs[theirs] for ours, theirs in self._bind(feed).items()}
-        for tensor in [*(each for op in flow.ops for each in op.outputs), *flow.outputs]:
+        for tensor in flow.results():
             if tensor not in numbers:
                 ref = self.context.store.save(computed[tensor].numpy())
                 numbers[tensor] = recording.tensor(ref, flow.hints.get(tensor))
@@ -67,8 +63,10 @@ class RelaySource:
     def export(self, request: ExportRequest) -> None:
         if request.exporter:
             raise Misconfigured(f"export.exporter '{request.exporter}' is PyTorch's, and Relay has only one")
-        opset = {"opset_version": request.opset} if request.opset else {}
-        options = {"name": "main", **opset, **request.options, "path": request.path}
+        options: dict[str, Any] = {"name": "main"}
+        if request.opset:
+            options["opset_version"] = request.opset
+        options.update(request.options, path=request.path)
         importlib.import_module(EXPORTER).to_onnx(self.module, dict(self.params), **options)  # it adds to the dict
 
     def blame(self, error: Exception) -> ExportError:
@@ -79,7 +77,10 @@ class RelaySource:
 
     def lend(self, feed: Feed) -> tuple[Any, dict[str, Any]]:
         tensors = {name: tvm.nd.array(np.array(values.load(ref))) for name, ref in feed.items()}
-        return (self.module.clone() if hasattr(self.module, "clone") else self.module, dict(self.params)), tensors
+        module = self.module
+        if hasattr(module, "clone"):
+            module = module.clone()
+        return (module, dict(self.params)), tensors
 
     def _bind(self, feed: Feed) -> dict[str, str]:
         """Each free variable to the sample's name for it."""
@@ -96,7 +97,7 @@ class RelaySource:
         for variable in self.free:
             _insist_on_fit(variable, given[variable.name_hint])
         main, flow = self.module["main"], self.dataflow
-        wanted = list(dict.fromkeys([*(each for op in flow.ops for each in op.outputs), *flow.outputs]))
+        wanted = flow.results()
         if self._machine is None:
             module = tvm.IRModule(dict(self.module.functions), dict(self.module.type_definitions))
             module["main"] = relay.Function(main.params, relay.Tuple([flow.tensors[tensor] for tensor in wanted]))
@@ -107,7 +108,10 @@ class RelaySource:
 
 
 def adopt(built: Any, context: Context) -> RelaySource | None:
-    module, params = built if isinstance(built, (tuple, list)) and len(built) == 2 else (built, None)
+    if isinstance(built, (tuple, list)) and len(built) == 2:
+        module, params = built
+    else:
+        module, params = built, None
     if isinstance(module, relay.Function):
         module = tvm.IRModule.from_expr(module)
     if not isinstance(module, tvm.IRModule) or not isinstance(module["main"], relay.Function):
@@ -120,6 +124,12 @@ def warm_up() -> None:
         importlib.import_module(EXPORTER)
 
 
+def _as_tvm(value: Any) -> Any:
+    if hasattr(value, "numpy"):
+        return value
+    return tvm.nd.array(value)
+
+
 def _sizes(kind: Any) -> list[int | None]:
     return [int(size) if isinstance(size, tvm.tir.IntImm) else None for size in kind.shape]
 
@@ -127,5 +137,6 @@ def _sizes(kind: Any) -> list[int | None]:
 def _insist_on_fit(variable: Any, array: Any) -> None:
     """Compiled code may read past the end of a tensor that is smaller than its type says."""
     sizes, dtype = _sizes(variable.checked_type), variable.checked_type.dtype
-    if array.dtype != dtype or array.ndim != len(sizes) or any(a not in (b, None) for a, b in zip(sizes, array.shape)):
+    sizes_fit = all(declared in (given, None) for declared, given in zip(sizes, array.shape))
+    if array.dtype != dtype or array.ndim != len(sizes) or not sizes_fit:
         raise TypeError(f"{variable.name_hint} is {array.dtype}{list(array.shape)}, but main takes {dtype}{sizes}")

@@ -31,6 +31,11 @@ class Dataflow:
         self.variables = {each.name_hint: tensor for each in function.params for tensor in self._visit(each)}
         self.outputs = self._visit(function.body)
 
+    def results(self) -> list[int]:
+        """The tensors that ops make, then the function's other outputs."""
+        made = [tensor for op in self.ops for tensor in op.outputs]
+        return list(dict.fromkeys(made + self.outputs))
+
     def _visit(self, expression: Any) -> list[int]:
         """Its tensors, with tuples flattened."""
         self._visits += 1
@@ -46,15 +51,18 @@ class Dataflow:
             start = sum(counts[: expression.index])
             if picked := self._visit(expression.tuple_value)[start : start + counts[expression.index]]:
                 return picked
-        number, is_call = self._visits, isinstance(expression, relay.Call)
+        number = self._visits
         if isinstance(expression, (relay.Var, relay.Constant)):
             return self._add(_leaves(expression, expression.checked_type))
-        # A `let` or an `if` has a scope of its own, and counts as one op.
-        reads = expression.args if is_call else relay.analysis.free_vars(expression)
+        if isinstance(expression, relay.Call):
+            reads, name = expression.args, getattr(expression.op, "name", None)
+        else:  # a `let` or an `if` has a scope of its own, and counts as one op
+            reads, name = relay.analysis.free_vars(expression), None
         inputs = [tensor for each in reads for tensor in self._visit(each)]
         leaves = _leaves(expression, expression.checked_type)
-        name = getattr(expression.op, "name", None) if is_call else None
-        outputs = self._add(leaves[:1] if name in ONE_RESULT else leaves)
+        if name in ONE_RESULT:
+            leaves = leaves[:1]
+        outputs = self._add(leaves)
         if name:
             self.hints.update({tensor: f"{expression.op}_{number}{index}" for index, tensor in enumerate(outputs)})
         self.ops.append(Op(expression, inputs, outputs))
@@ -66,7 +74,12 @@ class Dataflow:
 
 
 def _count(kind: Any) -> int:
-    return sum(map(_count, kind.fields)) if isinstance(kind, relay.TupleType) else isinstance(kind, relay.TensorType)
+    """How many tensors a value of this type holds."""
+    if isinstance(kind, relay.TupleType):
+        return sum(map(_count, kind.fields))
+    if isinstance(kind, relay.TensorType):
+        return 1
+    return 0
 
 
 def _leaves(expression: Any, kind: Any) -> list[Any]:
@@ -74,4 +87,6 @@ def _leaves(expression: Any, kind: Any) -> list[Any]:
         return [
             leaf for i, field in enumerate(kind.fields) for leaf in _leaves(relay.TupleGetItem(expression, i), field)
         ]
-    return [expression] if isinstance(kind, relay.TensorType) else []
+    if isinstance(kind, relay.TensorType):
+        return [expression]
+    return []

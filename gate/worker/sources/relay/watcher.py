@@ -11,27 +11,33 @@ import tvm
 from tvm import relay
 
 from ... import frames
-from ...frames import Json
+from ...protocol import OpSource
 
 MAKERS = re.compile(r"tvm\.relay\.(qnn\.)?op\.(\w+\.)*_make")  # every op's Python function ends in one of these
 
 
 def watch() -> None:
     for name, module in list(sys.modules.items()):
-        for key, make in list(vars(module).items()) if MAKERS.fullmatch(name) else ():
+        if not MAKERS.fullmatch(name):
+            continue
+        for key, make in list(vars(module).items()):
             # Those with a capital are constructors, which native code calls by their handle.
             if isinstance(make, tvm.runtime.PackedFunc) and not key[0].isupper():
                 setattr(module, key, _spanned(make))
 
 
-def source(expression: Any) -> Json:
+def source(expression: Any) -> OpSource:
     callee = getattr(expression, "op", None)
     op = getattr(callee, "name", None) or getattr(callee, "name_hint", None) or type(expression).__name__.lower()
     span = expression.span
-    origin = str(span.source_name.name) if span is not None and span.source_name is not None else ""
+    if span is None or span.source_name is None:
+        return {"op": str(op), "name": None}
+    origin = str(span.source_name.name)
     if os.path.isabs(origin):
-        return {"op": str(op), **(frames.place(origin, span.line) or {})}
-    return {"op": str(op), "name": origin if origin and not span.line else None}  # a frontend's name for the layer
+        return frames.op_at(str(op), frames.innermost([(origin, span.line)]))
+    if origin and not span.line:  # a frontend's name for the layer
+        return {"op": str(op), "name": origin}
+    return {"op": str(op), "name": None}
 
 
 def _spanned(make: Any) -> Any:

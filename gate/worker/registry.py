@@ -1,0 +1,254 @@
+"""One record for each framework and each runtime. Whatever else in the gate lists them derives from here.
+
+The host imports this on every cache hit, so it holds only names, and imports only the standard library.
+A module name that starts with a dot is the worker's own.
+"""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Mapping
+
+
+@dataclass(frozen=True)
+class Package:
+    """A package that a framework or a runtime cannot do without. Where it is missing, there is no verdict."""
+
+    name: str  # as it is imported
+    distribution: str | None = None  # as it is installed, where that differs
+    # What its native code reads, which no audit hook sees. The cache gives a stale pass for what is left out here.
+    readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by module, the callables that take paths
+    model_readers: tuple[str, ...] = ()  # those among them that take an ONNX file, and so read its external data
+    variable_prefixes: tuple[str, ...] = ()  # "ORT" stands for every ORT_* variable
+    companions: tuple[str, ...] = ()  # other packages that read files only through Python or through `readers`
+
+    @property
+    def installed_as(self) -> str:
+        return self.distribution or self.name
+
+
+@dataclass(frozen=True)
+class SavedFormat:
+    ending: str  # in lower case
+    in_errors: str
+    in_docs: str
+
+
+@dataclass(frozen=True)
+class Signs:
+    """How `init` recognizes a framework's models in code that it does not run."""
+
+    imports: tuple[str, ...] = ()  # the file imports one of these
+    bases: tuple[str, ...] = ()  # a model's class extends one of these
+    makers: tuple[str, ...] = ()  # patterns for the dotted name of the call whose result a builder returns
+    common_makers: tuple[str, ...] = ()  # the same, for names that others use too: they count after all `makers`
+    required_call: str | None = None  # a builder also calls this somewhere
+    usual_input: str | None = None  # the input to write into the config, for a model that declares none
+    has_torch_layers: bool = False  # input shapes can be guessed from its layers
+    takes_tables: bool = False  # its inputs may be named columns or text
+    pip_installs: bool = True  # a workflow can install its packages beside a current Python
+
+
+@dataclass(frozen=True)
+class Framework:
+    name: str
+    module: str  # once the user's code has imported this, a model may be one of this framework's
+    adapter: str  # has `adopt(built, context)`, and for `saved` also `open_file(path, context)`
+    packages: tuple[Package, ...]  # its own, then its exporter's
+    saved: tuple[SavedFormat, ...] = ()
+    exporters: tuple[str, ...] = ()  # the choices of `export.exporter`, the default first
+    seeder: str | None = None  # the function of `module` that takes a seed
+    watcher: str | None = None  # has `watch()`, which notes source lines for graphs that forget them
+    preload: str | None = None  # what a fork server imports, if not the adapter
+    also_reported: tuple[str, ...] = ()  # packages whose versions are reported besides those of `packages`
+    signs: Signs = Signs()
+
+    @property
+    def package(self) -> str:
+        return self.packages[0].name
+
+
+@dataclass(frozen=True)
+class RuntimeKind:
+    name: str  # in the config
+    adapter: str  # has `open_runtime(provider, threads)`
+    package: Package
+
+
+NUMPY = Package("numpy", variable_prefixes=("NPY",))
+ONNX = Package(
+    "onnx",
+    readers={
+        "onnx.checker": ("check_model",),
+        "onnx.shape_inference": ("infer_shapes_path",),
+        "onnx.external_data_helper": ("load_external_data_for_tensor",),
+    },
+    model_readers=("check_model", "infer_shapes_path"),
+)
+# These two are each a framework and a runtime.
+MXNET = Package(
+    "mxnet",
+    readers={
+        "mxnet.ndarray.utils": ("load",),
+        "mxnet.numpy_extension.utils": ("load",),
+        "mxnet.symbol.symbol": ("load",),
+        "mxnet.image.image": ("imread",),
+        "mxnet.recordio": ("MXRecordIO.__init__",),
+        "mxnet.io.io": ("CSVIter", "LibSVMIter", "MNISTIter", "ImageRecordIter"),
+    },
+    variable_prefixes=("MXNET",),
+)
+TVM = Package(
+    "tvm",
+    distribution="apache-tvm",
+    readers={
+        "tvm.runtime.module": ("load_module",),
+        "tvm.runtime.params": ("load_param_dict_from_file",),
+    },
+    variable_prefixes=("TVM",),
+    companions=("tvm_ffi",),
+)
+
+# A built model is offered to the adapters in this order.
+FRAMEWORKS = (
+    Framework(
+        name="onnx",
+        module="onnx",
+        adapter=".sources.onnx_model",
+        packages=(ONNX,),
+        saved=(SavedFormat(".onnx", in_errors="an .onnx", in_docs="an `.onnx`"),),
+        preload="onnx",  # the adapter imports it only when it has to read or write a file
+        signs=Signs(imports=("onnx",), makers=(r"(.*\.)?(make_model|parse_model)", r"onnx\.load")),
+    ),
+    Framework(
+        name="torch",
+        module="torch",
+        adapter=".sources.pytorch",
+        packages=(
+            Package(
+                "torch",
+                readers={
+                    "torch": (
+                        "_C.import_ir_module",
+                        "_C._load_for_lite_interpreter",
+                        "_C._load_jit_module_from_file",
+                        "_C.PyTorchFileReader.__init__",
+                        "from_file",
+                        "UntypedStorage.from_file",
+                    ),
+                    "torchvision.io.image": ("read_file", "decode_image"),
+                },
+                variable_prefixes=("ATEN", "TORCH", "PYTORCH"),
+                companions=("torchvision", "timm", "transformers", "diffusers", "sentence_transformers"),
+            ),
+            Package("onnxscript", companions=("onnx_ir",)),
+        ),
+        exporters=("dynamo", "torchscript"),
+        seeder="manual_seed",
+        also_reported=("transformers",),
+        signs=Signs(
+            imports=("torch", "torchvision", "timm", "transformers", "lightning", "pytorch_lightning"),
+            bases=("Module", "LightningModule", "Sequential", "PreTrainedModel"),
+            common_makers=(
+                r"(?!.*(Tokenizer|Processor|Config|Extractor))(.*\.)?(from_pretrained|create_model)",
+                r"(.*\.)?Sequential",
+                r"(torchvision\.)?models\..*",
+                r"nn\..*",
+            ),
+            has_torch_layers=True,
+        ),
+    ),
+    Framework(
+        name="sklearn",
+        module="sklearn",
+        adapter=".sources.scikit",
+        packages=(Package("sklearn", distribution="scikit-learn"), Package("skl2onnx")),
+        signs=Signs(
+            imports=("sklearn",),
+            makers=(r"(.*\.)?(fit|make_pipeline|[A-Z]\w*)",),
+            required_call="fit",
+            takes_tables=True,
+        ),
+    ),
+    Framework(
+        name="mxnet",
+        module="mxnet",
+        adapter=".sources.mx",
+        packages=(MXNET,),
+        saved=(SavedFormat("-symbol.json", in_errors="a -symbol.json", in_docs="an MXNet `-symbol.json`"),),
+        seeder="random.seed",
+        watcher=".sources.mx.watcher",
+        signs=Signs(
+            imports=("mxnet",),
+            bases=("HybridBlock", "HybridSequential"),
+            makers=(r"(.*\.)?(HybridSequential|get_model)",),
+            usual_input="data",
+            pip_installs=False,
+        ),
+    ),
+    Framework(
+        name="relay",
+        module="tvm.relay",
+        adapter=".sources.relay",
+        packages=(TVM,),
+        watcher=".sources.relay.watcher",
+    ),
+)
+
+RUNTIMES = (
+    RuntimeKind(
+        name="onnxruntime",
+        adapter=".runtimes.ort",
+        package=Package(
+            "onnxruntime",
+            readers={"onnxruntime": ("InferenceSession.__init__", "SessionOptions.register_custom_ops_library")},
+            model_readers=("InferenceSession.__init__",),
+            variable_prefixes=("ORT",),
+        ),
+    ),
+    RuntimeKind(name="mxnet", adapter=".runtimes.mx", package=MXNET),
+    RuntimeKind(name="tvm", adapter=".runtimes.relax", package=TVM),
+)
+# The gate's own interpreter has it, and it runs ONNX sources and the built-in steps.
+DEFAULT_RUNTIME = RUNTIMES[0]
+
+
+def packages() -> dict[str, Package]:
+    """All that a framework or a runtime needs, by name."""
+    found = [NUMPY]
+    for framework in FRAMEWORKS:
+        found += framework.packages
+    found += [kind.package for kind in RUNTIMES]
+    return {package.name: package for package in found}
+
+
+def reported_packages() -> list[str]:
+    """Those whose versions a report gives: the frameworks' first, then the two that all of them share."""
+    shared = [ONNX.name, NUMPY.name]
+    names: list[str] = []
+    for framework in FRAMEWORKS:
+        names += [package.name for package in framework.packages if package.name not in shared]
+        names += framework.also_reported
+    return names + shared
+
+
+def saved_formats() -> list[SavedFormat]:
+    return [saved for framework in FRAMEWORKS for saved in framework.saved]
+
+
+def framework_of_file(path: str) -> Framework | None:
+    for framework in FRAMEWORKS:
+        if any(path.lower().endswith(saved.ending) for saved in framework.saved):
+            return framework
+    return None
+
+
+def runtime(name: str) -> RuntimeKind:
+    return {kind.name: kind for kind in RUNTIMES}[name]
+
+
+def load(module: str) -> ModuleType:
+    """Import a module that a record names, under whichever name the worker was loaded. Never call this in the host."""
+    return importlib.import_module(module, __package__)
