@@ -1,11 +1,12 @@
 """The SHA-256 of files, remembered for as long as nothing has written to them."""
 
 import hashlib
+import io
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from gate.worker.reads import states
 
@@ -28,9 +29,12 @@ class Digests:
     def of(self, path: str, *, installed: bool = False, essence: Callable[[bytes], bytes] | None = None) -> str:
         """`SIZE:DIGEST` of a file or of its `essence`, or else what kind of thing is there. Raises Unsettled."""
         found = states.status(path)
-        if found is None or (kind := states.kind(found)) != states.FILE:
-            return states.kind(found)
-        key, signature = path + "\0" if essence else path, states.signature(found)
+        kind = states.kind(found)
+        if found is None or kind != states.FILE:
+            return kind
+        key, signature = path, states.signature(found)
+        if essence:
+            key += "\0"  # remembered apart from the digest of the whole file
         if known := self._recall(key, signature, installed):
             return known
         with self._hashing.setdefault(key, threading.Lock()):  # the variants of a matrix share their weights
@@ -66,7 +70,7 @@ class Digests:
         hashed, size = hashlib.sha256(), 0
         try:
             with open(path, "rb", buffering=0) as file:
-                while chunk := essence(file.readall()) if essence else file.read(CHUNK_BYTES):
+                for chunk in _chunks(file, essence):
                     if self.cancelled:
                         raise Unsettled("the run was stopped")
                     hashed.update(chunk)
@@ -74,6 +78,22 @@ class Digests:
         except OSError as error:
             raise Unsettled(f"{path} cannot be read: {error.strerror}") from None
         return f"{size}:{hashed.hexdigest()[:32]}"
+
+
+def _chunks(file: io.FileIO, essence: Callable[[bytes], bytes] | None) -> Iterator[bytes]:
+    if essence:
+        yield essence(file.readall())
+        return
+    while chunk := file.read(CHUNK_BYTES):
+        yield chunk
+
+
+def size_in(digest: str) -> int | None:
+    """The size of the file that `Digests.of` gave this for; None where it found no file."""
+    size = digest.partition(":")[0]
+    if not size.isdecimal():
+        return None
+    return int(size)
 
 
 def of_text(text: str) -> str:

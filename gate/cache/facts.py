@@ -5,21 +5,23 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from gate.cache import toolchain
-from gate.cache.digests import Digests, of_text
+from gate.cache.digests import Digests, of_text, size_in
 from gate.process.needs import child_environment
 from gate.worker.reads import states
 
 IMPORTABLE = (".py", ".pyc", ".so", ".pyd")
 SHELL_VARIABLES = {"_", "PWD", "OLDPWD", "SHLVL"}
+Kind = Literal["file", "exists", "listing", "link", "import", "glob", "variable", "environment", "installed", "root"]
 
 
 @dataclass(frozen=True)
 class Fact:
     """`name` is a path (if relative, from the repository's root), a variable, a glob or a site folder's number."""
 
-    kind: str
+    kind: Kind
     name: str
     value: str = ""
     members: str = ""  # one a line: the modules looked for in a folder, or the files read in a site folder
@@ -43,11 +45,7 @@ class World:
         """Raises Unsettled."""
         match fact.kind:
             case "file":
-                found = states.status(path := self.path(fact.name))
-                if found and fact.value.partition(":")[0].isdecimal():
-                    if not fact.value.startswith(f"{found.st_size}:"):  # no need to hash it now
-                        return "another size"
-                return self.digests.of(path)
+                return self._of_file(fact)
             case "exists":
                 return states.kind(states.status(self.path(fact.name)))
             case "listing":
@@ -58,10 +56,13 @@ class World:
                 return " ".join(self.importable(fact))
             case "glob":
                 return of_text("\0".join(self.matches(fact.name)))
-            case "variable":  # the value may be a secret
-                return of_text(self.environment[fact.name]) if fact.name in self.environment else states.ABSENT
+            case "variable":
+                if fact.name not in self.environment:
+                    return states.ABSENT
+                return of_text(self.environment[fact.name])  # the value may be a secret
             case "environment":
-                return of_text(repr(sorted(p for p in self.environment.items() if p[0] not in SHELL_VARIABLES)))
+                variables = [pair for pair in self.environment.items() if pair[0] not in SHELL_VARIABLES]
+                return of_text(repr(sorted(variables)))
             case "installed":
                 return self._of_site(sites[int(fact.name)], fact.members)
             case "root":
@@ -74,18 +75,24 @@ class World:
         try:
             names = sorted(os.listdir(folder))
         except OSError:
-            yield from [os.path.basename(folder)] * os.path.isfile(folder)  # an archive
+            if os.path.isfile(folder):  # an archive
+                yield os.path.basename(folder)
             return
         for name in names:
-            if name.endswith(toolchain.METADATA) or (name.endswith(IMPORTABLE) and name.partition(".")[0] in modules):
+            is_module = name.endswith(IMPORTABLE) and name.partition(".")[0] in modules
+            if is_module or name.endswith(toolchain.METADATA):
                 yield name
-            elif name in modules and os.path.isdir(os.path.join(folder, name)):
-                yield f"{name}/__init__.py" if os.path.isfile(os.path.join(folder, name, "__init__.py")) else f"{name}/"
+            elif name in modules and os.path.isfile(os.path.join(folder, name, "__init__.py")):
+                yield f"{name}/__init__.py"
+            elif name in modules and os.path.isdir(os.path.join(folder, name)):  # a namespace package
+                yield f"{name}/"
 
     def matches(self, pattern: str) -> list[str]:
         """The files of a glob, from the config's folder. A folder stands for everything in it."""
-        is_literal = os.path.exists(os.path.join(self.folder, pattern))  # its name may hold brackets
-        waiting = [pattern] if is_literal else glob.glob(pattern, root_dir=self.folder, recursive=True)
+        if os.path.exists(os.path.join(self.folder, pattern)):  # no glob, though its name may hold brackets
+            waiting = [pattern]
+        else:
+            waiting = glob.glob(pattern, root_dir=self.folder, recursive=True)
         found, walked = set(), set()
         unwanted = states.NEVER_INPUTS.difference(pattern.split("/"))
         while waiting:
@@ -114,6 +121,13 @@ class World:
             self._fresh[path] = bool(found and since_ns <= found.st_ctime_ns <= time.time_ns())
         return self._fresh[path]
 
+    def _of_file(self, fact: Fact) -> str:
+        path = self.path(fact.name)
+        found, recorded_size = states.status(path), size_in(fact.value)
+        if found and recorded_size is not None and found.st_size != recorded_size:
+            return "another size"  # which saves hashing it
+        return self.digests.of(path)
+
     def _of_site(self, site: str, members: str) -> str:
         if (site, members) not in self._site_values:
             digests = (self.installed(f"{site}{os.sep}{name}") for name in members.split("\n"))
@@ -123,17 +137,30 @@ class World:
 
 def describe(fact: Fact, now: str) -> str:
     """How a fact stopped holding."""
-    if fact.kind in ("file", "exists", "link", "variable"):
-        what = f"the variable {fact.name}" if fact.kind == "variable" else fact.name
-        return (
-            f"{what} {'appeared' if fact.value == states.ABSENT else 'is gone' if now == states.ABSENT else 'changed'}"
-        )
-    if fact.kind == "import":
-        name = min(set(now.split()) ^ set(fact.value.split()), default="")
-        return f"{os.path.normpath(os.path.join(fact.name, name))} {'appeared' if name in now.split() else 'is gone'}"
-    return {
-        **dict.fromkeys(("listing", "glob"), f"{fact.name} matches other files"),
-        "environment": "it reads the whole environment, and that changed",
-        "installed": "a file of an installed package changed",
-        "root": f"it names the absolute path {fact.value}, and the repository is elsewhere now",
-    }[fact.kind]
+    match fact.kind:
+        case "file" | "exists" | "link":
+            return f"{fact.name} {_change(fact.value, now)}"
+        case "variable":
+            return f"the variable {fact.name} {_change(fact.value, now)}"
+        case "import":
+            name = min(set(now.split()) ^ set(fact.value.split()), default="")
+            path = os.path.normpath(os.path.join(fact.name, name))
+            if name in now.split():
+                return f"{path} appeared"
+            return f"{path} is gone"
+        case "listing" | "glob":
+            return f"{fact.name} matches other files"
+        case "environment":
+            return "it reads the whole environment, and that changed"
+        case "installed":
+            return "a file of an installed package changed"
+        case "root":
+            return f"it names the absolute path {fact.value}, and the repository is elsewhere now"
+
+
+def _change(before: str, now: str) -> str:
+    if before == states.ABSENT:
+        return "appeared"
+    if now == states.ABSENT:
+        return "is gone"
+    return "changed"

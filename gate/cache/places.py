@@ -5,23 +5,30 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from gate.cache.digests import size_in
 from gate.cache.facts import Fact, World
 
 OF_PATHS = ("file", "exists", "listing", "link", "import")
 # On the judge's path where the gate is an editable install; no project reaches it as a neighbour.
 GATE_CHECKOUT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-LARGEST_TEXT = 1 << 20
+LARGEST_SEARCHED = 1 << 20  # bytes; code and settings, which may spell out a path, are smaller
+HOME_VARIABLES = ("HOME", "USERPROFILE")
 
 
 def tidy(path: str) -> str:
     """`link/..` is not where the link lies, so such a path stays as it is."""
     plain = os.path.normpath(path)
-    return plain if ".." not in path or os.path.realpath(plain) == os.path.realpath(path) else path
+    if ".." in path and os.path.realpath(plain) != os.path.realpath(path):
+        return path
+    return plain
 
 
 def _inside(path: str, folder: str) -> str | None:
+    """The path from that folder, or None if it lies elsewhere."""
     prefix = os.path.join(folder, "")
-    return (path[len(prefix) :] or ".") if (path + os.sep).startswith(prefix) else None
+    if not (path + os.sep).startswith(prefix):
+        return None
+    return path[len(prefix) :] or "."
 
 
 def shown(path: str, root: str) -> str:
@@ -48,37 +55,67 @@ def portable(facts: Sequence[Fact], world: World, search_path: Sequence[str], co
     found = [placed for fact in facts for placed in _placed(fact, roots, search_path)]
     home = os.path.expanduser("~")
     if any(fact.kind in OF_PATHS and _inside(fact.name, home) for fact in found):  # another home has other files
-        found += [Fact("variable", n, world.value(Fact("variable", n), ())) for n in ("HOME", "USERPROFILE")]
+        for name in HOME_VARIABLES:
+            found.append(Fact("variable", name, world.value(Fact("variable", name), ())))
     # Code that is told where this clone lies would go on reading it from any other clone.
-    if any(root in text for text in _texts(found, world, config) for root in roots):
+    if _is_in_a_setting(roots, found, world, config) or _is_in_a_file(roots, found, world):
         found.append(Fact("root", "", world.root))
     return list(dict.fromkeys(found))
 
 
 def _placed(fact: Fact, roots: Sequence[str], search_path: Sequence[str]) -> Iterator[Fact]:
+    """What stands for this fact in any clone."""
     if fact.kind not in OF_PATHS:
         yield fact
-    elif inside := next(filter(None, (_inside(fact.name, root) for root in roots)), None):
-        yield replace(fact, name=inside)
-    elif fact.kind not in ("exists", "link") or not any(_inside(root, fact.name) for root in roots):
-        yield fact
-        # A neighbour of the repository may have been reached as ../name, so a clone's neighbour must agree too.
-        with contextlib.suppress(ValueError):  # on another drive
-            common = os.path.commonpath([roots[-1], fact.name])
-            is_far = common == os.path.dirname(common) or (_inside(fact.name, common) or "").startswith(".cache")
-            is_far |= (fact.kind, fact.name) == ("import", GATE_CHECKOUT)
-            if not is_far and not any(_inside(fact.name, folder) for folder in search_path):
-                yield replace(fact, name=os.path.relpath(fact.name, roots[-1]))
+        return
+    for root in roots:
+        if inside := _inside(fact.name, root):
+            yield replace(fact, name=inside)
+            return
+    is_above_root = any(_inside(root, fact.name) for root in roots)
+    if is_above_root and fact.kind in ("exists", "link"):  # from resolving a path inside the repository
+        return
+    yield fact
+    # A neighbour of the repository may have been reached as ../name, so a clone's neighbour must agree too.
+    if _is_neighbour(fact, roots[-1], search_path):
+        yield replace(fact, name=os.path.relpath(fact.name, roots[-1]))
 
 
-def _texts(facts: Sequence[Fact], world: World, config: str) -> Iterator[str]:
-    yield config
+def _is_neighbour(fact: Fact, root: str, search_path: Sequence[str]) -> bool:
+    try:
+        common = os.path.commonpath([root, fact.name])
+    except ValueError:  # on another drive
+        return False
+    shares_no_folder = common == os.path.dirname(common)
+    is_in_a_cache = (_inside(fact.name, common) or "").startswith(".cache")
+    is_the_gate = (fact.kind, fact.name) == ("import", GATE_CHECKOUT)
+    is_on_search_path = any(_inside(fact.name, folder) for folder in search_path)
+    return not (shares_no_folder or is_in_a_cache or is_the_gate or is_on_search_path)
+
+
+def _is_in_a_setting(roots: Sequence[str], facts: Sequence[Fact], world: World, config: str) -> bool:
+    texts = [config]
     for fact in facts:
         if fact.kind == "link":
-            yield fact.value
-        elif fact.kind == "variable" and fact.name not in ("HOME", "USERPROFILE", "PWD"):
-            yield world.environment.get(fact.name, "")
-        elif fact.kind == "file" and ":" in fact.value and int(fact.value.partition(":")[0]) < LARGEST_TEXT:
-            # An exported file is not text, and names its source lines by absolute path.
-            with contextlib.suppress(OSError, UnicodeError), open(world.path(fact.name), encoding="utf-8") as file:
-                yield "" if fact.name.endswith(".onnx") else file.read()
+            texts.append(fact.value)
+        elif fact.kind == "variable" and fact.name not in (*HOME_VARIABLES, "PWD"):
+            texts.append(world.environment.get(fact.name, ""))
+    return any(root in text for text in texts for root in roots)
+
+
+def _is_in_a_file(roots: Sequence[str], facts: Sequence[Fact], world: World) -> bool:
+    for fact in filter(_is_worth_searching, facts):
+        with contextlib.suppress(OSError), open(world.path(fact.name), "rb") as file:
+            content = file.read()
+            if any(os.fsencode(root) in content for root in roots):
+                return True
+    return False
+
+
+def _is_worth_searching(fact: Fact) -> bool:
+    if fact.kind != "file":
+        return False
+    if fact.name.lower().endswith(".onnx"):  # an export names its source lines by absolute path, and nothing opens them
+        return False
+    size = size_in(fact.value)
+    return size is not None and size < LARGEST_SEARCHED

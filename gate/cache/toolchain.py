@@ -10,15 +10,21 @@ from collections.abc import Sequence
 import gate
 from gate.cache.digests import Digests, of_text
 from gate.process.interpreters import Interpreter
+from gate.worker import registry
 from gate.worker.reads import states
 
 PACKAGE = os.path.dirname(os.path.abspath(gate.__file__))
 METADATA = (".dist-info", ".egg-info")
-# Variables that Python itself, the loader or a framework's native code reads, where no hook sees it.
-NATIVE_VARIABLES = re.compile(
-    r"(ORT|ATEN|TORCH|PYTORCH|MXNET|TVM|MKL|MKLDNN|DNNL|ONEDNN|OPENBLAS|NPY|CUBLAS|CUDNN|NVIDIA|DYLD)_\w+"
-    r"|CUDA_VISIBLE_DEVICES|LD_PRELOAD|LD_LIBRARY_PATH|PYTHON(OPTIMIZE|WARNINGS|UTF8)"
-)
+# Variables that Python itself, the loader or native code reads, where no hook sees it. The registry adds to them.
+COMMON_PREFIXES = ("MKL", "MKLDNN", "DNNL", "ONEDNN", "OPENBLAS", "CUBLAS", "CUDNN", "NVIDIA", "DYLD")
+COMMON_VARIABLES = {
+    "CUDA_VISIBLE_DEVICES",
+    "LD_PRELOAD",
+    "LD_LIBRARY_PATH",
+    "PYTHONOPTIMIZE",
+    "PYTHONWARNINGS",
+    "PYTHONUTF8",
+}
 # Lines of a RECORD that tell where and how a package was installed: scripts, bytecode and the installer's notes.
 PLACE_BOUND = re.compile(rb"\.\./|[^,]*(\.dist-info/(?!METADATA)|\.pyc,|\.pth,|__editable__)")
 
@@ -33,7 +39,11 @@ def own_interpreter() -> Interpreter:
 
 
 def machine(environment: dict[str, str]) -> str:
-    names = sorted(n for n in environment if NATIVE_VARIABLES.fullmatch(n) and not n.endswith("_NUM_THREADS"))
+    """A digest of the platform, and of the variables that native code reads."""
+    prefixes = set(COMMON_PREFIXES).union(*(package.variable_prefixes for package in registry.packages().values()))
+    native = tuple(f"{prefix}_" for prefix in prefixes)
+    names = sorted(name for name in environment if name in COMMON_VARIABLES or name.startswith(native))
+    names = [name for name in names if not name.endswith("_NUM_THREADS")]  # they vary with the number of jobs
     processor = os.uname().machine if hasattr(os, "uname") else environment.get("PROCESSOR_ARCHITECTURE")
     return of_text(repr([sys.platform, processor, [(name, environment[name]) for name in names]]))
 

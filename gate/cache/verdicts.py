@@ -7,19 +7,20 @@ import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
+from typing import Any
 
 from gate import records
 from gate.cache import places, toolchain
-from gate.cache.digests import Digests, Unsettled, of_text
+from gate.cache.dependencies import DependencyRecorder
+from gate.cache.digests import Digests, Unsettled, of_text, size_in
 from gate.cache.facts import Fact, World, describe
-from gate.cache.store import Store
-from gate.cache.trail import Trail
+from gate.cache.folder import KEY_LETTERS, SLOT_LETTERS, CacheFolder
 from gate.model.plan import Model
 from gate.model.result import ModelResult
 from gate.process import artifacts
 from gate.process.interpreters import Interpreter
 from gate.process.job import OUT
-from gate.run.placement import Placement
+from gate.process.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -44,53 +45,57 @@ class Miss:
 class Cache:
     def __init__(self, options: Options, folder: str, root: str, out: str | None) -> None:
         """`folder` is the config's, `root` the repository's."""
-        self.options, self.out, self.store = options, out, Store(options.folder)
+        self.options, self.out, self.store = options, out, CacheFolder(options.folder)
         self.since_ns = time.time_ns()
-        remembered = self.store.read("digests") if options.enabled else None
-        self.digests = Digests(json.loads(remembered[0]) if remembered else {})
+        self.digests = Digests(self._remembered_digests())
         self.world = World(folder, root, self.digests, self.store.folder)
         self._toolchains: dict[tuple[Interpreter, ...], dict[str, str]] = {}
         self._has_grown = False
 
     def recall(self, model: Model, placement: Placement) -> Hit | Miss:
         """On a hit, the model's folder under `out` has been filled."""
-        if not (self.options.enabled and model.cache):
-            return Miss("it has 'cache: false'" if self.options.enabled else "--no-cache is set")
+        if not self.options.enabled:
+            return Miss("--no-cache is set")
+        if not model.cache:
+            return Miss("it has 'cache: false'")
         misses = []
         try:
             setting = self._setting(model, placement)
             for entry in self.store.entries(self._slot(model)):
-                if isinstance(found := self._try(entry, setting, placement), Hit):
+                found = self._try(entry, setting, placement)
+                if isinstance(found, Hit):
                     return found
                 misses.append(found)
         except (Unsettled, OSError) as error:
             return Miss(str(error))
-        return misses[0] if misses else Miss("no verdict is recorded for it")
+        if not misses:
+            return Miss("no verdict is recorded for it")
+        return misses[0]
 
     def follows(self, model: Model, placement: Placement) -> bool:
         """Whether its run is worth following, after a miss."""
         return self.options.enabled and model.cache and _interpreters(placement) in self._toolchains
 
-    def trail(self, model: Model, placement: Placement, scratch: str) -> Trail:
-        trail = Trail(model, self.world, _sites(placement), scratch, self.since_ns)
-        trail.start()
-        return trail
+    def start_recorder(self, model: Model, placement: Placement, scratch: str) -> DependencyRecorder:
+        recorder = DependencyRecorder(model, self.world, _sites(placement), scratch, self.since_ns)
+        recorder.start()
+        return recorder
 
-    def record(self, trail: Trail, placement: Placement, result: ModelResult, log: str) -> str | None:
+    def record(self, recorder: DependencyRecorder, placement: Placement, result: ModelResult, log: str) -> str | None:
         """Returns why not, where it is not recorded. Without `out`, the exported files are moved here."""
-        model, interpreters = trail.model, _interpreters(placement)
+        model, interpreters = recorder.model, _interpreters(placement)
         try:
-            if result.status == "error" or not result.python:  # the latter did not come from the judge
+            if result.status == "error" or not result.python:  # only the judge fills in `python`
                 raise Unsettled("errors, crashes and time-outs never are")
             search_path = [folder for interpreter in interpreters for folder in interpreter.search_path]
-            facts = places.portable(trail.facts(), self.world, search_path, repr(model))
-            if toolchain.is_touched(trail.sites, self.since_ns):
+            facts = places.portable(recorder.facts(), self.world, search_path, repr(model))
+            if toolchain.is_touched(recorder.sites, self.since_ns):
                 if self._toolchain(interpreters) != self._toolchains[interpreters]:
                     raise Unsettled("a package or the gate changed during the run")
             key = [self._setting(model, placement), [astuple(fact) for fact in facts]]
-            entry = f"{self._slot(model)}-{of_text(json.dumps(key))[:16]}"
+            entry = f"{self._slot(model)}-{of_text(json.dumps(key))[:KEY_LETTERS]}"
             self._has_grown = True
-            files = self._keep_files(entry, os.path.join(trail.scratch, OUT))
+            files = self._keep_files(entry, os.path.join(recorder.scratch, OUT))
             verdict = [records.dump(result), log if result.status == "fail" else ""]
             self.store.write(f"{entry}.entry", [[*key, files], verdict])
         except Unsettled as unsettled:
@@ -98,13 +103,14 @@ class Cache:
         except OSError as error:
             return f"cannot write to {self.store.top}: {error.strerror}"
         finally:
-            self.digests.forget(trail.scratch)
+            self.digests.forget(recorder.scratch)
         return None
 
     def keep_log(self, model: Model, log: str) -> str | None:
         """Returns its path."""
+        name = f"{self._slot(model)}.log"
         try:
-            self.store.write_bytes(name := f"{self._slot(model)}.log", log.encode())
+            self.store.write_bytes(name, log.encode())
         except OSError:
             return None
         self._has_grown = True
@@ -117,12 +123,19 @@ class Cache:
         if self._has_grown:
             self.store.prune(self.options.most_bytes)
 
+    def _remembered_digests(self) -> dict[str, str]:
+        remembered: dict[str, str] = {}
+        if self.options.enabled and (documents := self.store.read("digests")):
+            remembered = json.loads(documents[0])
+        return remembered
+
     def _slot(self, model: Model) -> str:
-        return of_text(repr([os.path.relpath(self.world.folder, self.world.root), model.name]))[:16]
+        return of_text(repr([os.path.relpath(self.world.folder, self.world.root), model.name]))[:SLOT_LETTERS]
 
     def _setting(self, model: Model, placement: Placement) -> dict[str, str]:
-        """What is known before a run, under the words that tell of its change."""
-        if (interpreters := _interpreters(placement)) not in self._toolchains:
+        """What is known before a run. A miss is explained as "KEY changed"."""
+        interpreters = _interpreters(placement)
+        if interpreters not in self._toolchains:
             self._toolchains[interpreters] = self._toolchain(interpreters)
         paths = list(dict.fromkeys(interpreter.path for interpreter in placement.interpreters))
         roles = [(role, paths.index(need.python)) for role, need in placement.needs.items() if role != "judge"]
@@ -143,20 +156,20 @@ class Cache:
         if not (documents := self.store.read(f"{entry}.entry")):
             return Miss("its recorded verdict is damaged")
         recorded, facts, files = json.loads(documents[0])
-        why = next(self._changes(recorded, setting, facts, _sites(placement)), None)
-        if not why:
-            result, log = json.loads(documents[1])
-            python = (placement.needs.get("source") or placement.needs["reference"]).python
-            result = replace(records.load(ModelResult, result), cached=True, python=python, seconds=0.0)
-            if not self.out or self._restore(entry, files, artifacts.empty_folder(self.out, result.name)):
-                self.store.touch(f"{entry}.entry")
-                self.store.touch(f"{entry}.files")
-                return Hit(result, log)
-        sizes = [int(digest.partition(":")[0]) for digest in files.values()]
-        return Miss(why or "its exported files are no longer in the cache", max(sizes, default=0))
+        weight_bytes = max((size_in(digest) or 0 for digest in files.values()), default=0)
+        if why := next(self._changes(recorded, setting, facts, _sites(placement)), None):
+            return Miss(why, weight_bytes)
+        dumped, log = json.loads(documents[1])
+        python = (placement.needs.get("source") or placement.needs["reference"]).python
+        result = replace(records.load(ModelResult, dumped), cached=True, python=python, seconds=0.0)
+        if self.out and not self._restore(entry, files, artifacts.empty_folder(self.out, result.name)):
+            return Miss("its exported files are no longer in the cache", weight_bytes)
+        self.store.touch(f"{entry}.entry")
+        self.store.touch(f"{entry}.files")
+        return Hit(result, log)
 
     def _changes(
-        self, recorded: dict[str, str], setting: dict[str, str], facts: list[list[str]], sites: list[str]
+        self, recorded: dict[str, str], setting: dict[str, str], facts: list[list[Any]], sites: list[str]
     ) -> Iterator[str]:
         yield from (f"{what} changed" for what, value in setting.items() if recorded.get(what) != value)
         for fact in (Fact(*fields) for fields in facts):
@@ -172,7 +185,10 @@ class Cache:
         files = {name: self.digests.of(os.path.join(source, name)) for name in sizes}
         if files:
             with contextlib.suppress(OSError), self.store.staging(f"{entry}.files") as staged:
-                shutil.copytree(source, staged) if self.out else shutil.move(source, staged)
+                if self.out:
+                    shutil.copytree(source, staged)
+                else:
+                    shutil.move(source, staged)
         return files
 
     def _restore(self, entry: str, files: dict[str, str], folder: str) -> bool:

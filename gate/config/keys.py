@@ -1,6 +1,7 @@
 """Every key of the config, once: the parser, the JSON Schema and the docs' tables come from here."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from gate.config.document import BACKSLASH_HINT
 from gate.config.kinds import ANYTHING, BOOLEAN, UNREAD, Kind, choice, list_of, map_of, nullable, number, record, text
 from gate.config.kinds import with_shorthand as short
 from gate.model import plan
+from gate.worker import registry
 
 Keys = dict[str, tuple[Kind, str]]
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -31,6 +33,25 @@ def _reference(wanted: str, *endings: str) -> Kind:
     return text(convert)
 
 
+def _either(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} or {words[-1]}"
+
+
+def _source() -> tuple[Kind, str]:
+    formats = registry.saved_formats()
+    callables = ["file.py:callable", "package.module:callable"]
+    wanted = _either(callables + [saved.in_errors for saved in formats])
+    documented = _either([f"`{form}`" for form in callables] + [saved.in_docs for saved in formats])
+    return _reference(wanted, *(saved.ending for saved in formats)), f"The original: {documented}."
+
+
+def _exporter() -> tuple[Kind, str]:
+    frameworks = [framework for framework in registry.FRAMEWORKS if framework.exporters]
+    names = [name for framework in frameworks for name in framework.exporters]
+    documented = [f"For {framework.name}. Default `{framework.exporters[0]}`." for framework in frameworks]
+    return choice(*names), " ".join(documented)
+
+
 def _size(word: str) -> int:
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?(?:e\d)?) *([kmg]i?)?b?", word.lower())
     if not match:
@@ -47,12 +68,15 @@ def _export(**keys: Any) -> plan.Export:
 
 def _tolerance(**keys: Any) -> plan.Tolerance:
     halves = {key: keys.pop(key) for key in ("rtol", "atol") if key in keys}
-    return plan.Tolerance(plan.Bound(**halves) if halves else None, **keys)
+    if not halves:
+        return plan.Tolerance(None, **keys)
+    return plan.Tolerance(plan.Bound(**halves), **keys)
 
 
 def _step(**keys: Any) -> plan.Step:
-    names = [keys.pop("name")] if "name" in keys else []
-    names += [key for key in (*PLAIN_STEPS, "opset", "call") if key in keys]
+    names = [key for key in (*PLAIN_STEPS, "opset", "call") if key in keys]
+    if "name" in keys:
+        names.append(keys.pop("name"))
     if len(names) != 1:
         raise ValueError("a step is exactly one of fp16, int8, optimize, {opset: N} and {call: file.py:fn}.")
     name = names[0]
@@ -62,13 +86,20 @@ def _step(**keys: Any) -> plan.Step:
 
 
 def _steps(node: Any, path: str) -> tuple[plan.Step, ...]:
-    steps = STEPS.parse(node, path)
-    repeats = [sum(earlier.name == step.name for earlier in steps[:index]) for index, step in enumerate(steps)]
-    return tuple(replace(s, id=f"{s.name}-{n + 1}") if n else s for s, n in zip(steps, repeats, strict=True))
+    """A step that is repeated gets a number: fp16, fp16-2."""
+    steps = []
+    seen: Counter[str] = Counter()
+    for step in STEPS.parse(node, path):
+        seen[step.name] += 1
+        if seen[step.name] > 1:
+            step = replace(step, id=f"{step.name}-{seen[step.name]}")
+        steps.append(step)
+    return tuple(steps)
 
 
 def _runtime(name: str, **keys: Any) -> plan.Runtime:
-    default_id = "-".join([name, *(keys[key] for key in ("environment", "provider") if keys.get(key, name) != name)])
+    qualifiers = [keys[key] for key in ("environment", "provider") if key in keys and keys[key] != name]
+    default_id = "-".join([name, *qualifiers])
     return plan.Runtime(name, **{"id": default_id, **keys})
 
 
@@ -82,7 +113,7 @@ TEXT, PATH, OPTIONS = text(), text(_path), map_of(ANYTHING)
 PYTHON = text(_path, {"type": ["string", "number"]})
 CALLABLE = _reference("file.py:callable or package.module:callable")
 OPSET = number(1, 1000, whole=True)
-RUNTIME_NAME = choice("onnxruntime", "mxnet", "tvm")
+RUNTIME_NAME = choice(*(kind.name for kind in registry.RUNTIMES))
 
 INPUT: Keys = {
     "shape": (tensors.SHAPE, "Sizes; an identifier is a dynamic axis. `1x3x224x224` works too."),
@@ -92,7 +123,7 @@ INPUT: Keys = {
     "value": (UNREAD, "The whole tensor, or one element to fill it with."),
 }
 EXPORT: Keys = {
-    "exporter": (choice("dynamo", "torchscript"), "For torch. Default `dynamo`."),
+    "exporter": _exporter(),
     "opset": (OPSET, "The opset that the file must have."),
     "options": (OPTIONS, "Passed to the exporter as they are."),
     "call": (CALLABLE, "Your own `fn(model, sample, path)`: writes `path`, or returns a path or a `ModelProto`."),
@@ -120,7 +151,7 @@ STEP: Keys = {
 }
 STEPS = list_of(short(record(STEP, _step), "name", choice(*PLAIN_STEPS)), 0, 32)
 RUNTIME: Keys = {
-    "name": (RUNTIME_NAME, "`onnxruntime`, `mxnet` or `tvm`."),
+    "name": (RUNTIME_NAME, _either([f"`{kind.name}`" for kind in registry.RUNTIMES]) + "."),
     "id": (TEXT, "Its label in reports. Default: name, environment and provider, joined."),
     "environment": (TEXT, "A name from `environments`."),
     "provider": (TEXT, "onnxruntime's execution provider. Default `CPUExecutionProvider`."),
@@ -139,10 +170,7 @@ POLICY: Keys = {
     "min_coverage": (number(0, 1), "The least share of nodes that must be judged."),
 }
 MODEL: Keys = {
-    "source": (
-        _reference("file.py:callable, package.module:callable, an .onnx or a -symbol.json", ".onnx", "-symbol.json"),
-        "The original: `file.py:callable`, `package.module:callable`, an `.onnx` or an MXNet `-symbol.json`.",
-    ),
+    "source": _source(),
     "args": (OPTIONS, "Keyword arguments for that callable."),
     "inputs": (map_of(short(record(INPUT, tensors.build_input), "shape", tensors.SHAPE)), "Name to input."),
     "dims": (

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from gate.errors import GateError
 from gate.process.needs import child_environment
+from gate.worker import registry
 
 # It runs on every cache hit, where importing json would take a third of its time.
 PROBE = """
@@ -29,7 +30,7 @@ def has(name):
     return bool(spec and spec.origin)
 print("\\n" + ascii([sys.executable, list(sys.version_info[:3]), sys.path, list(filter(has, sys.argv[1:]))]))
 """
-ALWAYS_PROBED = frozenset({"numpy", "onnx", "onnxruntime"})
+ALWAYS_PROBED = frozenset({registry.NUMPY.name, registry.ONNX.name, registry.DEFAULT_RUNTIME.package.name})
 OLDEST = (3, 8)
 
 
@@ -50,7 +51,10 @@ def in_prefix(prefix: str) -> str | None:
 @functools.cache
 def probe(python: str, packages: frozenset[str] = frozenset(), *, isolated: bool = False) -> Interpreter | None:
     """None for anything but a working Python that the worker can run on. `isolated` leaves PYTHONPATH out."""
-    command = [python, *["-I"] * isolated, "-c", PROBE, *sorted(packages | ALWAYS_PROBED)]
+    command = [python]
+    if isolated:
+        command.append("-I")
+    command += ["-c", PROBE, *sorted(packages | ALWAYS_PROBED)]
     try:
         done = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, env=child_environment(), timeout=60, check=True
@@ -58,7 +62,9 @@ def probe(python: str, packages: frozenset[str] = frozenset(), *, isolated: bool
         path, version, search_path, found = ast.literal_eval(done.stdout.splitlines()[-1].decode())
     except (OSError, ValueError, TypeError, SyntaxError, IndexError, subprocess.SubprocessError):
         return None
-    return Interpreter(path, tuple(version), tuple(search_path), frozenset(found)) if version >= list(OLDEST) else None
+    if tuple(version) < OLDEST:
+        return None
+    return Interpreter(path, tuple(version), tuple(search_path), frozenset(found))
 
 
 def own() -> Interpreter:
@@ -76,13 +82,21 @@ def named(python: str, folder: str, packages: frozenset[str] = frozenset(), root
     """What a `python` key means: an interpreter's path, an environment's folder, a command or a version."""
     if is_version(python):
         return _of_version(python, folder, root or folder, packages)
-    path = os.path.normpath(os.path.join(folder, os.path.expanduser(python)))
-    found = path if os.path.isfile(path) else in_prefix(path) or shutil.which(python, path=_project_path())
-    interpreter = probe(found, packages) if found else None
+    remedy = "Create it, or change the 'python' key."
+    path = _locate(python, folder)
+    if not path:
+        raise GateError(f"the interpreter '{python}' was not found. {remedy}")
+    interpreter = probe(path, packages)
     if interpreter is None:
-        problem = "is not a working Python 3.8 or newer" if found else "was not found"
-        raise GateError(f"the interpreter '{python}' {problem}. Create it, or change the 'python' key.")
+        raise GateError(f"the interpreter '{python}' is not a working Python 3.8 or newer. {remedy}")
     return interpreter
+
+
+def _locate(python: str, folder: str) -> str | None:
+    path = os.path.normpath(os.path.join(folder, os.path.expanduser(python)))
+    if os.path.isfile(path):
+        return path
+    return in_prefix(path) or shutil.which(python, path=_project_path())
 
 
 def of_project(folder: str, root: str, packages: frozenset[str]) -> Interpreter:
@@ -90,7 +104,7 @@ def of_project(folder: str, root: str, packages: frozenset[str]) -> Interpreter:
 
 
 def _of_version(version: str, folder: str, root: str, packages: frozenset[str]) -> Interpreter:
-    numbers = tuple(map(int, version.split(".")))
+    numbers = _numbers(version)
     if numbers < OLDEST[: len(numbers)]:
         raise GateError(f"Python {version} is too old: the gate runs models in 3.8 or newer.")
     interpreter = _best(itertools.chain(_candidates(folder, root), _installed(version)), packages, numbers)
@@ -118,14 +132,9 @@ def _installed(version: str) -> Iterator[str | None]:
     command = "python" + ".".join(version.split(".")[:2])
     yield from (shutil.which(command, path=folder) for folder in _project_path().split(os.pathsep) if folder)
     pyenv = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
-    shelves = [(os.path.join(pyenv, "versions"), "")]
+    yield from _in_versions_folder(os.path.join(pyenv, "versions"), version, "")
     if tools := os.environ.get("RUNNER_TOOL_CACHE"):  # GitHub's runners have several that are not on PATH
-        shelves.append((os.path.join(tools, "Python"), "*"))
-    for shelf, inner in shelves:
-        names = filter(is_version, os.listdir(shelf) if os.path.isdir(shelf) else ())
-        for name in sorted(names, key=lambda name: [int(number) for number in name.split(".")], reverse=True):
-            if f"{name}.".startswith(f"{version}."):
-                yield from map(in_prefix, glob.glob(os.path.join(glob.escape(shelf), name, inner)))
+        yield from _in_versions_folder(os.path.join(tools, "Python"), version, "*")
     finders = {
         "uv": ["python", "find", "--system", "--no-python-downloads", version],
         "py": [f"-{command.removeprefix('python')}", "-c", "import sys; print(sys.executable)"],
@@ -134,7 +143,21 @@ def _installed(version: str) -> Iterator[str | None]:
         if tool := shutil.which(finder):
             with contextlib.suppress(OSError, subprocess.SubprocessError):
                 done = subprocess.run([tool, *words], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-                yield os.fsdecode(done.stdout).strip() if done.returncode == 0 else None
+                if done.returncode == 0:
+                    yield os.fsdecode(done.stdout).strip()
+
+
+def _in_versions_folder(folder: str, version: str, inner: str) -> Iterator[str | None]:
+    """The newest first. `inner` is a glob that leads from a version's own folder to its prefix."""
+    if not os.path.isdir(folder):
+        return
+    names = [name for name in os.listdir(folder) if is_version(name) and f"{name}.".startswith(f"{version}.")]
+    for name in sorted(names, key=_numbers, reverse=True):
+        yield from map(in_prefix, glob.glob(os.path.join(glob.escape(folder), name, inner)))
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")))
 
 
 def _project_path() -> str:

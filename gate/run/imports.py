@@ -3,24 +3,19 @@
 import os
 import re
 import sys
+import tokenize
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gate.model.plan import Model
+from gate.worker import registry
 
+# This runs on every cache hit, where parsing each file with `ast` would take many times as long.
 IMPORT = re.compile(
     r"^([ \t]*)(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+\(?([\w, ]*)|import[ \t]+([\w., ]+))", re.MULTILINE
 )
 SETS_ENVIRONMENT = re.compile(r"environ\[[^]]*\] *=[^=]|environ\.(setdefault|update)|putenv|load_dotenv|sys\.path\b")
 MOST_FILES = 50
-# A package that the code imports, and what a fork server then loads for it. A leading dot is the worker's own.
-PRELOADS = {
-    "torch": (".sources.pytorch",),
-    "onnx": ("onnx",),
-    "sklearn": (".sources.scikit",),
-    "mxnet": (".sources.mx",),
-    "tvm": (".sources.relay",),
-}
-SAVED = {"-symbol.json": "mxnet"}  # how a saved model's name ends, and the package that reads it
 
 
 @dataclass(frozen=True)
@@ -35,49 +30,88 @@ def search_paths(folder: str) -> tuple[str, ...]:
 
 def scan(references: list[str], folder: str, given: frozenset[str] = frozenset()) -> Imports:
     """Follows the imports that lead to files of the project. `given` are packages that are needed anyway."""
-    roots = list(search_paths(folder))
-    packages = set(given)
-    files: list[str] = []
-
-    def follow(module: str, among: list[str], required: bool) -> None:
-        stems = [os.path.join(root, *module.split(".")) for root in among]
-        found = [p for stem in stems for p in (f"{stem}.py", os.path.join(stem, "__init__.py")) if os.path.isfile(p)]
-        files.extend(path for path in found[:1] if path not in files)
-        top = module.partition(".")[0]
-        is_own = found or any(os.path.isdir(os.path.join(root, top)) for root in among)
-        if top and not is_own and top not in sys.stdlib_module_names and (required or top in PRELOADS):
-            packages.add(top)
-
-    for where in (reference.rpartition(":")[0] for reference in references):
+    preloads = {framework.package: framework.preload or framework.adapter for framework in registry.FRAMEWORKS}
+    found = _Scan(list(search_paths(folder)))
+    for reference in references:
+        where = reference.rpartition(":")[0]
         if where.endswith(".py"):
-            files.append(os.path.join(folder, where))
+            found.files.append(os.path.join(folder, where))
         else:
-            follow(where, roots, True)
-    order_matters = False
-    for count, path in enumerate(files):
-        if count == MOST_FILES or not os.path.isfile(path):
-            break
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            text = file.read()
-        order_matters |= bool(SETS_ENVIRONMENT.search(text))
-        for indent, parent, names, plain in IMPORT.findall(text):
+            found.follow(where, found.roots, is_required=True)
+    found.read_files()
+    # A framework counts even where only a function imports it.
+    packages = given | found.required | (found.optional & preloads.keys())
+    preload = [".source_service"]
+    if not found.sets_environment:  # such code must get to run before its framework is imported
+        preload += [preloads[package] for package in sorted(packages) if package in preloads]
+    return Imports(packages, tuple(preload))
+
+
+class _Scan:
+    def __init__(self, roots: list[str]) -> None:
+        self.roots = roots
+        self.files: list[str] = []  # the project's own
+        self.required: set[str] = set()  # packages that a file imports at its top level
+        self.optional: set[str] = set()
+        self.sets_environment = False
+
+    def read_files(self) -> None:
+        for count, path in enumerate(self.files):  # which grows meanwhile
+            if count == MOST_FILES or not os.path.isfile(path):
+                return
+            try:
+                with tokenize.open(path) as file:
+                    text = file.read()
+            except (SyntaxError, UnicodeError):  # importing it will report that
+                continue
+            if SETS_ENVIRONMENT.search(text):
+                self.sets_environment = True
+            self._follow_imports(text, os.path.dirname(path))
+
+    def follow(self, module: str, among: list[str], *, is_required: bool) -> None:
+        """Note the project's file or the installed package that importing this module would load."""
+        if path := next(_module_files(module, among), None):
+            if path not in self.files:
+                self.files.append(path)
+            return
+        top = module.partition(".")[0]
+        if not top or top in sys.stdlib_module_names or any(os.path.isdir(os.path.join(root, top)) for root in among):
+            return
+        if is_required:
+            self.required.add(top)
+        else:
+            self.optional.add(top)
+
+    def _follow_imports(self, text: str, folder: str) -> None:
+        for indent, parent, members, modules in IMPORT.findall(text):
             module = parent.lstrip(".")
-            beside = os.path.join(os.path.dirname(path), *[".."] * (len(parent) - len(module) - 1))
-            among = [beside] if parent != module else [*roots, beside]
-            for name in (part.split()[0] for part in (names or plain or "*").split(",") if part.strip()):
-                follow(module or name, among, not indent and parent == module)
-                if module:
-                    follow(f"{module}.{name}", among, False)
-    # Code that prepares the environment for its framework must get to run before the import.
-    wanted = [] if order_matters else [name for package in sorted(packages) for name in PRELOADS.get(package, ())]
-    return Imports(frozenset(packages), (".source_service", *wanted))
+            level = len(parent) - len(module)
+            if level:
+                among = [os.path.join(folder, *[".."] * (level - 1))]
+            else:
+                among = [*self.roots, folder]
+            names = [part.split()[0] for part in (members or modules or "*").split(",") if part.strip()]
+            for name in names:  # without any `as`
+                self.follow(module or name, among, is_required=not indent and not level)
+                if module:  # what is imported from it may be a submodule
+                    self.follow(f"{module}.{name}", among, is_required=False)
+
+
+def _module_files(module: str, roots: list[str]) -> Iterator[str]:
+    for root in roots:
+        stem = os.path.join(root, *module.split("."))
+        yield from filter(os.path.isfile, (f"{stem}.py", os.path.join(stem, "__init__.py")))
 
 
 def implied(model: Model) -> frozenset[str]:
     """What the worker itself imports, to read a saved model or to hand a ModelProto to the user's code."""
-    packages = {package for ending, package in SAVED.items() if model.source.lower().endswith(ending)}
-    if any(step.call for step in model.steps) or (model.source.lower().endswith(".onnx") and model.export.call):
-        packages.add("onnx")
+    packages = set()
+    framework = registry.framework_of_file(model.source)
+    # The judge reads an ONNX source, so the worker opens it only for the user's export code.
+    if framework and (framework.package != registry.ONNX.name or model.export.call):
+        packages.add(framework.package)
+    if any(step.call for step in model.steps):
+        packages.add(registry.ONNX.name)
     return frozenset(packages)
 
 

@@ -3,26 +3,18 @@
 import functools
 import os
 import sys
-from dataclasses import dataclass
 
 from gate.errors import GateError
 from gate.model.plan import Model, Plan, Runtime
 from gate.process import interpreters
 from gate.process.interpreters import Interpreter
 from gate.process.needs import Need
+from gate.process.placement import Placement
 from gate.report.terminal import plain
 from gate.run import imports
+from gate.worker import registry
 
-RUNTIME_PRELOADS = {"onnxruntime": (".runtimes.ort",), "mxnet": (".runtimes.mx",), "tvm": (".runtimes.relax",)}
-
-
-@dataclass(frozen=True)
-class Placement:
-    """The processes of one model by job: `judge`, `reference` (the onnxruntime that runs ONNX sources),
-    `runtime:ID` for each runtime, and `source` and `steps` where the model needs them."""
-
-    needs: dict[str, Need]
-    interpreters: tuple[Interpreter, ...]
+__all__ = ["Placement", "Placer", "repository_root"]
 
 
 def repository_root(folder: str) -> str:
@@ -31,7 +23,9 @@ def repository_root(folder: str) -> str:
     while not os.path.exists(os.path.join(candidate, ".git")):
         if os.path.dirname(candidate) == candidate:
             workspace = os.environ.get("GITHUB_WORKSPACE", "").rstrip(os.sep)
-            return workspace if workspace and folder.startswith(workspace + os.sep) else folder
+            if workspace and folder.startswith(workspace + os.sep):
+                return workspace
+            return folder
         candidate = os.path.dirname(candidate)
     return candidate
 
@@ -52,15 +46,13 @@ class Placer:
             return Need(interpreter.path, role, preload, paths)
 
         def runtime_need(runtime: Runtime, *also: str) -> Need:
-            preload = (".runtime_service", *RUNTIME_PRELOADS.get(runtime.name, ()))
+            preload = (".runtime_service", registry.runtime(runtime.name).adapter)
             return need(self._of_runtime(runtime, model, set(also)), "runtime", preload)
 
         needs = {}
         if imports.references(model) or not model.source.lower().endswith(".onnx"):  # first: it is the slowest to start
-            interpreter = self.environment(model.environment) if model.environment else self.project
-            needs["source"] = need(
-                interpreter, "source", self._scan(model).preload, imports.search_paths(self.plan.folder)
-            )
+            paths = imports.search_paths(self.plan.folder)
+            needs["source"] = need(self._of_source(model), "source", self._scan(model).preload, paths)
         needs["judge"] = Need(sys.executable, "judge", (".service",))
         needs["reference"] = runtime_need(Runtime())
         needs |= {f"runtime:{runtime.id}": runtime_need(runtime) for runtime in model.runtimes}
@@ -72,8 +64,10 @@ class Placer:
     def project(self) -> Interpreter:
         # From all models, so that --model and --shard do not change the choice.
         models = [model for model in self.plan.models if not model.environment]
-        packages = frozenset({"numpy"}).union(*(self._scan(model).packages for model in models))
-        packages |= {r.name for model in models for r in model.runtimes if not r.environment} - {"onnxruntime"}
+        packages = frozenset({registry.NUMPY.name}).union(*(self._scan(model).packages for model in models))
+        runtimes = {runtime.name for model in models for runtime in model.runtimes if not runtime.environment}
+        runtimes.discard(registry.DEFAULT_RUNTIME.name)  # the gate brings its own
+        packages |= {registry.runtime(name).package.name for name in runtimes}
         folder, root = self.plan.folder, repository_root(self.plan.folder)
         if self.python:
             return interpreters.named(self.python, folder, packages, root)
@@ -86,7 +80,8 @@ class Placer:
                 self._environments[name] = self._provide(name)
             except GateError as error:
                 self._environments[name] = GateError(f"the environment '{name}' is not available: {error}")
-        if isinstance(found := self._environments[name], GateError):
+        found = self._environments[name]
+        if isinstance(found, GateError):
             raise found.with_traceback(None)
         return found
 
@@ -101,17 +96,27 @@ class Placer:
 
         return environments.provide(wanted.python, wanted.requirements, self.plan.folder, say)
 
+    def _of_source(self, model: Model) -> Interpreter:
+        if model.environment:
+            return self.environment(model.environment)
+        return self.project
+
     def _of_runtime(self, runtime: Runtime, model: Model, also: set[str]) -> Interpreter:
+        """`also` are packages that it needs besides its own."""
         if runtime.environment:
             return self.environment(runtime.environment)
-        if runtime.name == "onnxruntime":
-            return self.project if {"onnxruntime", *also} <= self.project.packages else interpreters.own()
-        if model.environment and runtime.name not in self.project.packages:  # a round trip through one framework
+        package = registry.runtime(runtime.name).package.name
+        if runtime.name == registry.DEFAULT_RUNTIME.name:
+            if {package, *also} <= self.project.packages:
+                return self.project
+            return interpreters.own()
+        if model.environment and package not in self.project.packages:  # a round trip through one framework
             return self.environment(model.environment)
         return self.project
 
     def _scan(self, model: Model) -> imports.Imports:
         references, implied = imports.references(model), imports.implied(model)
-        if (key := (implied, *references)) not in self._scans:
+        key = (implied, *references)
+        if key not in self._scans:
             self._scans[key] = imports.scan(references, self.plan.folder, implied)
         return self._scans[key]

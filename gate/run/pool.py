@@ -80,7 +80,7 @@ class Pool:
 
     def _judge(self, job: Job, placement: Placement, supervisor: Supervisor, *, is_alone: bool) -> bool:
         model, made = job.model, os.path.join(job.scratch, OUT)
-        trail = self.cache.trail(model, placement, job.scratch) if self.cache and job.follow else None
+        trail = self.cache.start_recorder(model, placement, job.scratch) if self.cache and job.follow else None
         try:
             result = supervisor.judge(job, lambda text: self.working(model.name, text))
         finally:

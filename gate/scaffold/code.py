@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 SKIPPED = {"test", "tests", "testing", "docs", "build", "dist", "node_modules", "site-packages", "onnx-gate-out"}
+ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta/history")
 LARGEST = 1 << 20
 Definition = ast.ClassDef | ast.FunctionDef
 
@@ -31,9 +32,13 @@ def git(folder: str, *words: str) -> str | None:
 def list_files(folder: str) -> list[str]:
     """Without what git ignores, since CI will not have it."""
     listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    paths = listed.split("\0") if listed is not None else list(_walk(folder))
-    markers = ("/pyvenv.cfg", "/conda-meta/history")
-    environments = tuple(path[: -len(end) + 1] for path in paths for end in markers if path.endswith(end))
+    if listed is None:
+        paths = list(_walk(folder))
+    else:
+        paths = listed.split("\0")
+    environments = tuple(
+        path.removesuffix(marker) for path in paths for marker in ENVIRONMENT_MARKERS if path.endswith(f"/{marker}")
+    )
     return sorted(
         path
         for path in set(paths)
@@ -81,8 +86,12 @@ class Index:
         if dotted(reference).partition(".")[0] in ("nn", "torch", "F", "self"):
             return None
         found = self._named.get(last_name(reference), [])
-        near = [entry for entry in found if entry[0] is file]
-        return near[-1] if near else found[0] if len(found) == 1 else None
+        in_this_file = [(home, node) for home, node in found if home is file]
+        if in_this_file:
+            return in_this_file[-1]
+        if len(found) == 1:
+            return found[0]
+        return None
 
     def lineage(self, file: File, node: ast.ClassDef) -> list[tuple[File, ast.ClassDef]]:
         """The class, then those of its ancestors that the repository defines."""
@@ -104,7 +113,9 @@ class Index:
 def dotted(node: ast.AST | None) -> str:
     if isinstance(node, ast.Attribute):
         return f"{dotted(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
+    if isinstance(node, ast.Name):
+        return node.id
+    return ""
 
 
 def last_name(node: ast.AST | None) -> str:
@@ -118,14 +129,22 @@ def called_in(node: ast.AST) -> set[str]:
 def assignments(body: ast.AST) -> dict[str, ast.expr]:
     """The first value of each name, and of each `self.name`."""
     found: dict[str, ast.expr] = {}
-    for node in body.body if isinstance(body, ast.Module) else ast.walk(body):
-        if isinstance(node, (ast.Assign, ast.AnnAssign)) and node.value:
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                found.setdefault(dotted(target), node.value)
-                if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
-                    found = dict(zip(map(dotted, target.elts), node.value.elts, strict=False)) | found
-    found.pop("", None)
+    for target, value in _assigned(body):
+        found.setdefault(dotted(target), value)
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            found = dict(zip(map(dotted, target.elts), value.elts, strict=False)) | found
+    found.pop("", None)  # from targets that have no name, such as items
     return found
+
+
+def _assigned(body: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Targets and values: at the top level of a module, or anywhere in a function."""
+    nodes = body.body if isinstance(body, ast.Module) else ast.walk(body)
+    for node in nodes:
+        if isinstance(node, ast.Assign):
+            yield from ((target, node.value) for target in node.targets)
+        elif isinstance(node, ast.AnnAssign) and node.value:
+            yield node.target, node.value
 
 
 def parameters(function: ast.FunctionDef) -> dict[str, ast.expr | None]:
@@ -143,7 +162,9 @@ def required(function: ast.FunctionDef) -> list[str]:
 def returned(function: ast.FunctionDef) -> ast.Call | None:
     """The call that made what the function returns, seen through variables and `.eval()`."""
     returns = [node.value for node in ast.walk(function) if isinstance(node, ast.Return) and node.value]
-    value, names = returns[0] if returns else None, assignments(function)
+    if not returns:
+        return None
+    value, names = returns[0], assignments(function)
     while True:
         if isinstance(value, ast.Name) and value.id in names:
             value = names.pop(value.id)

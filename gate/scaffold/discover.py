@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from gate.scaffold import code, layers, shapes
 from gate.scaffold.code import Definition, File, Index
 from gate.scaffold.shapes import Guess
+from gate.worker import registry
+from gate.worker.registry import Framework
 
-BASES = {"Module": "torch", "LightningModule": "torch", "Sequential": "torch", "PreTrainedModel": "torch"}
-BASES |= {"HybridBlock": "mxnet", "HybridSequential": "mxnet"}
-TORCH_USERS = {"torch", "torchvision", "timm", "transformers", "lightning", "pytorch_lightning"}
 NOT_A_LIBRARY = re.compile(r"(test_.*|.*_test|conftest|setup|noxfile)\.py")
 SCRIPT_WORK = {"parse_args", "backward", "fit", "DataLoader", "export", "save", "main", "train"}
 MOST_LAYERS = 2000
@@ -39,82 +38,124 @@ class Candidate:
         """What a person has to supply before it can be checked."""
         wanted = [f"the argument {name}" for name in self.arguments]
         wanted += [f"the shape of {name}" for name, guess in self.inputs.items() if not guess.complete]
-        wanted += ["samples, a function that returns some rows"] if self.needs_samples else []
-        return wanted + ([self.obstacle] if self.obstacle else [])
+        if self.needs_samples:
+            wanted.append("samples, a function that returns some rows")
+        if self.obstacle:
+            wanted.append(self.obstacle)
+        return wanted
 
 
 def find(folder: str) -> list[Candidate]:
     paths = code.list_files(folder)
     scripts = (p for p in paths if p.endswith(".py") and not NOT_A_LIBRARY.fullmatch(posixpath.basename(p)))
-    found = list(_builders(Index([file for path in scripts if (file := code.parse(folder, path))])))
+    index = Index([file for path in scripts if (file := code.parse(folder, path))])
+    return [*_builders(index), *_saved(paths)]
+
+
+def _saved(paths: list[str]) -> Iterator[Candidate]:
+    formats = [(saved.ending, framework) for framework in registry.FRAMEWORKS for saved in framework.saved]
     for path in paths:
-        stem = re.sub(r"(?i)(\.onnx|-symbol\.json)$", "", posixpath.basename(path))
-        if path.lower().endswith(".onnx"):
-            found.append(Candidate(stem, path, "onnx"))
-        elif path.endswith("-symbol.json"):
-            found.append(Candidate(stem, path, "mxnet", inputs={"data": Guess()}))
-    return found
+        for ending, framework in formats:
+            if path.lower().endswith(ending):
+                stem = posixpath.basename(path)[: -len(ending)]
+                yield Candidate(stem, path, framework.name, inputs=_usual_inputs(framework))
 
 
 def _builders(index: Index) -> Iterator[Candidate]:
     everything = [(file, node) for file in index.files for node in file.tree.body if isinstance(node, Definition)]
     makers = [(file, node, framework) for file, node in everything if (framework := _framework(index, file, node))]
     # What another maker calls or extends is a part of that model, or that model by another name.
-    used = {
-        found[1]
-        for file, node, _ in makers
-        for reference in (*_references(node), *getattr(node, "bases", ()))
-        if (found := index.find(reference, file)) and found[1] is not node
-        if isinstance(node, ast.ClassDef) or not (code.required(node) or node.name.startswith("_"))
-    }
+    used = {part for file, node, _ in makers if _stands_for_its_parts(node) for part in _parts(index, file, node)}
     for file, node, framework in makers:
         if node not in used and not node.name.startswith("_") and not node.name.endswith(("Loss", "_loss")):
             yield _candidate(index, file, node, framework)
 
 
-def _references(node: Definition) -> list[ast.expr]:
-    """A block's class may be called, or handed to what calls it."""
-    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
-    return [part for call in calls for part in (call.func, *call.args)]
-
-
-def _framework(index: Index, file: File, node: Definition, depth: int = 0) -> str | None:
+def _stands_for_its_parts(node: Definition) -> bool:
+    """A private function, or one that needs arguments, is no better a source than what it calls."""
     if isinstance(node, ast.ClassDef):
-        for home, each in index.lineage(file, node):
-            for framework in filter(None, (BASES.get(code.last_name(base)) for base in each.bases)):
-                if home.imports & (TORCH_USERS if framework == "torch" else {framework}):
-                    return framework
-        return None
+        return True
+    return not code.required(node) and not node.name.startswith("_")
+
+
+def _parts(index: Index, file: File, node: Definition) -> Iterator[Definition]:
+    """A block's class may be called, handed to what calls it, or extended."""
+    calls = [call for call in ast.walk(node) if isinstance(call, ast.Call)]
+    references = [part for call in calls for part in (call.func, *call.args)]
+    if isinstance(node, ast.ClassDef):
+        references += node.bases
+    for reference in references:
+        found = index.find(reference, file)
+        if found and found[1] is not node:
+            yield found[1]
+
+
+def _framework(index: Index, file: File, node: Definition, depth: int = 0) -> Framework | None:
+    if isinstance(node, ast.ClassDef):
+        return _framework_of_class(index, file, node)
     made = code.returned(node)
     if made and depth < layers.DEEPEST and (found := index.find(made.func, file)):
         return _framework(index, *found, depth + 1)
-    called, annotation = code.dotted(made and made.func), code.last_name(node.returns)
-    name = called.rpartition(".")[2]
-    if "onnx" in file.imports and (name in ("make_model", "parse_model") or called == "onnx.load"):
-        return "onnx"
-    if "sklearn" in file.imports and "fit" in code.called_in(node) and re.match(r"fit$|make_pipeline$|[A-Z]", name):
-        return "sklearn"
-    if "mxnet" in file.imports and name in ("HybridSequential", "get_model"):
-        return "mxnet"
-    loads = name in ("from_pretrained", "create_model") and not re.search(
-        "Tokenizer|Processor|Config|Extractor", called
-    )
-    is_torch = (
-        loads or name == "Sequential" or annotation in BASES or re.match(r"(torchvision\.)?models\.|nn\.", called)
-    )
-    return "torch" if is_torch and file.imports & TORCH_USERS else None
+    maker = code.dotted(made.func) if made else ""
+    for framework in _imported(file):
+        signs = framework.signs
+        if signs.required_call and signs.required_call not in code.called_in(node):
+            continue
+        if _matches(signs.makers, maker):
+            return framework
+    for framework in _imported(file):
+        signs = framework.signs
+        if _matches(signs.common_makers, maker) or code.last_name(node.returns) in signs.return_types:
+            return framework
+    return None
 
 
-def _candidate(index: Index, file: File, node: Definition, framework: str) -> Candidate:
-    signature = index.method(file, node, "__init__") if isinstance(node, ast.ClassDef) else (file, node)
+def _framework_of_class(index: Index, file: File, node: ast.ClassDef) -> Framework | None:
+    for home, ancestor in index.lineage(file, node):
+        for base, framework in itertools.product(ancestor.bases, _imported(home)):
+            if code.last_name(base) in framework.signs.bases:
+                return framework
+    return None
+
+
+def _imported(file: File) -> list[Framework]:
+    return [framework for framework in registry.FRAMEWORKS if file.imports.intersection(framework.signs.imports)]
+
+
+def _matches(patterns: tuple[str, ...], name: str) -> bool:
+    return any(re.fullmatch(pattern, name) for pattern in patterns)
+
+
+def _candidate(index: Index, file: File, node: Definition, framework: Framework) -> Candidate:
     name = re.sub(r"^(build|make|create|get|load|train)(_|$)", "", node.name)
     if name in ("", "model"):
         name = posixpath.basename(file.path).removesuffix(".py")
-    inputs = _inputs(index, file, node) if framework == "torch" else {"data": Guess()} if framework == "mxnet" else {}
-    arguments = tuple(code.required(signature[1])) if signature else ()
-    tabular = "pandas" in file.imports or any(each.endswith("Vectorizer") for each in code.called_in(node))
-    source = f"{file.path}:{node.name}"
-    return Candidate(name, source, framework, arguments, inputs, _obstacle(file), framework == "sklearn" and tabular)
+    inputs = _inputs(index, file, node) if framework.signs.has_torch_layers else _usual_inputs(framework)
+    is_tabular = "pandas" in file.imports or any(each.endswith("Vectorizer") for each in code.called_in(node))
+    return Candidate(
+        name,
+        source=f"{file.path}:{node.name}",
+        framework=framework.name,
+        arguments=tuple(_required(index, file, node, "__init__")),
+        inputs=inputs,
+        obstacle=_obstacle(file),
+        needs_samples=framework.signs.takes_tables and is_tabular,
+    )
+
+
+def _required(index: Index, file: File, node: Definition, method: str) -> list[str]:
+    """The parameters without a default: of a function, or of that method of a class."""
+    if isinstance(node, ast.FunctionDef):
+        return code.required(node)
+    if found := index.method(file, node, method):
+        return code.required(found[1])
+    return []
+
+
+def _usual_inputs(framework: Framework) -> dict[str, Guess]:
+    if framework.signs.usual_input:
+        return {framework.signs.usual_input: Guess()}
+    return {}
 
 
 def _inputs(index: Index, file: File, node: Definition) -> dict[str, Guess]:
@@ -122,30 +163,44 @@ def _inputs(index: Index, file: File, node: Definition) -> dict[str, Guess]:
     applied = list(itertools.islice(layers.of(index, call, layers.Scope(file)), MOST_LAYERS))
     names = {node.name}  # from the builder down to the class that it makes
     while isinstance(node, ast.FunctionDef) and (made := code.returned(node)):
-        if not (found := index.find(made.func, file)) or found[1].name in names:
+        found = index.find(made.func, file)
+        if not found or found[1].name in names:
             break
         file, node = found
         names.add(node.name)
-    forward = index.method(file, node, "forward") if isinstance(node, ast.ClassDef) else None
-    wanted = (forward and code.required(forward[1])) or ["x"]
+    wanted = ["x"]
+    if isinstance(node, ast.ClassDef):
+        wanted = _required(index, file, node, "forward") or wanted
     if len(wanted) == 1:
         return {wanted[0]: shapes.guess(applied, list(_examples(index, names)))}
-    fed = [layer.fed for layer in applied]
-    return {name: shapes.guess(applied[fed.index(name) :] if name in fed else []) for name in wanted}
+    return {name: shapes.guess(_from_first_use(applied, name)) for name in wanted}
+
+
+def _from_first_use(applied: list[layers.Layer], variable: str) -> list[layers.Layer]:
+    return list(itertools.dropwhile(lambda layer: layer.fed != variable, applied))
 
 
 def _examples(index: Index, names: set[str]) -> Iterator[tuple[int, ...]]:
     """Constant shapes of random tensors that are made beside a call of the model's builder."""
-    for file in (file for file in index.files if names & file.called):
+    for file in index.files:
+        if not names & file.called:
+            continue
         functions = [node for node in file.tree.body if isinstance(node, ast.FunctionDef)]
-        loose = ast.Module([node for node in file.tree.body if not isinstance(node, Definition)], [])
-        for body in (body for body in (loose, *functions) if names & code.called_in(body)):
-            for call in (node for node in ast.walk(body) if isinstance(node, ast.Call)):
-                if code.dotted(call.func) in ("torch.randn", "torch.rand"):
-                    sizes = layers.Scope(file).layer(call).arguments
-                    sizes = sizes[0] if len(sizes) == 1 and isinstance(sizes[0], tuple) else sizes
-                    if len(sizes) > 1 and all(isinstance(size, int) for size in sizes[1:]):
-                        yield sizes
+        top_level = ast.Module([node for node in file.tree.body if not isinstance(node, Definition)], [])
+        for body in (top_level, *functions):
+            if names & code.called_in(body):
+                yield from _random_shapes(file, body)
+
+
+def _random_shapes(file: File, body: ast.AST) -> Iterator[tuple[int, ...]]:
+    for node in ast.walk(body):
+        if not isinstance(node, ast.Call) or code.dotted(node.func) not in ("torch.randn", "torch.rand"):
+            continue
+        sizes = layers.Scope(file).layer(node).arguments
+        if len(sizes) == 1 and isinstance(sizes[0], tuple):
+            sizes = sizes[0]
+        if len(sizes) > 1 and all(isinstance(size, int) for size in sizes[1:]):
+            yield sizes
 
 
 def _obstacle(file: File) -> str | None:

@@ -22,7 +22,9 @@ class Layer:
     fed: str | None = None  # the variable that the outermost `forward` gave it
 
     def get(self, position: int, keyword: str, default: Any = None) -> Any:
-        return self.arguments[position] if position < len(self.arguments) else self.keywords.get(keyword, default)
+        if position < len(self.arguments):
+            return self.arguments[position]
+        return self.keywords.get(keyword, default)
 
 
 @dataclass(frozen=True)
@@ -35,17 +37,19 @@ class Scope:
         """A number, a flag or a tuple of them; otherwise None."""
         if node is None or depth > DEEPEST:
             return None
-        if isinstance(node, ast.Constant):
-            return node.value if isinstance(node.value, int) or node.value == "same" else None
+        if isinstance(node, ast.Constant) and (isinstance(node.value, int) or node.value == "same"):
+            return node.value
         if isinstance(node, (ast.Tuple, ast.List)):
             return tuple(self.value(item, depth + 1) for item in node.elts)
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return self.value(ast.BinOp(ast.Constant(0), ast.Sub(), node.operand), depth + 1)
         if isinstance(node, ast.BinOp) and type(node.op) in ARITHMETIC:
             left, right = self.value(node.left, depth + 1), self.value(node.right, depth + 1)
-            known = isinstance(left, int) and isinstance(right, int) and right
-            return ARITHMETIC[type(node.op)](left, right) if known else None
-        if (name := code.dotted(node)) in self.given:
+            if not (isinstance(left, int) and isinstance(right, int)) or right == 0:  # it may be a divisor
+                return None
+            return ARITHMETIC[type(node.op)](left, right)
+        name = code.dotted(node)
+        if name in self.given:
             return self.given[name]
         return self.value(self.assigned.get(name) or code.assignments(self.file.tree).get(name), depth + 1)
 
@@ -89,19 +93,23 @@ def _of_class(
     scope = outer.enter(*constructor, call) if constructor else Scope(file)
     for each in _calls(forward[1]):
         name = code.dotted(each.func)
-        is_function = name.startswith(("F.", "torch.", "functional.", "nn."))
-        tensor = each.args[0] if each.args else None
+        tensor = next(iter(each.args), None)
         if name.startswith("self."):
             layers = list(of(index, scope.assigned.get(name), scope, depth))
+        elif name.startswith(("F.", "torch.", "functional.", "nn.")):
+            layers = [scope.layer(each, skip=1)]
         else:
-            layers = [scope.layer(each, skip=is_function)]
-            tensor = each.func.value if isinstance(each.func, ast.Attribute) and not is_function else tensor
+            layers = [scope.layer(each)]
+            if isinstance(each.func, ast.Attribute):  # a method of the tensor
+                tensor = each.func.value
         yield from (replace(layer, fed=code.dotted(tensor) or None) for layer in layers)
 
 
 def _calls(node: ast.AST) -> Iterator[ast.Call]:
     """In the order that they run: arguments first."""
-    for child in node.body if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node):
+    # A function's decorators and defaults do not run when it is called.
+    children = node.body if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node)
+    for child in children:
         yield from _calls(child)
     if isinstance(node, ast.Call):
         yield node

@@ -36,8 +36,9 @@ def named(text: str) -> Origin | None:
         return None
     if os.path.isdir(repository):
         return Origin(os.path.abspath(repository), revision)
-    is_slug = re.fullmatch(r"[\w.-]+/[\w.-]+", repository)
-    return Origin(f"https://github.com/{repository}" if is_slug else _public(repository), revision)
+    if re.fullmatch(r"[\w.-]+/[\w.-]+", repository):
+        return Origin(f"https://github.com/{repository}", revision)
+    return Origin(_public(repository), revision)
 
 
 def installed() -> Origin | None:
@@ -48,11 +49,22 @@ def installed() -> Origin | None:
         return None
     if "vcs_info" in record:
         return Origin(_public(record["url"]), record["vcs_info"]["commit_id"])
-    folder = url2pathname(urlsplit(record["url"]).path) if "dir_info" in record else ""
-    if not (folder and os.path.exists(os.path.join(folder, ".git")) and (head := git(folder, "rev-parse", "HEAD"))):
+    if "dir_info" in record:
+        return _of_checkout(url2pathname(urlsplit(record["url"]).path))
+    return None
+
+
+def _of_checkout(folder: str) -> Origin | None:
+    """Its remote if that has this commit, and otherwise the folder itself."""
+    if not folder or not os.path.exists(os.path.join(folder, ".git")):
         return None
-    pushed = git(folder, "branch", "--remotes", "--list", "origin/*", "--contains", head)
-    return Origin(_public((pushed and git(folder, "remote", "get-url", "origin")) or folder), head)
+    head = git(folder, "rev-parse", "HEAD")
+    if not head:
+        return None
+    is_pushed = git(folder, "branch", "--remotes", "--list", "origin/*", "--contains", head)
+    if is_pushed and (remote := git(folder, "remote", "get-url", "origin")):
+        return Origin(_public(remote), head)
+    return Origin(folder, head)
 
 
 def _public(url: str) -> str:

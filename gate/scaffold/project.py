@@ -8,8 +8,7 @@ from collections.abc import Iterable
 
 from gate.scaffold.code import git
 from gate.scaffold.discover import Candidate
-
-PACKAGES = {"torch": ("torch", "onnxscript"), "sklearn": ("scikit-learn", "skl2onnx"), "onnx": ("onnx",)}
+from gate.worker import registry
 
 
 def default_branch(root: str) -> str:
@@ -20,8 +19,9 @@ def default_branch(root: str) -> str:
 
 
 def python_version(root: str) -> str:
-    pinned = re.match(r"\d+\.\d+", read(root, ".python-version"))
-    return pinned[0] if pinned else f"{sys.version_info.major}.{sys.version_info.minor}"
+    if pinned := re.match(r"\d+\.\d+", read(root, ".python-version")):
+        return pinned[0]
+    return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def uses_lfs(root: str) -> bool:
@@ -30,10 +30,19 @@ def uses_lfs(root: str) -> bool:
 
 def install_commands(root: str, here: str, models: Iterable[Candidate]) -> list[str]:
     """The project's own requirements, then the exporters, which a project that never exported lacks."""
-    built = [model for model in models if not model.source.lower().endswith(".onnx")]
-    packages = dict.fromkeys(package for model in built for package in PACKAGES.get(model.framework, ()))
-    own = next((words for folder in (here, ".") if (words := _requirements(root, folder))), None) if built else None
+    used = [model.framework for model in models if not model.source.lower().endswith(".onnx")]
+    if not used:
+        return []
+    own = _requirements(root, here) or _requirements(root, ".")
+    packages = list(dict.fromkeys(package for name in used for package in _distributions(name)))
     return [shlex.join(["python", "-m", "pip", "install", *words]) for words in (own, packages) if words]
+
+
+def _distributions(name: str) -> list[str]:
+    for framework in registry.FRAMEWORKS:
+        if framework.name == name and framework.signs.pip_installs:
+            return [package.installed_as for package in framework.packages]
+    return []
 
 
 def _requirements(root: str, folder: str) -> list[str] | None:
@@ -41,8 +50,9 @@ def _requirements(root: str, folder: str) -> list[str] | None:
     if read(root, f"{prefix}requirements.txt"):
         return ["-r", f"{prefix}requirements.txt"]
     is_package = re.search(r"(?m)^\[(project|tool\.poetry)\]", read(root, f"{prefix}pyproject.toml"))
-    # Editable, so that failures point into the repository and not at a copy in site-packages.
-    return ["-e", folder] if is_package or read(root, f"{prefix}setup.py") else None
+    if is_package or read(root, f"{prefix}setup.py"):
+        return ["-e", folder]  # editable, so that failures point into the repository and not at a copy of it
+    return None
 
 
 def read(folder: str, name: str) -> str:

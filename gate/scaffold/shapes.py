@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from gate.scaffold.layers import UNKNOWN, Layer
 
@@ -14,6 +15,7 @@ ANY_SIZE = re.compile(r"(?i)adaptive.*|mean|amax|sum")
 SEQUENTIAL = re.compile(r"LSTM|GRU|RNN|MultiheadAttention|Transformer.*")
 USUAL_SIDES = (28, 32, 64, 96, 128, 224, 256, 16, 8, *range(1, 1025))
 FREE_SIDE = {1: 256, 2: 224, 3: 32}
+BLANK_SIDES = {1: ("<length>",), 2: ("<height>", "<width>"), 3: ("<depth>", "<height>", "<width>")}
 LENGTH = 16
 
 
@@ -31,34 +33,44 @@ class Guess:
 def guess(layers: Sequence[Layer], examples: Sequence[tuple[int, ...]] = ()) -> Guess:
     """`examples` are the shapes of tensors that scripts using the model make."""
     found = _from_layers([layer for layer in layers if not KEEPS_SHAPE.fullmatch(layer.name)])
+    if found.shape[0] != "batch" or found.vocabulary:
+        return found
+    is_only_clue = len(examples) == 1 and not found.basis
     for shape in examples:
-        like = len(shape) == len(found.shape) and shape[1] == found.shape[1]
-        if found.shape[0] == "batch" and not found.vocabulary and (like or (len(examples) == 1 and not found.basis)):
+        agrees = len(shape) == len(found.shape) and shape[1] == found.shape[1]
+        if agrees or is_only_clue:
             return Guess(("batch", *shape[1:]), "an example tensor in the code")
     return found
 
 
 def _from_layers(layers: list[Layer]) -> Guess:
-    if layers and FLATTENS.fullmatch(layers[0].name):
-        return _from_layers(layers[1:]) if layers[1:2] and layers[1].name == "Linear" else Guess()
-    first = layers[0] if layers else Layer(UNKNOWN)
+    if not layers:
+        return Guess()
+    first, *rest = layers
+    if FLATTENS.fullmatch(first.name):
+        if rest and rest[0].name == "Linear":
+            return _from_layers(rest)
+        return Guess()
     keywords = ("in_features", "in_channels", "input_size", "num_embeddings")
     width = next(filter(None, (first.get(0, keyword) for keyword in keywords)), None)
     if not isinstance(width, int):
         return Guess()
     basis = f"its {first.name}({width}, ...)"
     if first.name == "Linear":
-        is_sequence = any(SEQUENTIAL.fullmatch(layer.name) for layer in layers)
-        return Guess(("batch", LENGTH, width) if is_sequence else ("batch", width), basis)
+        if any(SEQUENTIAL.fullmatch(layer.name) for layer in layers):
+            return Guess(("batch", LENGTH, width), basis)
+        return Guess(("batch", width), basis)
     if first.name == "Embedding":
         return Guess(("batch", LENGTH), basis, width)
     if first.name in ("LSTM", "GRU", "RNN"):
-        return Guess(("batch", LENGTH, width) if first.get(4, "batch_first") else (LENGTH, "batch", width), basis)
+        if first.get(4, "batch_first"):
+            return Guess(("batch", LENGTH, width), basis)
+        return Guess((LENGTH, "batch", width), basis)
     if match := re.fullmatch(r"Conv([123])d", first.name):
         rank = int(match[1])
-        blanks = ("<length>",) if rank == 1 else ("<depth>", "<height>", "<width>")[-rank:]
-        side = _side(layers, rank)
-        return Guess(("batch", width, *((side,) * rank if side else blanks)), basis)
+        if side := _side(layers, rank):
+            return Guess(("batch", width, *[side] * rank), basis)
+        return Guess(("batch", width, *BLANK_SIDES[rank]), basis)
     return Guess()
 
 
@@ -66,14 +78,14 @@ def _side(layers: list[Layer], rank: int) -> int | None:
     """A Linear after flattened convolutions takes one size only."""
     for place, layer in enumerate(layers):
         if ANY_SIZE.fullmatch(layer.name):
-            break
+            return FREE_SIDE[rank]
         if layer.name == "Linear":
             wanted = layer.get(0, "in_features")
-            return next((s for s in USUAL_SIDES if wanted and _features(layers[:place], s, rank) == wanted), None)
-    else:
-        # An unknown part at the end may be such a head; one before another convolution is not.
-        if layers[-1].name == UNKNOWN or any(FLATTENS.fullmatch(layer.name) for layer in layers):
-            return None
+            fitting = (side for side in USUAL_SIDES if wanted and _features(layers[:place], side, rank) == wanted)
+            return next(fitting, None)
+    # An unknown part at the end may hold such a Linear; one before another convolution does not.
+    if layers[-1].name == UNKNOWN or any(FLATTENS.fullmatch(layer.name) for layer in layers):
+        return None
     return FREE_SIDE[rank]
 
 
@@ -90,9 +102,18 @@ def _features(layers: list[Layer], side: int, rank: int) -> int | None:
             continue
         else:
             return None
-        kernel, stride, padding = (n[0] if isinstance(n, tuple) and len(set(n)) == 1 else n for n in window)
+        kernel, stride, padding = map(_same_on_all_axes, window)
         if padding != "same":
             if not (all(isinstance(n, int) for n in (kernel, stride, padding)) and stride):
                 return None
             side = (side + 2 * padding - kernel) // stride + 1
-    return channels * side**rank if side > 0 and isinstance(channels, int) else None
+    if side <= 0 or not isinstance(channels, int):
+        return None
+    return int(channels * side**rank)
+
+
+def _same_on_all_axes(size: Any) -> Any:
+    """(3, 3) as 3."""
+    if isinstance(size, tuple) and len(set(size)) == 1:
+        return size[0]
+    return size

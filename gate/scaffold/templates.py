@@ -62,12 +62,11 @@ jobs:
 
 def quoted(text: str) -> str:
     """As it is, where YAML of any version reads it back as that text."""
-    bare = re.fullmatch(r"[A-Za-z_/][\w./@-]*(:[\w./@-]+)*", text) and scalar(text) == text
-    return (
-        text
-        if bare and text.lower() not in ("y", "n", "yes", "no", "on", "off")
-        else json.dumps(text, ensure_ascii=False)
-    )
+    is_bare = re.fullmatch(r"[A-Za-z_/][\w./@-]*(:[\w./@-]+)*", text) and scalar(text) == text
+    is_old_boolean = text.lower() in ("y", "n", "yes", "no", "on", "off")
+    if is_bare and not is_old_boolean:
+        return text
+    return json.dumps(text, ensure_ascii=False)
 
 
 def config(models: dict[str, Candidate], active: Sequence[str], origin: Origin | None) -> str:
@@ -76,11 +75,20 @@ def config(models: dict[str, Candidate], active: Sequence[str], origin: Origin |
     if origin and origin.slug and "github.com" in origin.repository:
         schema = f"https://raw.githubusercontent.com/{origin.slug}/{origin.revision}/gate/config/schema.json"
         lines.insert(0, f"# yaml-language-server: $schema={schema}")
-    for name, model in sorted(models.items(), key=lambda entry: entry[0] not in active):
-        if model.missing:
-            lines.append(f"  # FILL IN {'; '.join(model.missing)}{'' if name in active else ', then uncomment'}.")
-        lines += [f"  {'' if name in active else '# '}{line}" for line in _model(name, model)] + [""]
+    for name, model in models.items():
+        if name in active:
+            lines += _entry(name, model, prefix="", afterwards="")
+    for name, model in models.items():
+        if name not in active:
+            lines += _entry(name, model, prefix="# ", afterwards=", then uncomment")
     return "\n".join(lines) + MORE
+
+
+def _entry(name: str, model: Candidate, *, prefix: str, afterwards: str) -> Iterator[str]:
+    if model.missing:
+        yield f"  # FILL IN {'; '.join(model.missing)}{afterwards}."
+    yield from (f"  {prefix}{line}" for line in _model(name, model))
+    yield ""
 
 
 def _model(name: str, model: Candidate) -> Iterator[str]:
@@ -95,9 +103,16 @@ def _model(name: str, model: Candidate) -> Iterator[str]:
     if model.inputs:
         yield "  inputs:"
     for input_name, guess in model.inputs.items():
-        tokens = f", dtype: int64, range: [0, {guess.vocabulary - 1}]" if guess.vocabulary else ""
-        about = f"guessed from {guess.basis}; a name is a dynamic axis" if guess.basis else "add dtype unless float32"
-        yield f"    {quoted(input_name)}: {{shape: [{', '.join(map(str, guess.shape))}]{tokens}}}  # {about}"
+        yield f"    {quoted(input_name)}: {_input(guess)}"
+
+
+def _input(guess: Guess) -> str:
+    keys = f"shape: [{', '.join(map(str, guess.shape))}]"
+    if guess.vocabulary:
+        keys += f", dtype: int64, range: [0, {guess.vocabulary - 1}]"
+    if guess.basis:
+        return f"{{{keys}}}  # guessed from {guess.basis}; a name is a dynamic axis"
+    return f"{{{keys}}}  # add dtype unless float32"
 
 
 def hook(origin: Origin | None, config_path: str | None) -> str:
@@ -109,20 +124,23 @@ def hook(origin: Origin | None, config_path: str | None) -> str:
         lines = ["repo: local", "hooks:"]
         settings = ["name: ONNX export gate", "entry: onnx-gate check --brief", "language: system", "always_run: true"]
         settings += ["pass_filenames: false", "stages: [pre-commit, pre-merge-commit, pre-push, manual]"]
-    settings += [f"args: [--config, {quoted(config_path)}]"] if config_path else []
+    if config_path:
+        settings.append(f"args: [--config, {quoted(config_path)}]")
     return "  - " + "\n    ".join([*lines, "  - id: onnx-export-gate", *(f"    {line}" for line in settings)]) + "\n"
 
 
 def workflow(
     origin: Origin | None, config_path: str | None, *, branch: str, python: str, install: Sequence[str], lfs: bool
 ) -> str:
-    commands = "".join(f"\n          {command}" for command in install)
-    unknown = f"{ACTION_TO_FILL_IN} # FILL IN the repository that hosts the gate"
-    return WORKFLOW.format(
-        branch=quoted(branch),
-        lfs="\n          lfs: true" if lfs else "",
-        python=python,
-        install=f"\n      - name: Install what the models need\n        run: |{commands}" if install else "",
-        action=f"{origin.slug}@{origin.revision}" if origin and origin.slug else unknown,
-        inputs=f"\n        with:\n          config: {quoted(config_path)}" if config_path else "",
-    )
+    parts = {"lfs": "", "install": "", "inputs": ""}
+    parts["action"] = f"{ACTION_TO_FILL_IN} # FILL IN the repository that hosts the gate"
+    if origin and origin.slug:
+        parts["action"] = f"{origin.slug}@{origin.revision}"
+    if lfs:
+        parts["lfs"] = "\n          lfs: true"
+    if install:
+        commands = "".join(f"\n          {command}" for command in install)
+        parts["install"] = f"\n      - name: Install what the models need\n        run: |{commands}"
+    if config_path:
+        parts["inputs"] = f"\n        with:\n          config: {quoted(config_path)}"
+    return WORKFLOW.format(branch=quoted(branch), python=python, **parts)

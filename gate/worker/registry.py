@@ -44,7 +44,8 @@ class Signs:
     bases: tuple[str, ...] = ()  # a model's class extends one of these
     makers: tuple[str, ...] = ()  # patterns for the dotted name of the call whose result a builder returns
     common_makers: tuple[str, ...] = ()  # the same, for names that others use too: they count after all `makers`
-    required_call: str | None = None  # a builder also calls this somewhere
+    return_types: tuple[str, ...] = ()  # a builder's annotation; it counts as `common_makers` do
+    required_call: str | None = None  # `makers` count only in a function that also calls this
     usual_input: str | None = None  # the input to write into the config, for a model that declares none
     has_torch_layers: bool = False  # input shapes can be guessed from its layers
     takes_tables: bool = False  # its inputs may be named columns or text
@@ -157,6 +158,7 @@ FRAMEWORKS = (
                 r"(torchvision\.)?models\..*",
                 r"nn\..*",
             ),
+            return_types=("Module", "LightningModule", "Sequential", "PreTrainedModel"),
             has_torch_layers=True,
         ),
     ),

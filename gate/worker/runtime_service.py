@@ -9,11 +9,10 @@ from .protocol import Ref
 
 
 class RuntimeService:
-    runtime: runtimes.RuntimeAdapter
-
     def start(self, request: protocol.RuntimeStart) -> protocol.RuntimeDescription:
         module = registry.load(registry.runtime(request["name"]).adapter)
-        self.runtime = module.open_runtime(request["provider"], request["threads"])
+        runtime: runtimes.RuntimeAdapter = module.open_runtime(request["provider"], request["threads"])
+        self.runtime = runtime
         self.store = values.Store(request["scratch"])
         self.sessions: dict[int, runtimes.Session] = {}
         return self.runtime.describe()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gate
-from gate.cache.store import Store
+from gate.cache.folder import CacheFolder
 from tests import support
 from tests.cache.cases import cached, scaled
 
@@ -120,10 +120,11 @@ def test_a_cache_that_cannot_be_written_changes_no_verdict(warm):
 
 def test_a_write_that_finds_the_disk_full_leaves_nothing(tmp_path):
     script = (
-        "import resource, sys; from gate.cache.store import Store\n"
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)); Store(sys.argv[1]).write('digests', ['x' * 5000])"
+        "import resource, sys; from gate.cache.folder import CacheFolder\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
+        "CacheFolder(sys.argv[1]).write('digests', ['x' * 5000])"
     )
-    (store := Store(str(tmp_path))).write("digests", ["before"])
+    (store := CacheFolder(str(tmp_path))).write("digests", ["before"])
     done = subprocess.run([sys.executable, "-B", "-c", script, tmp_path], capture_output=True, text=True)
     assert "File too large" in done.stderr
     assert store.read("digests") == [b'"before"']
@@ -139,7 +140,7 @@ def test_gates_that_share_a_cache_at_once_all_get_the_verdict(warm, tmp_path):
 
 
 def test_pruning_drops_old_exports_before_verdicts_and_nothing_of_anyone_elses(tmp_path):
-    store = Store(str(tmp_path))
+    store = CacheFolder(str(tmp_path))
     names = [f"{number:016x}-{0:016x}" for number in range(3)]
     for age, name in enumerate(names):
         store.write(f"{name}.entry", ["verdict"])

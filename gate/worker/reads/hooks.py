@@ -10,7 +10,7 @@ import re
 import sys
 from typing import Any, Callable
 
-from . import askers, imports, journal, native, paths, variables
+from . import callers, imports, journal, native, paths, variables
 
 # Programs that only tell about the machine, and multiprocessing's helper.
 INQUIRY = re.compile(r"(\S*/)?(uname|ldconfig|lscpu|sysctl|nvidia-smi)( [-\w.=,]+)*$|.* -c from \S+resource_tracker ")
@@ -56,9 +56,10 @@ def install(role: str) -> None:
 
 def _wrap_functions() -> None:
     accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)  # before 3.11 it holds its own references
-    for name in ("stat", "lstat", "access", "readlink"):
+    observers = {"stat": paths.probed, "lstat": paths.probed, "access": paths.probed, "readlink": paths.followed_link}
+    for name, observer in observers.items():
         function = getattr(os, name)
-        observed = Observed(function, paths.followed_link if name == "readlink" else paths.probed)
+        observed = Observed(function, observer)
         setattr(os, name, observed)
         for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
             if function in able:
@@ -66,7 +67,8 @@ def _wrap_functions() -> None:
         if getattr(accessor, name, None) is function:
             setattr(accessor, name, observed)
     for name in ("exists", "lexists", "isfile", "isdir", "islink"):
-        if not hasattr(function := getattr(os.path, name), "__code__"):  # native on Windows
+        function = getattr(os.path, name)
+        if not hasattr(function, "__code__"):  # native on Windows
             setattr(os.path, name, Observed(function, paths.probed))
     with contextlib.suppress(ImportError):  # multiprocessing and joblib start interpreters without an audit event
         spawner: Any = importlib.import_module("_posixsubprocess")
@@ -88,20 +90,23 @@ def _dlopened(is_source: bool, path: Any) -> None:
 
 
 def _native_file(path: str) -> None:
-    if not path.startswith(askers.SITES):  # nobody edits these in place, and their package's record has their hashes
+    if not path.startswith(callers.SITES):  # nobody edits these in place, and their package's record has their hashes
         paths.read(path)
 
 
 def _started(command: Any) -> None:
-    words = [command] if isinstance(command, (str, bytes, os.PathLike)) else command or ["a program"]
-    text = " ".join(map(os.fsdecode, words))
-    if not (INQUIRY.match(text) or askers.is_importing()):
-        journal.unfollowed(f"it starts a process ({os.path.basename(os.fsdecode(words[0])).partition(' ')[0]})")
+    if isinstance(command, (str, bytes, os.PathLike)):
+        command = [command]
+    words = [os.fsdecode(word) for word in command or ["a program"]]
+    if INQUIRY.match(" ".join(words)) or callers.is_importing():
+        return
+    program = os.path.basename(words[0]).partition(" ")[0]
+    journal.unfollowed(f"it starts a process ({program})")
 
 
 def _connected(connection: Any, address: Any) -> None:
     """What the Hugging Face hub sends is read from its cache on disk, and followed there."""
-    modules = " ".join(askers.module_of(frame) for _, frame in askers.stack())
+    modules = " ".join(callers.module_of(frame) for _, frame in callers.stack())
     is_hub = re.search(r"huggingface_hub|transformers\.safetensors_conversion", modules)
     if not is_hub or re.search(r"hf_file_system|huggingface_hub\.inference", modules):
         journal.doubt("it uses the network")

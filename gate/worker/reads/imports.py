@@ -7,7 +7,7 @@ import sys
 from types import ModuleType
 from typing import Any, Iterable
 
-from . import askers, journal, native, paths
+from . import callers, journal, native, paths
 
 
 class Onlooker:
@@ -46,13 +46,15 @@ def _wrap_when_loaded(loader: Any) -> None:
 
 
 def searched(name: str, folders: Iterable[str] | None) -> None:
-    for folder in sys.path if folders is None else folders:
-        if isinstance(folder, str) and not (folder + os.sep).startswith(askers.SETTLED):
+    if folders is None:
+        folders = sys.path
+    for folder in folders:
+        if isinstance(folder, str) and not (folder + os.sep).startswith(callers.SETTLED):
             journal.note("import", os.path.join(os.path.abspath(folder), name.rpartition(".")[2]))
 
 
 def catch_up(wraps_readers: bool) -> None:
-    """On what was imported before anyone was looking, by a .pth file or a sitecustomize."""
+    """Note what was imported before anyone was looking, by a .pth file or a sitecustomize."""
     for name in ("sitecustomize", "usercustomize"):
         searched(name, None)
     for name, module in list(sys.modules.items()):

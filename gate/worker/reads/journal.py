@@ -6,17 +6,34 @@ import contextlib
 import json
 import os
 import threading
-from typing import Any, Callable
+from typing import Any, Callable, Literal, Tuple
 
 from ..protocol import Follow
 
 NAME = "reads.jsonl"  # in the model's scratch folder
 
+Kind = Literal[
+    "file",  # read; the detail is its signature, and whether that is too fresh to trust
+    "installed",  # a file of an installed package was read
+    "model",  # native code read an ONNX file, and so its external data
+    "exists",  # probed; the detail is what was there
+    "listing",  # FOLDER/PATTERN was listed; the detail is a digest of the names
+    "link",  # the detail is its target
+    "import",  # FOLDER/MODULE was looked for
+    "variable",
+    "environment",  # all variables were read
+    "wrote",
+    "made",  # a folder
+    "doubt",
+    "unfollowed",
+]
+Event = Tuple[Kind, str, Any]
+
 active = True
 scratch: tuple[str, ...] = ()
 _path: str | None = None
-_backlog: list[tuple[str, str, Any]] = []  # from before the process knew its model
-_seen: set[tuple[str, str]] = set()
+_backlog: list[Event] = []  # from before the process knew its model
+_seen: set[tuple[Kind, str]] = set()
 _local = threading.local()
 
 
@@ -30,11 +47,11 @@ class JournalService:
             _append(_backlog)
 
 
-def has(kind: str, name: str) -> bool:
+def has(kind: Kind, name: str) -> bool:
     return (kind, name) in _seen
 
 
-def note(kind: str, name: str, detail: Any = None) -> None:
+def note(kind: Kind, name: str, detail: Any = None) -> None:
     if active and (kind, name) not in _seen:
         _seen.add((kind, name))
         if _path:
@@ -65,14 +82,14 @@ def observe(observer: Callable[..., None], *args: Any) -> None:
             _local.busy = False
 
 
-def named(path: str, wanted: str) -> list[str]:
+def named(path: str, wanted: Kind) -> list[str]:
     """The names of one kind of event, from all processes."""
     with open(path, "rb") as file:
         lines = [line for line in file if f'["{wanted}",'.encode() in line]
     return [name for line in lines for kind, name, _ in json.loads(line) if kind == wanted]
 
 
-def _append(events: list[tuple[str, str, Any]]) -> None:
+def _append(events: list[Event]) -> None:
     """Opened for each line, as the user's code may close descriptors. A journal with a gap is removed."""
     assert _path
     line = json.dumps(events).encode() + b"\n"

@@ -2,48 +2,37 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import os
-import re
+import warnings
 from types import ModuleType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
-from . import askers, journal, paths, states
+from .. import registry
+from . import callers, journal, paths, states
 
 # A module, and its callables whose arguments may name files. Each is wrapped before other modules import it by name.
-READERS = {
+# The registry has those of the frameworks and runtimes.
+COMMON_READERS: dict[str, tuple[str, ...]] = {
     "safetensors": ("safe_open", "_safe_open_handle"),
-    "torch": (
-        *("_C.import_ir_module", "_C._load_for_lite_interpreter", "_C._load_jit_module_from_file"),
-        *("_C.PyTorchFileReader.__init__", "from_file", "UntypedStorage.from_file"),
-    ),
-    "torchvision.io.image": ("read_file", "decode_image"),
     "tokenizers": ("Tokenizer.from_file", "Tokenizer.train"),
     "tokenizers.models": tuple(
         f"{model}.{reader}" for model in ("BPE", "WordPiece", "WordLevel") for reader in ("from_file", "read_file")
     ),
     "pandas": ("read_parquet", "read_orc"),
-    "onnx.checker": ("check_model",),
-    "onnx.shape_inference": ("infer_shapes_path",),
-    "onnx.external_data_helper": ("load_external_data_for_tensor",),
-    "onnxruntime": ("InferenceSession.__init__", "SessionOptions.register_custom_ops_library"),
-    "mxnet.ndarray.utils": ("load",),
-    "mxnet.numpy_extension.utils": ("load",),
-    "mxnet.symbol.symbol": ("load",),
-    "mxnet.image.image": ("imread",),
-    "mxnet.recordio": ("MXRecordIO.__init__",),
-    "mxnet.io.io": ("CSVIter", "LibSVMIter", "MNISTIter", "ImageRecordIter"),
-    "tvm.runtime.module": ("load_module",),
-    "tvm.runtime.params": ("load_param_dict_from_file",),
 }
-TAKE_A_MODEL = {"check_model", "infer_shapes_path", "InferenceSession.__init__"}  # with its external data
+READERS = {
+    **COMMON_READERS,
+    **{module: names for package in registry.packages().values() for module, names in package.readers.items()},
+}
+TAKE_A_MODEL = {name for package in registry.packages().values() for name in package.model_readers}
 # Packages with native code that opens no file of its own accord.
 HARMLESS = {
     *("yaml", "_yaml", "ruamel", "_ruamel_yaml", "tomli", "orjson", "ujson", "msgspec", "msgpack", "google", "PIL"),
     *("regex", "markupsafe", "pydantic", "pydantic_core", "rpds", "ml_dtypes", "psutil", "charset_normalizer"),
     *("wrapt", "gmpy2", "optree", "xxhash", "zstandard", "coverage", "kiwisolver", "matplotlib", "contourpy"),
 }
-IMPORT = re.compile(rb"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
 
 _loaded: set[str] = set()  # packages with unknown native code that a framework brought in
 _named: set[str] = set()  # packages that the user's code imports
@@ -57,12 +46,15 @@ def wrap_readers(module: ModuleType) -> None:
             reader = getattr(holder, last)
         except AttributeError:  # not in this version
             continue
-        observer = _external_data if last == "load_external_data_for_tensor" else functools.partial(_arguments, name)
+        observer: Callable[[list[Any]], None] = functools.partial(_arguments, name)
+        if last == "load_external_data_for_tensor":  # it takes a tensor that names the file
+            observer = _external_data
         wrapped = _wrapped(reader, observer)
-        is_static = isinstance(holder, type) and last in ("from_file", "read_file")
+        if isinstance(holder, type) and last in ("from_file", "read_file"):
+            wrapped = staticmethod(wrapped)
         try:
-            setattr(holder, last, staticmethod(wrapped) if is_static else wrapped)
-        except (TypeError, AttributeError):
+            setattr(holder, last, wrapped)
+        except (TypeError, AttributeError):  # an immutable native type
             _loaded.add(module.__name__.partition(".")[0])
             _check()
 
@@ -90,8 +82,7 @@ def _wrapped(reader: Any, observer: Callable[[list[Any]], None]) -> Any:
 
 
 def _arguments(reader: str, values: list[Any]) -> None:
-    values = [item for value in values for item in (value if isinstance(value, (list, tuple)) else [value])]
-    for position, path in enumerate(os.fsdecode(value) for value in values if isinstance(value, (str, os.PathLike))):
+    for position, path in enumerate(_possible_paths(values)):
         kind = states.kind(states.status(path))
         if position and kind != states.FILE:  # a device, a format or the like
             continue
@@ -100,6 +91,13 @@ def _arguments(reader: str, values: list[Any]) -> None:
         paths.read(path)
         if reader in TAKE_A_MODEL and not position:
             journal.note("model", os.path.join(os.getcwd(), path))
+
+
+def _possible_paths(values: list[Any]) -> Iterator[str]:
+    """The texts and paths among the arguments, and in lists among them."""
+    for value in values:
+        items = value if isinstance(value, (list, tuple)) else [value]
+        yield from (os.fsdecode(item) for item in items if isinstance(item, (str, os.PathLike)))
 
 
 def _external_data(values: list[Any]) -> None:
@@ -112,28 +110,41 @@ def _external_data(values: list[Any]) -> None:
 
 def extension_loaded(name: str, path: str) -> None:
     package = name.partition(".")[0]
-    is_standard = path.startswith(askers.STDLIB) and not path.startswith(askers.SITES)
-    if is_standard or package in askers.FRAMEWORKS or package in HARMLESS or package.endswith("__mypyc"):
+    is_standard = path.startswith(callers.STDLIB) and not path.startswith(callers.SITES)
+    if is_standard or package in callers.FRAMEWORKS or package in HARMLESS or package.endswith("__mypyc"):
         return
     _loaded.add(package)
-    if not askers.in_framework():
+    if not callers.in_framework():
         _named.add(package)
     _check()
 
 
 def library_loaded(path: Any) -> None:
     """Through ctypes."""
-    if askers.direct() not in (askers.GATE, askers.STANDARD) and not askers.in_framework():
+    if callers.direct() not in (callers.GATE, callers.STANDARD) and not callers.in_framework():
         journal.unfollowed(f"it loads native code with ctypes ({path or 'the C library'})")
 
 
 def source_loaded(text: bytes) -> None:
     """A module of the user's. Importing what a framework has already loaded leaves no other trace."""
-    for parent, plain in IMPORT.findall(text):
-        _named.update(re.findall(r"(?:^|,)\s*(\w+)", (parent or plain).decode()))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # compiling the module has already given them
+        tree = ast.parse(text)
+    _named.update(module.partition(".")[0] for module in _absolute_imports(tree))
     _check()
 
 
+def _absolute_imports(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module and node.level == 0:
+        yield node.module
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):  # most nodes are expressions, which hold no import
+            yield from _absolute_imports(child)
+
+
 def _check() -> None:
+    """Unknown native code counts only where the user's own code imports its package."""
     for package in _loaded & _named:
         journal.unfollowed(f"it uses {package}, whose native code can open files unseen")

@@ -6,10 +6,9 @@ import contextlib
 import itertools
 import os
 import re
-import time
 from typing import Any
 
-from . import askers, journal, states
+from . import callers, journal, states
 
 MACHINE = ("/proc/", "/sys/", "/dev/")
 # They list each folder of sys.path. What matters of that is kept by `imports`, so that other files can come and go.
@@ -18,7 +17,7 @@ FINDERS = re.compile(r"importlib[._](_bootstrap|metadata)|_frozen_importlib|zipi
 EXISTENCE = {"exists", "lexists", "_lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
 RESOLVING = {"realpath", "_joinrealpath", "resolve"}
 ABOVE_MODULES = {
-    top[:end] for top in askers.SITES + askers.STDLIB for end, letter in enumerate(top) if letter == os.sep and end
+    top[:end] for top in callers.SITES + callers.STDLIB for end, letter in enumerate(top) if letter == os.sep and end
 }
 
 
@@ -30,26 +29,31 @@ def _located(path: Any) -> str | None:
     if not os.path.isabs(name):
         name = os.path.join(os.getcwd(), name)
     plain = os.path.normpath(name) + os.sep
-    if plain.startswith(askers.OURS + journal.scratch) or (plain.startswith(MACHINE) and "/dev/shm/" not in plain):
+    is_machine = plain.startswith(MACHINE) and "/dev/shm/" not in plain
+    if is_machine or plain.startswith(callers.OURS + journal.scratch):
         return None
-    if plain.startswith(askers.SITES):
+    if plain.startswith(callers.SITES):
         return plain[:-1]
-    return None if plain.startswith(askers.STDLIB) else name
+    if plain.startswith(callers.STDLIB):
+        return None
+    return name
 
 
 def _outside_installation(path: Any) -> str | None:
     name = _located(path)
-    return None if name is None or (name + os.sep).startswith(askers.SETTLED) else name
+    if name is None or (name + os.sep).startswith(callers.SETTLED):
+        return None
+    return name
 
 
 def _is_finder_looking() -> bool:
     """The caller, or the caller of the standard library's function, searches the folders of sys.path."""
-    for owner, frame in askers.stack():
-        if FINDERS.match(askers.module_of(frame)):
+    for owner, frame in callers.stack():
+        if FINDERS.match(callers.module_of(frame)):
             return frame.f_code.co_name != "get_data"
-        if askers.module_of(frame) == "pkg_resources":
-            return askers.is_importing()
-        if owner != askers.STANDARD or frame.f_code.co_name == "<module>":
+        if callers.module_of(frame) == "pkg_resources":
+            return callers.is_importing()
+        if owner != callers.STANDARD or frame.f_code.co_name == "<module>":
             break
     return False
 
@@ -61,13 +65,13 @@ def read(path: Any) -> None:
     folder, base = os.path.split(name)
     if folder.endswith("__pycache__"):
         name = os.path.join(os.path.dirname(folder), base.partition(".")[0] + ".py")
-    if name.startswith(askers.SITES):
+    if name.startswith(callers.SITES):
         journal.note("installed", name)
     elif not journal.has("file", name):
         found = states.status(name)
         if states.kind(found) != states.FILE and _is_finder_looking():
             return
-        journal.note("file", name, [states.signature(found), bool(found and states.is_racy(found, time.time_ns()))])
+        journal.note("file", name, states.sighting(found))
 
 
 def opened(path: Any, mode: Any, flags: int) -> None:
@@ -75,9 +79,10 @@ def opened(path: Any, mode: Any, flags: int) -> None:
         path = states.link(f"/proc/self/fd/{path}")
         if not os.path.isabs(path) or states.kind(states.status(path)) != states.FILE:
             return
-    if flags & os.O_EXCL and flags & os.O_CREAT:  # it fails where the file is there, and so asks that too
+    if flags & os.O_EXCL and flags & os.O_CREAT:  # this fails if the file exists, so it is a probe as well
         if name := _outside_installation(path):
-            journal.note("exists", name, states.kind(found := states.status(name)))
+            found = states.status(name)
+            journal.note("exists", name, states.kind(found))
             if not found:
                 wrote(name)
     elif flags & os.O_TRUNC:
@@ -111,15 +116,20 @@ def made(path: Any, *details: Any) -> None:
 
 
 def listed(path: Any) -> None:
-    folder = _outside_installation("." if path is None else path)
-    if folder and not _is_finder_looking() and not journal.has("listing", name := os.path.join(folder, _sought())):
+    if path is None:
+        path = "."
+    folder = _outside_installation(path)
+    if not folder or _is_finder_looking():
+        return
+    name = os.path.join(folder, _sought())
+    if not journal.has("listing", name):
         journal.note("listing", name, states.listing(name))
 
 
 def _sought() -> str:
     """The names that the caller cares for: all of them, unless it is `glob` and its pattern can be seen."""
-    for _, frame in itertools.islice(askers.stack(), 3):
-        if askers.module_of(frame) != "glob":
+    for _, frame in itertools.islice(callers.stack(), 3):
+        if callers.module_of(frame) != "glob":
             break
         if frame.f_code.co_name == "_glob1":
             return os.fsdecode(frame.f_locals.get("pattern") or "*")
@@ -128,22 +138,33 @@ def _sought() -> str:
 
 def probed(path: Any) -> None:
     # `inspect` resolves the path of every module, one part at a time: tens of thousands of calls in an export.
-    if isinstance(path, str) and (path in ABOVE_MODULES or (path.startswith(askers.SETTLED) and ".." not in path)):
+    if isinstance(path, str) and (path in ABOVE_MODULES or (path.startswith(callers.SETTLED) and ".." not in path)):
         return
     name = _outside_installation(path)
     if name is None or journal.has("file", name):
         return
-    callers = list(itertools.takewhile(lambda pair: pair[0] == askers.STANDARD, askers.stack()))
-    functions = {frame.f_code.co_name for _, frame in callers}
+    standard = itertools.takewhile(lambda pair: pair[0] == callers.STANDARD, callers.stack())
+    functions = {frame.f_code.co_name for _, frame in standard}  # of the standard library, on the way here
     if functions & {"makedirs", "mkdir"} or _is_finder_looking():
         return
-    asker, kind = askers.direct(), states.kind(states.status(name))
-    # A library that makes sure of a file is about to hand it to native code, as transformers does.
-    is_used = asker in (askers.LIBRARY, askers.FRAMEWORK) or (asker == askers.OWN and not functions & EXISTENCE)
-    if kind == states.FILE and is_used and not functions & RESOLVING:
+    caller, kind = callers.direct(), states.kind(states.status(name))
+    is_resolving = bool(functions & RESOLVING)
+    if kind == states.FILE and not is_resolving and _may_use_content(caller, functions):
         read(name)
-    elif asker == askers.OWN or not (functions & RESOLVING or (kind == states.FOLDER and askers.is_importing())):
-        journal.note("exists", name, kind)
+        return
+    if caller != callers.OWN:
+        is_looking_around = kind == states.FOLDER and callers.is_importing()
+        if is_resolving or is_looking_around:
+            return
+    journal.note("exists", name, kind)
+
+
+def _may_use_content(caller: callers.Owner, functions: set[str]) -> bool:
+    """Whether a probe of a file counts as reading it."""
+    if caller == callers.OWN:
+        return not functions & EXISTENCE
+    # A library that checks for a file is about to hand it to native code, as transformers does.
+    return caller in (callers.LIBRARY, callers.FRAMEWORK)
 
 
 def followed_link(path: Any) -> None:

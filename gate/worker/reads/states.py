@@ -6,10 +6,13 @@ import fnmatch
 import hashlib
 import os
 import stat
+import time
 
 ABSENT, FOLDER, FILE, SPECIAL = "absent", "folder", "file", "special"
 DEFAULT_CACHE = ".onnx-gate-cache"
 NEVER_INPUTS = frozenset({"__pycache__", ".git", DEFAULT_CACHE})
+# How coarse a file system's timestamps may be. One that gives whole seconds may be FAT, which has two.
+FINE_TICK_NS, COARSE_TICK_NS = 20_000_000, 2_000_000_000
 _stat, _readlink = os.stat, os.readlink  # as they are before `hooks` wraps them
 
 
@@ -23,20 +26,32 @@ def status(path: str) -> os.stat_result | None:
 def kind(found: os.stat_result | None) -> str:
     if found is None:
         return ABSENT
-    return FILE if stat.S_ISREG(found.st_mode) else FOLDER if stat.S_ISDIR(found.st_mode) else SPECIAL
+    if stat.S_ISREG(found.st_mode):
+        return FILE
+    if stat.S_ISDIR(found.st_mode):
+        return FOLDER
+    return SPECIAL
 
 
 def signature(found: os.stat_result | None) -> str:
     """Changes with every write: a program can put a file's size and mtime back, but not its ctime."""
     if found is None or not stat.S_ISREG(found.st_mode):
         return kind(found)
-    return f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}" if found.st_size else "0"
+    if found.st_size == 0:  # all empty files are alike
+        return "0"
+    return f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}:{found.st_ino}"
 
 
 def is_racy(found: os.stat_result, now_ns: int) -> bool:
     """Whether the file is so fresh that another write could still get the same timestamps."""
-    tick = 20_000_000 if found.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+    has_whole_seconds = found.st_ctime_ns % 1_000_000_000 == 0
+    tick = COARSE_TICK_NS if has_whole_seconds else FINE_TICK_NS
     return found.st_size > 0 and abs(now_ns - found.st_ctime_ns) < tick
+
+
+def sighting(found: os.stat_result | None) -> tuple[str, bool]:
+    """What to note when a file is first read: its signature, and whether that is too fresh to trust."""
+    return signature(found), found is not None and is_racy(found, time.time_ns())
 
 
 def listing(path: str) -> str:
@@ -46,8 +61,14 @@ def listing(path: str) -> str:
         names = sorted(fnmatch.filter(set(os.listdir(folder)) - NEVER_INPUTS, pattern))
     except (OSError, ValueError):
         return ABSENT
-    marked = (name + "/" * (kind(status(os.path.join(folder, name))) == FOLDER) for name in names)
+    marked = (_marked(folder, name) for name in names)
     return hashlib.sha256(os.fsencode("\0".join(marked))).hexdigest()
+
+
+def _marked(folder: str, name: str) -> str:
+    if kind(status(os.path.join(folder, name))) == FOLDER:
+        return f"{name}/"
+    return name
 
 
 def link(path: str) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, Iterator
 
-from . import askers, journal
+from . import callers, journal
 
 # They differ between a shell, a hook and a CI job, and libraries read them only to find their way around.
 # They count where they are read for the user's own code.
@@ -46,9 +46,15 @@ _noticed._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _read(key: Any) -> None:
-    if isinstance(key, (str, bytes)) and not journal.has("variable", name := os.fsdecode(key)):
-        if not (_listed.get(key) is key or AMBIENT.fullmatch(name)) or not _is_housekeeping():
-            journal.note("variable", name)
+    if not isinstance(key, (str, bytes)):
+        return
+    name = os.fsdecode(key)
+    if journal.has("variable", name):
+        return
+    is_from_a_walk = _listed.get(key) is key  # as in os.environ.copy(), and unlike a name that the code spells out
+    if (is_from_a_walk or AMBIENT.fullmatch(name)) and _is_housekeeping():
+        return
+    journal.note("variable", name)
 
 
 def _walked(keys: list[Any]) -> None:
@@ -59,8 +65,8 @@ def _walked(keys: list[Any]) -> None:
 
 
 def _is_housekeeping() -> bool:
-    callers = list(askers.stack())
-    if callers and callers[0][0] == askers.OWN:
+    stack = list(callers.stack())
+    if stack and stack[0][0] == callers.OWN:
         return False
-    is_plumbing = any(askers.module_of(frame) in PLUMBING for _, frame in callers)
-    return is_plumbing or askers.is_importing() or askers.in_framework() or askers.direct() == askers.GATE
+    is_plumbing = any(callers.module_of(frame) in PLUMBING for _, frame in stack)
+    return is_plumbing or callers.is_importing() or callers.in_framework() or callers.direct() == callers.GATE

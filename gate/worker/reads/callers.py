@@ -5,17 +5,27 @@ from __future__ import annotations
 import os
 import sys
 from types import FrameType
-from typing import Iterable, Iterator
+from typing import Final, Iterable, Iterator, Literal
 
-OWN, LIBRARY, FRAMEWORK, STANDARD, GATE = "own", "library", "framework", "standard", "gate"
-# Their ways of reading are known: through Python, or through a function listed in `native`.
-FRAMEWORKS = frozenset(
-    {
-        *("torch", "torchvision", "timm", "transformers", "diffusers", "sentence_transformers", "huggingface_hub"),
-        *("safetensors", "tokenizers", "onnx", "onnx_ir", "onnxscript", "onnxruntime", "mxnet", "tvm", "tvm_ffi"),
-        *("numpy", "scipy", "pandas", "sklearn", "skl2onnx", "joblib", "tqdm"),
-    }
-)
+from .. import registry
+
+Owner = Literal["own", "library", "framework", "standard", "gate"]
+OWN: Final = "own"
+LIBRARY: Final = "library"
+FRAMEWORK: Final = "framework"
+STANDARD: Final = "standard"
+GATE: Final = "gate"
+COMMON_LIBRARIES = ("huggingface_hub", "safetensors", "tokenizers", "scipy", "pandas", "joblib", "tqdm")
+
+
+def _frameworks() -> frozenset[str]:
+    names = set(COMMON_LIBRARIES)
+    for package in registry.packages().values():
+        names.update([package.name, *package.companions])
+    return frozenset(names)
+
+
+FRAMEWORKS = _frameworks()  # their ways of reading are known: through Python, or through one of `native.READERS`
 
 
 def _prefixes(folders: Iterable[str]) -> tuple[str, ...]:
@@ -39,7 +49,7 @@ def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _owner(frame: FrameType) -> str:
+def _owner(frame: FrameType) -> Owner:
     path = frame.f_code.co_filename
     if path.startswith(OURS):
         return GATE
@@ -47,10 +57,12 @@ def _owner(frame: FrameType) -> str:
         return FRAMEWORK
     if path.startswith(SITES):
         return LIBRARY
-    return STANDARD if path.startswith((*STDLIB, "<frozen ")) else OWN
+    if path.startswith((*STDLIB, "<frozen ")):
+        return STANDARD
+    return OWN
 
 
-def stack() -> Iterator[tuple[str, FrameType]]:
+def stack() -> Iterator[tuple[Owner, FrameType]]:
     """Owners and frames, from the innermost one up to the nearest of the user's own."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
@@ -62,7 +74,7 @@ def stack() -> Iterator[tuple[str, FrameType]]:
         frame = frame.f_back
 
 
-def direct() -> str:
+def direct() -> Owner:
     """Who called, looking through the standard library. A thread that runs only that counts as the user's."""
     for owner, frame in stack():
         if owner != STANDARD or frame.f_code.co_name == "<module>":
@@ -71,7 +83,7 @@ def direct() -> str:
 
 
 def is_importing() -> bool:
-    """Whether a library is being imported, and looks around the machine."""
+    """Whether a library is being imported. What it then probes tells about the machine, not about the model."""
     return any(owner not in (OWN, GATE) and frame.f_code.co_name == "<module>" for owner, frame in stack())
 
 

@@ -25,16 +25,16 @@ NO_INPUT = re.compile(
 METADATA = re.compile(r"\.(dist|egg)-info([\\/]|$)")
 
 
-class Trail:
+class DependencyRecorder:
     def __init__(self, model: Model, world: World, sites: Sequence[str], scratch: str, since_ns: int) -> None:
         """`since_ns` is from before any process of this run started."""
         self.model, self.world, self.sites, self.scratch, self.since_ns = model, world, sites, scratch, since_ns
         self.path = os.path.join(scratch, journal.NAME)
-        self._events: dict[tuple[str, str], Any] = {}  # the first sight of each thing
+        self._events: dict[tuple[journal.Kind, str], Any] = {}  # the first sight of each thing
         self._own_products: set[str] = set()  # written before they were read
         self._installed: set[str] = set()
         self._globs: list[Fact] = []
-        self._vouched = False
+        self._has_watched_files = False  # `watch` then answers for reads that cannot be followed
         self._doubts: list[str] = []
         self._offset = 0
         self._over = threading.Event()
@@ -58,34 +58,40 @@ class Trail:
         self._catch_up(is_over=True)
         if self._doubts:
             raise Unsettled(self._doubts[0])
-        if not self._vouched and (unfollowed := self._named("unfollowed")):
+        if not self._has_watched_files and (unfollowed := self._named("unfollowed")):
             raise Unsettled(f"{unfollowed[0]}. List what that reads under 'watch' to have it cached")
         if any(self.world.value(fact, ()) != fact.value for fact in self._globs):
             raise Unsettled("the files under 'watch' or 'samples' changed during the run")
-        named = [Fact(kind, name) for kind, name in self._events if kind in ("variable", "environment")]
+        named = list(self._variables())
         named += places.by_site(self._installed, self.sites)
         valued = [replace(fact, value=self.world.value(fact, self.sites)) for fact in named]
         return [*valued, *self._globs, *self._imports(), *self._paths()]
 
-    def _named(self, wanted: str) -> list[str]:
+    def _named(self, wanted: journal.Kind) -> list[str]:
         return [name for kind, name in self._events if kind == wanted]
 
     def _note_declared(self) -> None:
+        """The files that the config names count whether or not the run reads them."""
         model = self.model
         names = [name for name in (model.source, model.exported) if name and not is_callable(name)]
-        for pattern in (*model.watch, *([model.samples] if model.samples and not is_callable(model.samples) else [])):
+        patterns = list(model.watch)
+        if model.samples and not is_callable(model.samples):
+            patterns.append(model.samples)
+        for pattern in patterns:
             self._globs.append(Fact("glob", pattern, self.world.value(Fact("glob", pattern), ())))
-            names += (matched := self.world.matches(pattern))
-            self._vouched |= bool(matched) and pattern in model.watch
-        for path in (places.tidy(os.path.join(self.world.folder, name)) for name in names):
-            found = states.status(path)
-            self._events["file", path] = [states.signature(found), found and states.is_racy(found, time.time_ns())]
+            matched = self.world.matches(pattern)
+            names += matched
+            if matched and pattern in model.watch:
+                self._has_watched_files = True
+        for name in names:
+            path = places.tidy(os.path.join(self.world.folder, name))
+            self._events["file", path] = states.sighting(states.status(path))
 
     def _follow(self) -> None:
         hashed: set[str] = set()
         while not self._over.wait(POLL_SECONDS):
             self._catch_up(is_over=False)
-            # The export too, which lies finished while it is judged. Trouble shows again in `facts`.
+            # Hash early, the export too while it is being judged. An error is ignored here, as `facts` meets it again.
             for path in [*self._named("file"), *self._settled_outputs()]:
                 if path not in hashed and path not in self._own_products:
                     hashed.add(path)
@@ -101,7 +107,8 @@ class Trail:
             with open(self.path, "rb") as file:
                 file.seek(self._offset)
                 *lines, rest = file.read().split(b"\n")
-            if is_over and (rest or not (self._offset or lines)):
+            is_empty = not (self._offset or lines)
+            if is_over and (rest or is_empty):
                 raise ValueError("its journal is cut short")
             self._offset += sum(len(line) + 1 for line in lines)
             for line in lines:
@@ -112,7 +119,7 @@ class Trail:
         except (OSError, ValueError, TypeError) as error:
             self._doubts.append(f"what it reads could not be followed ({error})")
 
-    def _enter(self, kind: str, name: str, detail: Any) -> None:
+    def _enter(self, kind: journal.Kind, name: str, detail: Any) -> None:
         if kind == "doubt":
             self._doubts.append(name)
         elif kind == "installed":
@@ -122,15 +129,27 @@ class Trail:
                     raise Unsettled(f"{name} changed during the run")
         elif kind in ("variable", "environment", "unfollowed", "import"):
             self._events[kind, name] = None
-        elif not (path := places.tidy(name)).startswith(os.path.dirname(self.scratch)) and not NO_INPUT.search(path):
-            if kind == "wrote" and ("file", path) not in self._events:
-                self._own_products.add(path)
-            if kind != "exists" or path not in self._own_products:
-                self._events.setdefault((kind, path), detail)
+        else:
+            self._enter_path(kind, places.tidy(name), detail)
+
+    def _enter_path(self, kind: journal.Kind, path: str, detail: Any) -> None:
+        if path.startswith(os.path.dirname(self.scratch)) or NO_INPUT.search(path):
+            return
+        if kind == "wrote" and ("file", path) not in self._events:
+            self._own_products.add(path)
+        if kind == "exists" and path in self._own_products:
+            return
+        self._events.setdefault((kind, path), detail)
 
     def _is_fresh(self, path: str) -> bool:
         found = states.status(path)
         return bool(found and self.since_ns <= found.st_ctime_ns <= time.time_ns())
+
+    def _variables(self) -> Iterator[Fact]:
+        for kind, name in self._events:
+            match kind:
+                case "variable" | "environment":
+                    yield Fact(kind, name)
 
     def _imports(self) -> Iterator[Fact]:
         folders: dict[str, list[str]] = {}
@@ -138,23 +157,38 @@ class Trail:
             folders.setdefault(folder, []).append(module)
         for folder, modules in folders.items():
             fact = Fact("import", folder, members="\n".join(sorted(modules)))
-            for path in (os.path.join(folder, name) for name in self.world.importable(fact) if name[-1] != "/"):
+            files = [os.path.join(folder, name) for name in self.world.importable(fact) if not name.endswith("/")]
+            for path in files:
                 if self._is_fresh(path) and path not in self._own_products:
-                    raise Unsettled(f"{places.shown(path, self.world.root)} changed during the run")
+                    raise self._changed(path)
             yield replace(fact, value=self.world.value(fact, ()))
 
     def _paths(self) -> Iterator[Fact]:
         transient = tuple(path + os.sep for path in self._named("made") if not os.path.lexists(path))
         for (kind, path), seen in self._events.items():
-            if kind not in ("file", "exists", "listing", "link") or (path + os.sep).startswith(transient):
+            if (path + os.sep).startswith(transient) or self._is_own_product(kind, path):
                 continue
-            if path in self._own_products:  # unless opening it for writing failed
-                if not os.path.lexists(path) or (kind == "file" and self._is_fresh(path)):
-                    continue
-            value = self.world.value(Fact(kind, path), ())
-            if kind == "file" and value == states.SPECIAL:
-                raise Unsettled(f"it reads from {path}, which is no regular file")
-            signature, was_racy = seen if kind == "file" else (None, False)
-            if was_racy or (signature != states.signature(states.status(path)) if kind == "file" else seen != value):
-                raise Unsettled(f"{places.shown(path, self.world.root)} changed during the run")
-            yield Fact(kind, path, value)
+            match kind:
+                case "file":
+                    yield self._file(path, *seen)
+                case "exists" | "listing" | "link":
+                    if self.world.value(Fact(kind, path), ()) != seen:
+                        raise self._changed(path)
+                    yield Fact(kind, path, seen)
+
+    def _is_own_product(self, kind: journal.Kind, path: str) -> bool:
+        """The journal notes the attempt to write. If that failed, the file is still an input."""
+        if path not in self._own_products:
+            return False
+        return not os.path.lexists(path) or (kind == "file" and self._is_fresh(path))
+
+    def _file(self, path: str, signature: str, was_racy: bool) -> Fact:
+        value = self.world.value(Fact("file", path), ())
+        if value == states.SPECIAL:
+            raise Unsettled(f"it reads from {path}, which is no regular file")
+        if was_racy or signature != states.signature(states.status(path)):
+            raise self._changed(path)
+        return Fact("file", path, value)
+
+    def _changed(self, path: str) -> Unsettled:
+        return Unsettled(f"{places.shown(path, self.world.root)} changed during the run")

@@ -20,12 +20,13 @@ from gate.process import artifacts
 
 FORMAT = "format-1"
 OURS = re.compile(r"[0-9a-f]{16}(-[0-9a-f]{16}\.(entry|files)|\.log|\.tmp)")
+SLOT_LETTERS = KEY_LETTERS = 16
 ENTRIES_PER_SLOT, FILES_PER_SLOT = 8, 2  # for other branches, and for undoing an edit
 ABANDONED_SECONDS = 3600
 TAGS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
 
 
-class Store:
+class CacheFolder:
     def __init__(self, folder: str) -> None:
         self.top, self.folder = folder, os.path.join(folder, FORMAT)
         self._slots: dict[str, list[str]] | None = None
@@ -49,7 +50,9 @@ class Store:
                 checksum, _, body = file.read().partition(b"\n")
         except OSError:
             return None
-        return body.split(b"\n") if checksum == hashlib.sha256(body).hexdigest().encode() else None
+        if checksum != hashlib.sha256(body).hexdigest().encode():
+            return None
+        return body.split(b"\n")
 
     def write(self, name: str, documents: Sequence[Any]) -> None:
         """Raises OSError."""
@@ -79,8 +82,9 @@ class Store:
 
     def remove(self, name: str) -> None:
         """Renamed first, so that another gate never sees half a folder."""
+        doomed = self._temporary()
         with contextlib.suppress(OSError):
-            os.rename(self.path(name), doomed := self._temporary())
+            os.rename(self.path(name), doomed)
             _delete(doomed)
 
     def prune(self, most_bytes: int) -> None:
@@ -94,8 +98,9 @@ class Store:
         for ending, most in ((".entry", ENTRIES_PER_SLOT), (".log", 1), (".files", FILES_PER_SLOT)):
             kept: Counter[str] = Counter()
             for name in (name for name in names if name.endswith(ending)):
-                if kept[name[:16]] < most and (size := _size(self.path(name))) <= room:
-                    kept[name[:16]] += 1
+                slot = name[:SLOT_LETTERS]
+                if kept[slot] < most and (size := _size(self.path(name))) <= room:
+                    kept[slot] += 1
                     room -= size
                 else:
                     self.remove(name)
@@ -114,10 +119,13 @@ class Store:
     def _create(self) -> None:
         os.makedirs(self.folder, exist_ok=True)
         # --cache-dir may name a folder that holds the user's files too, and git must go on seeing those.
-        is_ours = set(os.listdir(self.top)) <= {FORMAT, *TAGS}
-        for folder in (self.folder, self.top) if is_ours else (self.folder,):
+        tagged = [self.folder]
+        if set(os.listdir(self.top)) <= {FORMAT, *TAGS}:
+            tagged.append(self.top)
+        for folder in tagged:
             for name, text in TAGS.items():
-                if not _size(path := os.path.join(folder, name)):
+                path = os.path.join(folder, name)
+                if not _size(path):
                     with open(path, "w", encoding="utf-8") as file:
                         file.write(text)
 
