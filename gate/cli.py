@@ -79,7 +79,7 @@ def _signals_as_exceptions() -> Iterator[None]:
 
 
 def _give_up(message: str) -> int:
-    from gate.report.terminal import plain
+    from gate.text import one_line
 
-    print("\n".join(f"onnx-gate: {plain(line)}" for line in message.splitlines()), file=sys.stderr)
+    print("\n".join(f"onnx-gate: {one_line(line)}" for line in message.splitlines()), file=sys.stderr)
     return 2

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 from gate.config.load import NAMES
 from gate.errors import GateError
-from gate.report.terminal import plain
 from gate.run.placement import repository_root
 from gate.scaffold import discover, origin, project, templates
 from gate.scaffold.discover import Candidate
 from gate.scaffold.origin import Origin
+from gate.text import one_line
 
 HOOKS, WORKFLOWS = ".pre-commit-config.yaml", ".github/workflows"
 MOST_LISTED = 20
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         _hook(root, source, config_path),
         _workflow(root, here, source, config_path, found),
     ):
-        print(plain(line))
+        print(one_line(line))
         has_blanks |= "FILL IN" in line
     print(f"\n{'Replace what is marked FILL IN, then' if has_blanks else 'Next'}:\n  onnx-gate check")
     if not (shutil.which("pre-commit") or shutil.which("pre-commit", path=os.path.dirname(sys.executable))):

@@ -7,7 +7,7 @@ import threading
 import time
 
 from gate.model.result import ModelResult
-from gate.report.terminal import plain
+from gate.text import one_line
 
 QUIET_SECONDS = 10  # in a pipe, between lines
 
@@ -26,13 +26,13 @@ class Progress:
     def explain(self, model: str, text: str) -> None:
         if self.verbose:
             with self._lock:
-                self._say(plain(f"{model}: {text}"))
+                self._say(one_line(f"{model}: {text}"))
 
     def working(self, model: str, text: str) -> None:
         with self._lock:
             self._active[model] = text
             if self.verbose:
-                self._say(plain(f"{model}: {text}"))
+                self._say(one_line(f"{model}: {text}"))
             self._draw()
 
     def finished(self, result: ModelResult, log: str) -> None:
@@ -40,7 +40,7 @@ class Progress:
             self._active.pop(result.name, None)
             self._done += 1
             if self.verbose and log:
-                lines = [f"--- log of {plain(result.name)}", log.rstrip("\n")]
+                lines = [f"--- log of {one_line(result.name)}", log.rstrip("\n")]
                 if os.environ.get("GITHUB_ACTIONS"):  # a model's output must not be read as workflow commands
                     token = os.urandom(16).hex()
                     lines = [f"::stop-commands::{token}", *lines, f"::{token}::"]
@@ -52,7 +52,7 @@ class Progress:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
     def _draw(self) -> None:
-        line = plain(
+        line = one_line(
             f"[{self._done}/{self.total}] " + "; ".join(f"{name}: {text}" for name, text in self._active.items())
         )
         if self.redraws:

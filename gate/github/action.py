@@ -14,7 +14,8 @@ from gate.errors import GateError
 from gate.files import write_atomically
 from gate.github.request import Request
 from gate.model.result import EXIT_CODES, Finding, Report
-from gate.report import json_report, terminal
+from gate.report import json_report
+from gate.text import one_line
 
 
 def prepare() -> None:
@@ -72,7 +73,7 @@ def _run(request: Request) -> Report:
 
 
 def _no_verdict(message: str) -> Report:
-    print(f"onnx-gate: {terminal.plain(message)}", file=sys.stderr)
+    print(f"onnx-gate: {one_line(message)}", file=sys.stderr)
     return Report((), (Finding("environment", message),), version=__version__)
 
 

@@ -29,7 +29,9 @@ class Section:
 
     @property
     def overhead(self) -> int:
-        return size(self.opening + self.closing) + ROOM_FOR_A_NOTICE if self.total else 0
+        if not self.total:
+            return 0
+        return size(self.opening + self.closing) + ROOM_FOR_A_NOTICE
 
     def take(self, room: float) -> int:
         """Keeps items while they fit, and returns the bytes that they used."""
@@ -41,14 +43,18 @@ class Section:
         return used
 
     def text(self) -> str:
-        body = "".join(text for _, text in sorted(self.kept))
-        lost = self.total - len(self.kept)
-        notice = f"_Cut to fit: {count(lost, self.noun)}. The JSON and HTML reports have all._\n\n" if lost else ""
-        return (f"{self.opening}{body}{self.closing}\n" if self.kept else "") + notice
+        text = ""
+        if self.kept:
+            body = "".join(item for _, item in sorted(self.kept))
+            text = f"{self.opening}{body}{self.closing}\n"
+        if lost := self.total - len(self.kept):
+            text += f"_Cut to fit: {count(lost, self.noun)}. The JSON and HTML reports have all._\n\n"
+        return text
 
 
 def fill(turns: list[tuple[Section, float]], room: float) -> None:
     """In each turn, a section may take that share of the room that is still left."""
-    room -= sum({id(section): section.overhead for section, _ in turns}.values())
+    sections = {id(section): section for section, _ in turns}  # one may have several turns
+    room -= sum(section.overhead for section in sections.values())
     for section, share in turns:
         room -= section.take(room * share)

@@ -5,20 +5,22 @@ import re
 
 from gate.model.result import Finding, ModelResult, Op
 from gate.report import summary
-from gate.report.terminal import plain
+from gate.text import one_line
 
-LONGEST = 500
+LONGEST_PATH = 500
+OUTSIDE = re.compile(r"/|\.\.?(/|$)")  # absolute, the root itself, or above it
+WINDOWS_ROOT = re.compile(r"[A-Za-z]:|\\")
 
 
-def told_of(model: ModelResult) -> list[Op | Finding]:
+def of_model(model: ModelResult) -> list[Op | Finding]:
     """Its failed ops, then the other findings. With no op to blame, how far each output is from passing."""
-    failed = summary.failed_ops(model)
-    sizes = [
-        Finding("outputs", f"{output.name}: {size}", output.runtime, output.step)
-        for output in model.outputs
-        if not failed and (size := summary.measurement(output))
-    ]
-    return [*failed, *summary.other_findings(model), *sizes]
+    findings = summary.other_findings(model)
+    if failed := summary.failed_ops(model):
+        return [*failed, *findings]
+    for output in model.outputs:
+        if size := summary.measurement(output):
+            findings.append(Finding("outputs", f"{output.name}: {size}", output.runtime, output.step))
+    return [*findings]
 
 
 def from_root(folder: str, file: str | None) -> str | None:
@@ -26,5 +28,8 @@ def from_root(folder: str, file: str | None) -> str | None:
     if not file:
         return None
     path = posixpath.normpath(posixpath.join(folder, file).replace("\\", "/"))
-    outside = re.match(r"/|\.\.?(/|$)", path) or any(re.match(r"[A-Za-z]:|\\", part) for part in (folder, file))
-    return None if outside or len(path) > LONGEST or plain(path) != path else path
+    if OUTSIDE.match(path) or WINDOWS_ROOT.match(folder) or WINDOWS_ROOT.match(file):
+        return None
+    if len(path) > LONGEST_PATH or one_line(path) != path:
+        return None
+    return path

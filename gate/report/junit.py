@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gate.model.result import Finding, ModelResult, Op, Report
 from gate.report import summary
 from gate.report.failures import from_root
-from gate.report.terminal import plain
+from gate.text import one_line
 
 COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-NOT_IN_XML = {0xFFFE: " ", 0xFFFF: " "}  # beside what `plain` removes
+NOT_IN_XML = {0xFFFE: " ", 0xFFFF: " "}  # beside what `one_line` removes
 
 
 def render(report: Report) -> str:
@@ -32,15 +33,19 @@ def _suite(root: Element, model: ModelResult, folder: str) -> None:
     suite = SubElement(root, "testsuite", name=_text(model.name), time=seconds)
     verdict = _case(suite, "verdict")
     verdict.set("time", seconds)
-    if model.status != "pass":
-        _outcome(verdict, "failure" if model.status == "fail" else "error", _findings(model.findings))
+    if model.status == "fail":
+        _outcome(verdict, "failure", _findings(model.findings))
+    elif model.status != "pass":
+        _outcome(verdict, "error", _findings(model.findings))
     if model.notes:
         SubElement(verdict, "system-out").text = "\n".join(map(_text, model.notes))
     seen: Counter[str] = Counter()
     for op in model.ops:
         name = _text(" ".join(filter(None, (summary.op_title(op), summary.context(op)))))
-        seen[name] += 1  # GitLab keeps only the first case of a name
-        _op(_case(suite, name if seen[name] == 1 else f"{name} #{seen[name]}"), op, folder)
+        seen[name] += 1
+        if seen[name] > 1:  # GitLab keeps only the first case of a name
+            name = f"{name} #{seen[name]}"
+        _op(_case(suite, name), op, folder)
 
 
 def _op(case: Element, op: Op, folder: str) -> None:
@@ -50,8 +55,10 @@ def _op(case: Element, op: Op, folder: str) -> None:
         if places[0].line:
             case.set("line", str(places[0].line))
     if op.status == "fail":
-        lines = [op.reason or "the op failed", *(f"{p.file}:{p.line}: {p.code or ''}" for p in places)]
-        _outcome(case, "failure", lines + [f"{label}: {text}" for label, text in summary.op_details(op)])
+        lines = [op.reason or "the op failed"]
+        lines += [f"{place.file}:{place.line}: {place.code or ''}" for place in places]
+        lines += [f"{label}: {text}" for label, text in summary.op_details(op)]
+        _outcome(case, "failure", lines)
     elif op.status != "pass":
         SubElement(case, "skipped", message=_text(f"{op.status}: {op.reason or ''}"))
 
@@ -64,9 +71,10 @@ def _case(suite: Element, name: str) -> Element:
     return SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
 
 
-def _outcome(case: Element, tag: str, lines: list[str]) -> None:
-    SubElement(case, tag, message=_text("".join(lines[:1]))).text = "\n".join(map(_text, lines))
+def _outcome(case: Element, tag: Literal["failure", "error"], lines: list[str]) -> None:
+    outcome = SubElement(case, tag, message=_text(next(iter(lines), "")))
+    outcome.text = "\n".join(map(_text, lines))
 
 
 def _text(text: str) -> str:
-    return plain(text).translate(NOT_IN_XML)
+    return one_line(text).translate(NOT_IN_XML)

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 from urllib.parse import quote
 
-from gate.model.result import Finding, ModelResult, Op, Report, Source
-from gate.report import budget, markup, summary
+from gate.model.result import Finding, ModelResult, Op, Report, Source, Status
+from gate.report import budget, failures, markup, summary
 from gate.report.budget import Section
-from gate.report.failures import from_root, told_of
 from gate.report.markup import cell, code, prose
 from gate.report.summary import Fault, Matrix
 
+T = TypeVar("T")
+
 MOST_BYTES = 1_000_000  # a job summary is dropped past 1 MiB, and a file may be appended to one
-MARKS = {"pass": "\u2705 pass", "fail": "\u274c fail", "error": "\u26a0\ufe0f error"}
-MOST_UNFOLDED_ROWS, MOST_PLACES, MOST_VARIANTS = 15, 3, 8
+MARKS: dict[Status, str] = {"pass": "\u2705", "fail": "\u274c", "error": "\u26a0\ufe0f"}
+MOST_UNFOLDED_ROWS = 15
+MOST_PLACES = 3
+MOST_VARIANTS = 8
 MODEL_HEADER = "| Verdict | Model | Ops |\n| --- | --- | --- |\n"
 
 
@@ -28,39 +32,48 @@ class Links:
 
 def render(report: Report, links: Links | None = None, most_bytes: int = MOST_BYTES) -> str:
     links = links or Links()
-    head = f"### {MARKS[report.status].split()[0]} ONNX export gate: {report.status.upper()}, "
-    head += f"{summary.headline(report)}\n\n"
+    head = f"### {MARKS[report.status]} ONNX export gate: {report.status.upper()}, {summary.headline(report)}\n\n"
     foot = _footer(report, links)
-    models = summary.fold(report.models)
+    entries = summary.fold(report.models)
+    not_passed = [entry for entry in entries if entry.status != "pass"]
     # Where there are many models, those that passed are folded away so that the failures stay in view.
-    fold_from = sum(m.status != "pass" for m in models) if len(models) > MOST_UNFOLDED_ROWS else len(models)
+    in_view = not_passed if len(entries) > MOST_UNFOLDED_ROWS else entries
+
     causes = _section("finding", report.findings, _finding)
-    rows = _section("model row", models[:fold_from], _row, MODEL_HEADER)
-    failures = _failures([model for model in models if model.status != "pass"], report.folder, links)
-    passed = _section("passed model", models[fold_from:], _row, MODEL_HEADER, fold="Models that passed")
+    rows = _section("model row", in_view, _row, MODEL_HEADER)
+    details = _failures(not_passed, report.folder, links)
+    passed = _section("passed model", entries[len(in_view) :], _row, MODEL_HEADER, fold="Models that passed")
     notes = _section("note", list(_notes(report)), _note, fold="Notes")
-    header, *body = summary.type_table(report.models) or [[""]]
-    opening = f"| {' | '.join(header).capitalize()} |\n| --- |{' ---: |' * (len(header) - 1)}\n"
-    types = _section("op type", body, _type_row, opening, fold="Op types")
+    types = _types(report)
     budget.fill(
-        [(causes, 0.5), (rows, 0.25), (failures, 0.9), (rows, 1), (types, 0.5), (passed, 1), (types, 1), (notes, 1)],
+        [(causes, 0.5), (rows, 0.25), (details, 0.9), (rows, 1), (types, 0.5), (passed, 1), (types, 1), (notes, 1)],
         most_bytes - budget.size(head + foot),
     )
-    return head + "".join(section.text() for section in (causes, rows, failures, passed, notes, types)) + foot
+    return head + "".join(section.text() for section in (causes, rows, details, passed, notes, types)) + foot
 
 
-def _section(
-    noun: str, entries: Sequence[object], show: Callable[..., str], opening: str = "", fold: str = ""
-) -> Section:
+def _section(noun: str, entries: Sequence[T], show: Callable[[T], str], opening: str = "", fold: str = "") -> Section:
+    """With `fold`, the section is collapsed under that title."""
     items = (((place,), show(entry)) for place, entry in enumerate(entries))
-    if fold:
-        opening = f"<details><summary>{fold} ({len(entries):,})</summary>\n\n{opening}"
-    return Section(noun, len(entries), items, opening, "\n</details>\n" if fold else "")
+    if not fold:
+        return Section(noun, len(entries), items, opening)
+    opening = f"<details><summary>{fold} ({len(entries):,})</summary>\n\n{opening}"
+    return Section(noun, len(entries), items, opening, "\n</details>\n")
 
 
 def _row(entry: ModelResult | Matrix) -> str:
     line = summary.matrix_line(entry) if isinstance(entry, Matrix) else summary.model_line(entry)
-    return f"| {MARKS.get(entry.status, MARKS['error'])} | {cell(entry.name)} | {line} |\n"
+    status = entry.status
+    if status not in MARKS:  # from a newer version
+        status = "error"
+    return f"| {MARKS[status]} {status} | {cell(entry.name)} | {line} |\n"
+
+
+def _types(report: Report) -> Section:
+    header, *body = summary.type_table(report.models) or [[""]]
+    titles = " | ".join(header).capitalize()
+    right_aligned = " ---: |" * (len(header) - 1)
+    return _section("op type", body, _type_row, f"| {titles} |\n| --- |{right_aligned}\n", fold="Op types")
 
 
 def _type_row(row: list[str]) -> str:
@@ -73,28 +86,46 @@ def _notes(report: Report) -> Iterable[tuple[str, str]]:
     for model in report.models:
         for note in model.notes:
             names.setdefault((model.base or model.name, note), []).append(model.name)
-    return (
-        (own[0] if len(own) == 1 else f"{base}, {len(own):,} variants", note) for (base, note), own in names.items()
-    )
+    for (base, note), variants in names.items():
+        if len(variants) == 1:
+            yield variants[0], note
+        else:
+            yield f"{base}, {len(variants):,} variants", note
 
 
 def _note(entry: tuple[str, str]) -> str:
-    return f"- {code(entry[0])}: {prose(entry[1])}\n"
+    name, note = entry
+    return f"- {code(name)}: {prose(note)}\n"
 
 
 def _failures(entries: list[ModelResult | Matrix], folder: str, links: Links) -> Section:
     """Every model gets its first failure before any gets its second."""
-    faults = [f for e in entries for f in (summary.faults(e) if isinstance(e, Matrix) else [Fault((e,), ())])]
-    told = [told_of(fault.variants[0]) for fault in faults]
+    faults = [fault for entry in entries for fault in _faults(entry)]
+    per_fault = [failures.of_model(fault.variants[0]) for fault in faults]
 
     def items() -> Iterator[tuple[tuple[int, ...], str]]:
-        for turn in range(max(map(len, told), default=0)):
-            for place, (fault, failures) in enumerate(zip(faults, told, strict=True)):
-                for failure in failures[turn : turn + 1]:
-                    body = _op(failure, folder, links) if isinstance(failure, Op) else _finding(failure)
-                    yield (place, turn), body if turn else _heading(fault) + body
+        for turn in range(max(map(len, per_fault), default=0)):
+            for place, own in enumerate(per_fault):
+                if turn >= len(own):
+                    continue
+                text = _failure(own[turn], folder, links)
+                if turn == 0:
+                    text = _heading(faults[place]) + text
+                yield (place, turn), text
 
-    return Section("failure", sum(map(len, told)), items())
+    return Section("failure", sum(map(len, per_fault)), items())
+
+
+def _faults(entry: ModelResult | Matrix) -> list[Fault]:
+    if isinstance(entry, Matrix):
+        return summary.faults(entry)
+    return [Fault((entry,), shared=())]
+
+
+def _failure(failure: Op | Finding, folder: str, links: Links) -> str:
+    if isinstance(failure, Op):
+        return _op(failure, folder, links)
+    return _finding(failure)
 
 
 def _heading(fault: Fault) -> str:
@@ -102,10 +133,13 @@ def _heading(fault: Fault) -> str:
     heading = f"\n#### {code(first.name)}\n\n"
     if not others:
         return heading
-    shared = f", all with {code(','.join(fault.shared))}" if fault.shared else ""
+    same = f"The same in {summary.count(len(others), 'more variant')}"
+    if fault.shared:
+        same += f", all with {code(','.join(fault.shared))}"
     names = [code(markup.clip(summary.combination(model), 100)) for model in others[:MOST_VARIANTS]]
-    listed = ", ".join(names) + (", ..." if len(others) > MOST_VARIANTS else "")
-    return f"{heading}The same in {summary.count(len(others), 'more variant')}{shared}: {listed}\n\n"
+    if len(others) > MOST_VARIANTS:
+        names.append("...")
+    return f"{heading}{same}: {', '.join(names)}\n\n"
 
 
 def _op(op: Op, folder: str, links: Links) -> str:
@@ -113,29 +147,37 @@ def _op(op: Op, folder: str, links: Links) -> str:
     lines = [f"- **{code(summary.op_title(op))}** {prose(context)}".rstrip()]
     lines += [f"  - {_place(place, folder, links)}" for place in summary.places(op)[:MOST_PLACES]]
     for label, text in summary.op_details(op):
-        lines.append(f"  - {'**Next**' if label == 'next' else label.capitalize()}: {prose(text)}")
+        title = "**Next**" if label == "next" else label.capitalize()
+        lines.append(f"  - {title}: {prose(text)}")
     return "\n".join(lines) + "\n"
 
 
 def _place(source: Source, folder: str, links: Links) -> str:
-    path = from_root(folder, source.file)
-    shown = code(f"{path or source.file}:{source.line}" if source.line else path or source.file or "")
+    path = failures.from_root(folder, source.file)
+    shown = code(summary.location(path or source.file, source.line))
     if path and links.files:
-        shown = f"[{shown}]({links.files}/{quote(path)}{f'#L{source.line}' if source.line else ''})"
-    return f"{shown} {code(source.code)}" if source.code else shown
+        address = f"{links.files}/{quote(path)}"
+        if source.line:
+            address += f"#L{source.line}"
+        shown = f"[{shown}]({address})"
+    if source.code:
+        shown += f" {code(source.code)}"
+    return shown
 
 
 def _finding(finding: Finding) -> str:
     first, *rest = finding.message.splitlines() or [""]
-    label = " ".join(filter(None, (finding.stage, summary.context(finding))))
-    return "\n".join([f"- {code(label)}: {prose(first)}", *(markup.block(rest, "  ") if rest else ())]) + "\n"
+    lines = [f"- {code(summary.finding_label(finding))}: {prose(first)}"]
+    if rest:
+        lines += markup.block(rest, "  ")
+    return "\n".join(lines) + "\n"
 
 
 def _footer(report: Report, links: Links) -> str:
-    versions = filter(None, (report.version and f"onnx-gate {report.version}", summary.versions(report)))
-    parts = [
-        links.commit and f"Commit {links.commit[:12]}",
-        links.run and f"[Run]({links.run})",
-        *map(code, versions),
-    ]
-    return " \u00b7 ".join(filter(None, parts)) + "\n"
+    parts = []
+    if links.commit:
+        parts.append(f"Commit {links.commit[:12]}")
+    if links.run:
+        parts.append(f"[Run]({links.run})")
+    parts += map(code, summary.made_with(report))
+    return " \u00b7 ".join(parts) + "\n"

@@ -6,22 +6,30 @@ word that is not plainly harmless goes into one.
 
 import re
 
-from gate.report.terminal import plain
+from gate.text import one_line
 
-LONGEST_LINE, MOST_LINES = 600, 20
+LONGEST_LINE = 600
+MOST_LINES = 20
+# A code span, a YAML mapping, or else whatever stands between spaces.
 TOKEN = re.compile(r"(?:`[^`]+`|\{[^{}]*\})[.,;:]?(?!\S)|\S+")
-WORD = re.compile(r"\(?(?:[^\W_]|(?<=\d)[.+](?=\d)|(?<=[^\W_])[-'=,+](?=[^\W_]))+%?\)?[.,;:]?")
+# Letters and digits, with only the punctuation of ordinary prose and numbers.
+HARMLESS_WORD = re.compile(r"\(?(?:[^\W_]|(?<=\d)[.+](?=\d)|(?<=[^\W_])[-'=,+](?=[^\W_]))+%?\)?[.,;:]?")
 LINKED_BY_GITHUB = re.compile(r"(?i)\bgh-\d|\b[0-9a-f]{7,}\b|\bwww\.")
 
 
 def clip(text: str, most: int = LONGEST_LINE) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+    if len(text) <= most:
+        return text
+    return text[: most - 3] + "..."
 
 
 def code(text: str) -> str:
     text = _line(text).strip() or "-"
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text}{fence}"
+    if "`" not in text:
+        return f"`{text}`"
+    longest_run = max(map(len, re.findall("`+", text)))
+    fence = "`" * (longest_run + 1)
+    return f"{fence} {text} {fence}"
 
 
 def cell(text: str) -> str:
@@ -35,17 +43,23 @@ def prose(text: str) -> str:
 
 
 def block(lines: list[str], indent: str) -> list[str]:
-    rest = [f"({len(lines) - MOST_LINES:,} more lines)"] if len(lines) > MOST_LINES else []
-    return [indent + line for line in ("```text", *map(_line, lines[:MOST_LINES]), *rest, "```")]
+    shown = [_line(line) for line in lines[:MOST_LINES]]
+    if len(lines) > MOST_LINES:
+        shown.append(f"({len(lines) - MOST_LINES:,} more lines)")
+    return [indent + line for line in ("```text", *shown, "```")]
 
 
 def _line(text: str) -> str:
     # Short runs of backticks can close no fence, and stay within what GitHub's parser takes for a delimiter.
-    return re.sub("`{3,}", "``", plain(clip(text)))
+    return re.sub("`{3,}", "``", one_line(clip(text)))
 
 
 def _word(word: str) -> str:
-    if WORD.fullmatch(word) and not LINKED_BY_GITHUB.search(word):
+    if HARMLESS_WORD.fullmatch(word) and not LINKED_BY_GITHUB.search(word):
         return word
-    body, end = (word[:-1], word[-1]) if len(word) > 1 and word[-1] in ".,;:" else (word, "")
-    return code(body[1:-1] if re.fullmatch(r"`[^`]+`", body) else body) + end
+    punctuation = ""
+    if len(word) > 1 and word[-1] in ".,;:":
+        word, punctuation = word[:-1], word[-1]
+    if quoted := re.fullmatch(r"`([^`]+)`", word):
+        word = quoted[1]
+    return code(word) + punctuation

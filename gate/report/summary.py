@@ -4,10 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
-from gate.model.result import Applied, Finding, ModelResult, Op, Output, Report, Source
+from gate.model.result import Applied, Finding, Layer, ModelResult, Op, OpStatus, Output, Report, Source, Stage, Status
 
-LAYERS = {
+DetailLabel = Literal["in", "what", "size", "layer", "next", "repro"]
+VariantOutcome = Literal[Status, "known"]
+
+# A report from a newer version may hold other layers and statuses, so each look-up has a default.
+LAYERS: dict[Layer, str] = {
     "capture": "graph capture",
     "translation": "translation to ONNX",
     "exporter-optimizer": "the exporter's optimizer",
@@ -15,7 +20,12 @@ LAYERS = {
     "runtime-optimizer": "the runtime's optimizer",
     "runtime": "the runtime",
 }
-WORST_FIRST = {"error": 0, "fail": 1, "pass": 2}
+WORST_FIRST: dict[Status, int] = {"error": 0, "fail": 1, "pass": 2}
+NOT_RIGHT: dict[VariantOutcome, str] = {"fail": "failed", "error": "without a verdict", "known": "known to fail"}
+STAGES_OF_FAILED_OPS: tuple[Stage, ...] = ("ops", "optimizer")
+MOST_NODE_TYPES = 4  # in an op's title
+MOST_SOURCE_OPS = 3
+LARGEST_RATIO = 1e30  # a larger multiple of a tolerance tells the reader nothing
 FIGURES = re.compile(r"\b\d[\d.]*(e[+-]?\d+)?|[\s,-]")
 # Nodes that only move data say little about what an op is.
 PLUMBING = {"Constant", "Cast", "CastLike", "Identity", "Reshape", "Shape", "Squeeze", "Unsqueeze", "Transpose"}
@@ -24,7 +34,7 @@ PLUMBING = {"Constant", "Cast", "CastLike", "Identity", "Reshape", "Shape", "Squ
 @dataclass
 class TypeRow:
     op_type: str
-    counts: Counter[str] = field(default_factory=Counter)  # nodes by status
+    counts: Counter[OpStatus] = field(default_factory=Counter)  # nodes by status
     worst: float | None = None  # the largest absolute error
 
 
@@ -44,81 +54,125 @@ class Matrix:
     variants: tuple[ModelResult, ...]
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         return worst_first(self.variants)[0].status
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def figure(number: float | None) -> str:
-    if number is not None and 999.5 <= abs(number) < 1e7:
-        return f"{float(f'{number:.3g}'):,.0f}"
-    return "-" if number is None else f"{number:.2g}" if abs(number) < 10 else f"{number:.3g}"
+    """Two or three significant digits. Thousands and millions are written out."""
+    if number is None:
+        return "-"
+    if abs(number) < 10:
+        return f"{number:.2g}"
+    rounded = f"{number:.3g}"
+    if 999.5 <= abs(number) < 1e7:
+        return f"{float(rounded):,.0f}"
+    return rounded
 
 
 def headline(report: Report) -> str:
-    statuses, total = Counter(model.status for model in report.models), count(len(report.models), "model")
+    models = Counter(model.status for model in report.models)
+    ops = Counter(op.status for model in report.models for op in model.ops)
+    total = count(len(report.models), "model")
     if report.status == "pass":
-        ops = sum(op.status == "pass" for model in report.models for op in model.ops)
-        known = sum(op.status == "known" for model in report.models for op in model.ops)
-        return f"{total} passed, {count(ops, 'op')} judged right" + (
-            f", {count(known, 'known failure')}" if known else ""
-        )
-    failed = sum(len(failed_ops(model)) for model in report.models)
-    parts = [f"no verdict on {statuses['error']:,} of {total}"] if statuses["error"] else []
-    if statuses["fail"]:
-        parts.append(f"{statuses['fail']:,} of {total} failed" + (f", in {count(failed, 'op')}" if failed else ""))
+        passed = f"{total} passed, {count(ops['pass'], 'op')} judged right"
+        if ops["known"]:
+            passed += f", {count(ops['known'], 'known failure')}"
+        return passed
+    parts = []
+    if models["error"]:
+        parts.append(f"no verdict on {models['error']:,} of {total}")
+    if models["fail"]:
+        failed = f"{models['fail']:,} of {total} failed"
+        if ops["fail"]:
+            failed += f", in {count(ops['fail'], 'op')}"
+        parts.append(failed)
     return "; ".join(parts) or "no verdict"
 
 
 def worst_first(models: Iterable[ModelResult]) -> list[ModelResult]:
-    return sorted(models, key=lambda model: WORST_FIRST.get(model.status, 0))
+    return sorted(models, key=_rank)
+
+
+def _rank(entry: ModelResult | Matrix) -> int:
+    return WORST_FIRST.get(entry.status, WORST_FIRST["error"])
 
 
 def fold(models: Iterable[ModelResult]) -> list[ModelResult | Matrix]:
     """Worst first, with the variants of each matrix as one entry. A variant that ran alone stays as it is."""
     groups: dict[tuple[str, bool], list[ModelResult]] = {}
     for model in models:
-        groups.setdefault((model.base or model.name, bool(model.base)), []).append(model)
-    entries = [Matrix(name, tuple(group)) if len(group) > 1 else group[0] for (name, _), group in groups.items()]
-    return sorted(entries, key=lambda entry: WORST_FIRST.get(entry.status, 0))
+        is_variant = bool(model.base)
+        groups.setdefault((model.base or model.name, is_variant), []).append(model)
+    entries: list[ModelResult | Matrix] = []
+    for (name, _), group in groups.items():
+        if len(group) > 1:
+            entries.append(Matrix(name, tuple(group)))
+        else:
+            entries.append(group[0])
+    return sorted(entries, key=_rank)
 
 
 def matrix_line(matrix: Matrix) -> str:
     """What follows its name: "27/30 variants right, 3 failed". One that needs a known failure is not right."""
-    kinds = Counter(
-        "known" if model.status == "pass" and any(op.status == "known" for op in model.ops) else model.status
-        for model in matrix.variants
-    )
-    words = {"fail": "failed", "error": "without a verdict", "known": "known to fail"}
-    parts = [f"{kinds['pass']:,}/{len(matrix.variants):,} variants right"]
-    parts += [f"{kinds[kind]:,} {text}" for kind, text in words.items() if kinds[kind]]
-    if unchecked := sum(op.status == "unchecked" for model in matrix.variants for op in model.ops):
-        parts.append(f"{count(unchecked, 'op')} unchecked")
+    outcomes = Counter(map(_outcome, matrix.variants))
+    parts = [f"{outcomes['pass']:,}/{len(matrix.variants):,} variants right"]
+    parts += [f"{outcomes[outcome]:,} {words}" for outcome, words in NOT_RIGHT.items() if outcomes[outcome]]
+    ops = Counter(op.status for model in matrix.variants for op in model.ops)
+    if ops["unchecked"]:
+        parts.append(f"{count(ops['unchecked'], 'op')} unchecked")
     return ", ".join(parts)
 
 
+def _outcome(model: ModelResult) -> VariantOutcome:
+    if model.status == "pass" and any(op.status == "known" for op in model.ops):
+        return "known"
+    return model.status
+
+
 def faults(matrix: Matrix) -> list[Fault]:
-    """The variants that did not pass, by where and how. Figures, which differ among them, do not count."""
+    """The variants that did not pass, grouped by where and how."""
     groups: dict[object, list[ModelResult]] = {}
     for model in worst_first(matrix.variants):
         if model.status != "pass":
-            ops = [(op_title(op), context(op), op.reason or "") for op in failed_ops(model)]
-            signs = ops or [(each.stage, context(each), each.message) for each in model.findings[:1]]
-            key = tuple((what, where, FIGURES.sub("", why.partition("\n")[0])[:80]) for what, where, why in signs)
-            groups.setdefault((model.status, key), []).append(model)
+            groups.setdefault((model.status, _symptoms(model)), []).append(model)
     universal = _shared_settings(matrix.variants)
-    return [
-        Fault(tuple(group), tuple(each for each in _shared_settings(group) if each not in universal and len(group) > 1))
-        for group in groups.values()
-    ]
+    found = []
+    for group in groups.values():
+        shared = []
+        if len(group) > 1:
+            shared = [setting for setting in _shared_settings(group) if setting not in universal]
+        found.append(Fault(tuple(group), tuple(shared)))
+    return found
+
+
+def _symptoms(model: ModelResult) -> tuple[tuple[str, str, str], ...]:
+    """What failed, where and why. Equal for two variants that went wrong in the same way."""
+    if failed := failed_ops(model):
+        return tuple((op_title(op), context(op), _gist(op.reason or "")) for op in failed)
+    return tuple((finding.stage, context(finding), _gist(finding.message)) for finding in model.findings[:1])
+
+
+def _gist(message: str) -> str:
+    """How it starts, without the figures, which differ among variants."""
+    return FIGURES.sub("", _first_line(message))[:80]
+
+
+def _first_line(message: str) -> str:
+    return message.partition("\n")[0]
 
 
 def combination(model: ModelResult) -> str:
     """The settings of a variant, as its name has them."""
-    return model.name[len(model.base) + 1 : -1] if model.base else model.name
+    if not model.base:
+        return model.name
+    return model.name.removeprefix(f"{model.base}[").removesuffix("]")
 
 
 def _shared_settings(models: Sequence[ModelResult]) -> list[str]:
@@ -132,34 +186,46 @@ def failed_ops(model: ModelResult) -> list[Op]:
 
 def other_findings(model: ModelResult) -> list[Finding]:
     """Those that the failed ops do not already tell."""
-    told = {"ops", "optimizer"} if failed_ops(model) else set()
     reasons = {op.reason for op in failed_ops(model)}
-    return [f for f in model.findings if f.stage not in told and f.message.partition("\n")[0] not in reasons]
+    if not reasons:
+        return list(model.findings)
+    return [
+        finding
+        for finding in model.findings
+        if finding.stage not in STAGES_OF_FAILED_OPS and _first_line(finding.message) not in reasons
+    ]
 
 
 def model_line(model: ModelResult) -> str:
+    if not model.ops:
+        return "no op was judged"
     statuses = Counter(op.status for op in model.ops)
-    parts = [
-        f"{statuses['fail']:,} of {count(len(model.ops), 'op')} failed"
-        if statuses["fail"]
-        else count(len(model.ops), "op")
-    ]
-    parts += [f"{statuses[status]:,} {status}" for status in ("known", "unchecked") if statuses[status]]
+    line = count(len(model.ops), "op")
+    if statuses["fail"]:
+        line = f"{statuses['fail']:,} of {line} failed"
+    if statuses["known"]:
+        line += f", {statuses['known']:,} known"
+    if statuses["unchecked"]:
+        line += f", {statuses['unchecked']:,} unchecked"
     if any(op.nodes for op in model.ops):
-        parts.append(f"{int(model.coverage * 100 + 1e-9)}% of nodes judged")
-    return ", ".join(parts) if model.ops else "no op was judged"
+        percent = int(model.coverage * 100 + 1e-9)  # rounded down, so that 100% means every node
+        line += f", {percent}% of nodes judged"
+    return line
 
 
 def op_title(op: Op) -> str:
     types = list(dict.fromkeys(node.op_type for node in op.nodes))
     types = [name for name in types if name not in PLUMBING] or types
-    nodes = "+".join(types[:4]) + ("+..." if len(types) > 4 else "")
+    nodes = "+".join(types[:MOST_NODE_TYPES])
+    if len(types) > MOST_NODE_TYPES:
+        nodes += "+..."
     if len(op.nodes) == 1:
         nodes += f" {op.nodes[0].name}"
-    origins = [name for name in dict.fromkeys(source.op for source in op.sources) if name not in types][:3]
-    if not (nodes and origins):
-        return nodes or ", ".join(origins) or "an op"
-    return f"{nodes}, from {', '.join(origins)}"
+    source_ops = dict.fromkeys(source.op for source in op.sources)
+    origins = [name for name in source_ops if name not in types][:MOST_SOURCE_OPS]
+    if nodes and origins:
+        return f"{nodes}, from {', '.join(origins)}"
+    return nodes or ", ".join(origins) or "an op"
 
 
 def places(op: Op) -> list[Source]:
@@ -171,10 +237,24 @@ def places(op: Op) -> list[Source]:
     return list(found.values())
 
 
+def location(file: str | None, line: int | None) -> str:
+    if line:
+        return f"{file}:{line}"
+    return file or ""
+
+
 def context(item: Op | Output | Finding) -> str:
     """The step and runtime, where they are not the usual ones."""
-    runtime = item.runtime if item.runtime != "onnxruntime" else None
-    return ", ".join(filter(None, (item.step and f"after {item.step}", runtime and f"in {runtime}")))
+    parts = []
+    if item.step:
+        parts.append(f"after {item.step}")
+    if item.runtime and item.runtime != "onnxruntime":
+        parts.append(f"in {item.runtime}")
+    return ", ".join(parts)
+
+
+def finding_label(finding: Finding) -> str:
+    return " ".join(filter(None, (finding.stage, context(finding))))
 
 
 def bounds(applied: Applied) -> str:
@@ -185,24 +265,45 @@ def measurement(item: Op | Output) -> str:
     """The error against the tolerance, and what would have passed; empty where no magnitude was compared."""
     if not (item.tolerance and item.max_abs_error and item.would_pass):
         return ""
-    times = f"{figure(item.error_ratio)} times" if item.error_ratio and item.error_ratio < 1e30 else "past"
+    times = "past"
+    if item.error_ratio and item.error_ratio < LARGEST_RATIO:
+        times = f"{figure(item.error_ratio)} times"
     applied = f"{item.tolerance.kind} tolerance {bounds(item.tolerance)}"
     return f"error {figure(item.max_abs_error)}, {times} the {applied}; would pass with {bounds(item.would_pass)}"
 
 
-def op_details(op: Op) -> list[tuple[str, str]]:
+def op_details(op: Op) -> list[tuple[DetailLabel, str]]:
     """Labelled lines about a failed op, without its source lines."""
-    named = next((source.name for source in op.sources if source.name), None)
+    details: dict[DetailLabel, str | None] = {
+        "in": _source_name(op),
+        "what": _reason(op),
+        "size": measurement(op),
+        "layer": _layer(op),
+        "next": op.next_step,
+        "repro": op.repro,
+    }
+    return [(label, text) for label, text in details.items() if text]
+
+
+def _source_name(op: Op) -> str | None:
+    """The module or symbol that it is in, unless that only repeats the name of a node."""
+    name = next((source.name for source in op.sources if source.name), None)
+    if any(node.name == name for node in op.nodes):
+        return None
+    return name
+
+
+def _reason(op: Op) -> str:
     reason = op.reason or ""
-    lines = [
-        ("in", named if named not in {node.name for node in op.nodes} else None),
-        ("what", f"{reason.rstrip('.')}, on {op.sample}" if op.sample and op.sample not in reason else reason),
-        ("size", measurement(op)),
-        ("layer", LAYERS.get(op.layer or "", op.layer)),
-        ("next", op.next_step),
-        ("repro", op.repro),
-    ]
-    return [(label, text) for label, text in lines if text]
+    if op.sample and op.sample not in reason:
+        return f"{reason.rstrip('.')}, on {op.sample}"
+    return reason
+
+
+def _layer(op: Op) -> str | None:
+    if op.layer is None:
+        return None
+    return LAYERS.get(op.layer, op.layer)
 
 
 def type_rows(models: Iterable[ModelResult]) -> list[TypeRow]:
@@ -220,9 +321,23 @@ def type_rows(models: Iterable[ModelResult]) -> list[TypeRow]:
 def type_table(models: Iterable[ModelResult]) -> list[list[str]]:
     """With its header; empty where no op was judged."""
     rows = type_rows(models)
-    statuses = ["pass", "fail", *(["known"] if any(row.counts["known"] for row in rows) else []), "unchecked"]
+    if not rows:
+        return []
+    statuses: list[OpStatus] = ["pass", "fail", "known", "unchecked"]
+    if not any(row.counts["known"] for row in rows):
+        statuses.remove("known")
     body = [[row.op_type, *(f"{row.counts[status]:,}" for status in statuses), figure(row.worst)] for row in rows]
-    return [["op type", *statuses, "worst error"], *body] if body else []
+    return [["op type", *statuses, "worst error"], *body]
+
+
+def made_with(report: Report) -> list[str]:
+    """For a footer: the gate's version, then those of the frameworks and runtimes."""
+    parts = []
+    if report.version:
+        parts.append(f"onnx-gate {report.version}")
+    if others := versions(report):
+        parts.append(others)
+    return parts
 
 
 def versions(report: Report) -> str:

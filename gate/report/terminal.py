@@ -1,115 +1,185 @@
 """The report for a terminal: failures first, and short."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
-from gate.model.result import ModelResult, Op, Report
+from gate.model.result import Finding, ModelResult, Op, Report, Status
 from gate.report import summary
+from gate.report.summary import Fault, Matrix
+from gate.text import one_line
 
-COLOURS = {"pass": "32", "fail": "1;31", "error": "1;35", "bold": "1", "dim": "2"}
-MOST_OPS, MOST_OPS_WHEN_BRIEF, MOST_PLACES = 10, 3, 4
-MOST_VARIANTS, MOST_VARIANTS_WHEN_BRIEF, MOST_NOTES = 30, 5, 3
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+Style = Literal[Status, "bold", "dim", "normal"]
+Line = tuple[Style, str]
+
+COLOURS: dict[Style, str] = {"pass": "32", "fail": "1;31", "error": "1;35", "bold": "1", "dim": "2"}
+BLANK: Line = ("normal", "")
+MOST_PLACES = 4
+MOST_NOTES = 3
 
 
-def plain(text: str) -> str:
-    """One line that can neither drive a terminal nor, in a job's log, be read as a workflow command."""
-    return re.sub(r"^(\s*):(?=:)", r"\1: ", CONTROL.sub(" ", text)).replace("##[", "## [")
+@dataclass(frozen=True)
+class Verbosity:
+    brief: bool
+    most_failures: int  # of one model or matrix
+    most_variants: int  # named under one failure
+
+
+FULL = Verbosity(brief=False, most_failures=10, most_variants=30)
+BRIEF = Verbosity(brief=True, most_failures=3, most_variants=5)
 
 
 def render(report: Report, *, colour: bool = False, brief: bool = False) -> str:
     """`brief` keeps only the failures and the verdict."""
-    lines = (
-        f"\x1b[{COLOURS[style]}m{plain(text)}\x1b[0m" if colour and style in COLOURS else plain(text)
-        for style, text in _lines(report, brief)
-    )
+    lines = []
+    for style, text in _lines(report, BRIEF if brief else FULL):
+        line = one_line(text)
+        if colour and style in COLOURS:
+            line = f"\x1b[{COLOURS[style]}m{line}\x1b[0m"
+        lines.append(line)
     return "\n".join(lines) + "\n"
 
 
-def _lines(report: Report, brief: bool) -> Iterator[tuple[str, str]]:
+def _lines(report: Report, verbosity: Verbosity) -> Iterator[Line]:
     for finding in report.findings:
-        yield from (("error", line) for line in finding.message.splitlines())
+        for line in finding.message.splitlines():
+            yield "error", line
     for entry in summary.fold(report.models):
-        if entry.status != "pass" or not brief:
-            yield from _matrix(entry, brief) if isinstance(entry, summary.Matrix) else _model(entry, brief)
-    if not brief and report.models:
-        table = summary.type_table(report.models)
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        yield "", ""
-        for number, (first, *rest) in enumerate(table):
-            cells = [first.ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))]
-            yield "bold" if not number else "fail" if rest[1] != "0" else "", "  ".join(cells)
-        if table:
-            yield "", ""
+        if verbosity.brief and entry.status == "pass":
+            continue
+        if isinstance(entry, Matrix):
+            yield from _matrix(entry, verbosity)
+        else:
+            yield from _model(entry, verbosity)
+    if report.models and not verbosity.brief:
+        yield BLANK
+        yield from _type_table(report)
         if versions := summary.versions(report):
             yield "dim", versions
-    if pythons := list(
-        dict.fromkeys(m.python for m in report.models if m.python and (not brief or m.status == "error"))
-    ):
-        yield "dim", f"python: {', '.join(pythons)}"
+    yield from _interpreters(report, verbosity)
     yield report.status, f"{report.status.upper()}: {summary.headline(report)}"
 
 
-def _matrix(matrix: summary.Matrix, brief: bool) -> Iterator[tuple[str, str]]:
-    ran = [model.seconds or 0 for model in matrix.variants if not model.cached]
-    took = f"{sum(ran):.1f} s" if ran else "cached"
-    yield matrix.status, f"{matrix.status.upper():5} {matrix.name} {summary.matrix_line(matrix)} ({took})"
-    faults, most = summary.faults(matrix), MOST_OPS_WHEN_BRIEF if brief else MOST_OPS
-    listed = MOST_VARIANTS_WHEN_BRIEF if brief else MOST_VARIANTS
-    for fault in faults[:most]:
-        first, *rest = fault.variants
-        yield first.status, f"  {first.name}"
-        yield from ((style, f"  {text}") for style, text in _details(first, brief))
-        if rest:
-            shared = f", all with {', '.join(fault.shared)}" if fault.shared else ""
-            yield "", f"    and likewise {summary.count(len(rest), 'more variant')}{shared}:"
-            yield from (("", f"      {summary.combination(model)}") for model in rest[:listed])
-            if len(rest) > listed:
-                yield "", f"      and {len(rest) - listed:,} more: see --json or --html"
-    if unshown := sum(len(fault.variants) for fault in faults[most:]):
-        yield "", f"  and {summary.count(unshown, 'more variant')} in other ways: see --json or --html"
-    notes = Counter(note for model in matrix.variants for note in model.notes)
-    for note, times in () if brief else notes.most_common(MOST_NOTES):
-        yield "dim", f"  note ({summary.count(times, 'variant')}): {note}"
-    if len(notes) > MOST_NOTES and not brief:
-        yield "dim", f"  and {summary.count(len(notes) - MOST_NOTES, 'more note')}: see --json"
+def _type_table(report: Report) -> Iterator[Line]:
+    table = summary.type_table(report.models)
+    if not table:
+        return
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    header, *rows = table
+    failures = header.index("fail")
+    yield "bold", _aligned(header, widths)
+    for row in rows:
+        style: Style = "normal" if row[failures] == "0" else "fail"
+        yield style, _aligned(row, widths)
+    yield BLANK
+
+
+def _aligned(row: list[str], widths: list[int]) -> str:
+    figures = [cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True)]
+    return "  ".join([row[0].ljust(widths[0]), *figures])
+
+
+def _interpreters(report: Report, verbosity: Verbosity) -> Iterator[Line]:
+    """Even a brief report names that of a model without a verdict: the wrong one is a common cause."""
+    models = [model for model in report.models if model.status == "error" or not verbosity.brief]
+    pythons = dict.fromkeys(model.python for model in models if model.python)
+    if pythons:
+        yield "dim", f"python: {', '.join(pythons)}"
+
+
+def _duration(*models: ModelResult) -> str:
+    seconds = [model.seconds or 0 for model in models if not model.cached]
+    if not seconds:
+        return "cached"
+    return f"{sum(seconds):.1f} s"
+
+
+def _matrix(matrix: Matrix, verbosity: Verbosity) -> Iterator[Line]:
+    duration = _duration(*matrix.variants)
+    yield matrix.status, f"{matrix.status.upper():5} {matrix.name} {summary.matrix_line(matrix)} ({duration})"
+    faults = summary.faults(matrix)
+    for fault in faults[: verbosity.most_failures]:
+        yield from _fault(fault, verbosity)
+    unshown = sum(len(fault.variants) for fault in faults[verbosity.most_failures :])
+    if unshown:
+        yield "normal", f"  and {summary.count(unshown, 'more variant')} in other ways: see --json or --html"
+    if not verbosity.brief:
+        yield from _matrix_notes(matrix)
     if faults:
-        yield "", ""
+        yield BLANK
 
 
-def _model(model: ModelResult, brief: bool) -> Iterator[tuple[str, str]]:
-    took = "cached" if model.cached else f"{model.seconds or 0:.1f} s"
-    yield model.status, f"{model.status.upper():5} {model.name}: {summary.model_line(model)} ({took})"
-    yield from _details(model, brief)
-    for note in () if brief else model.notes:
-        yield "dim", f"  note: {note}"
+def _fault(fault: Fault, verbosity: Verbosity) -> Iterator[Line]:
+    first, *others = fault.variants
+    yield first.status, f"  {first.name}"
+    for style, text in _details(first, verbosity):
+        yield style, f"  {text}"
+    if not others:
+        return
+    likewise = f"and likewise {summary.count(len(others), 'more variant')}"
+    if fault.shared:
+        likewise += f", all with {', '.join(fault.shared)}"
+    yield "normal", f"    {likewise}:"
+    for model in others[: verbosity.most_variants]:
+        yield "normal", f"      {summary.combination(model)}"
+    if unnamed := others[verbosity.most_variants :]:
+        yield "normal", f"      and {len(unnamed):,} more: see --json or --html"
+
+
+def _matrix_notes(matrix: Matrix) -> Iterator[Line]:
+    notes = Counter(note for model in matrix.variants for note in model.notes)
+    for note, times in notes.most_common(MOST_NOTES):
+        yield "dim", f"  note ({summary.count(times, 'variant')}): {note}"
+    if len(notes) > MOST_NOTES:
+        yield "dim", f"  and {summary.count(len(notes) - MOST_NOTES, 'more note')}: see --json"
+
+
+def _model(model: ModelResult, verbosity: Verbosity) -> Iterator[Line]:
+    yield model.status, f"{model.status.upper():5} {model.name}: {summary.model_line(model)} ({_duration(model)})"
+    yield from _details(model, verbosity)
+    if not verbosity.brief:
+        for note in model.notes:
+            yield "dim", f"  note: {note}"
     if model.status != "pass":
-        yield "", ""
+        yield BLANK
 
 
-def _details(model: ModelResult, brief: bool) -> Iterator[tuple[str, str]]:
-    failed, most = summary.failed_ops(model), MOST_OPS_WHEN_BRIEF if brief else MOST_OPS
+def _details(model: ModelResult, verbosity: Verbosity) -> Iterator[Line]:
+    failed = summary.failed_ops(model)
+    most = verbosity.most_failures
     for op in failed[:most]:
-        yield from _op(op, brief)
+        yield from _op(op, verbosity)
     if len(failed) > most:
-        yield "", f"  and {summary.count(len(failed) - most, 'more failed op')}: see --json or --html"
+        yield "normal", f"  and {summary.count(len(failed) - most, 'more failed op')}: see --json or --html"
     for finding in summary.other_findings(model)[:most]:
-        first, *rest = finding.message.splitlines() or [""]
-        context = summary.context(finding)
-        yield "", f"  {finding.stage}{f' ({context})' if context else ''}: {first}"
-        yield from (("", f"  {line}") for line in rest)
-    for output in [output for output in model.outputs if summary.measurement(output) and not failed][:most]:
-        yield "", f"    {output.name}: {summary.measurement(output)}"
+        yield from _finding(finding)
+    if not failed:
+        measured = [output for output in model.outputs if summary.measurement(output)]
+        for output in measured[:most]:
+            yield "normal", f"    {output.name}: {summary.measurement(output)}"
     if model.log:
         yield "dim", f"  log: {model.log}"
 
 
-def _op(op: Op, brief: bool) -> Iterator[tuple[str, str]]:
-    context = summary.context(op)
-    yield "bold", f"  {summary.op_title(op)}{f' ({context})' if context else ''}"
+def _finding(finding: Finding) -> Iterator[Line]:
+    first, *rest = finding.message.splitlines() or [""]
+    yield "normal", f"  {_with_context(finding.stage, finding)}: {first}"
+    for line in rest:
+        yield "normal", f"  {line}"
+
+
+def _op(op: Op, verbosity: Verbosity) -> Iterator[Line]:
+    yield "bold", f"  {_with_context(summary.op_title(op), op)}"
     for place in summary.places(op)[:MOST_PLACES]:
-        yield "", f"    {place.file}:{place.line}: {place.code or ''}"
+        yield "normal", f"    {place.file}:{place.line}: {place.code or ''}"
     for label, text in summary.op_details(op):
-        if not brief or label not in ("in", "layer"):
-            yield "", f"    {label + ':':6} {text}"
+        if verbosity.brief and label in ("in", "layer"):
+            continue
+        yield "normal", f"    {label + ':':6} {text}"
+
+
+def _with_context(title: str, item: Op | Finding) -> str:
+    if context := summary.context(item):
+        return f"{title} ({context})"
+    return title

@@ -10,8 +10,8 @@ from gate.model.plan import Model, Plan, Runtime
 from gate.process import interpreters
 from gate.process.interpreters import Interpreter
 from gate.process.needs import Need
-from gate.report.terminal import plain
 from gate.run import imports
+from gate.text import one_line
 
 RUNTIME_PRELOADS = {"onnxruntime": (".runtimes.ort",), "mxnet": (".runtimes.mx",), "tvm": (".runtimes.relax",)}
 
@@ -92,7 +92,7 @@ class Placer:
 
     def _provide(self, name: str) -> Interpreter:
         def say(text: str) -> None:
-            print(plain(f"environment {name}: {text}"), file=sys.stderr, flush=True)
+            print(one_line(f"environment {name}: {text}"), file=sys.stderr, flush=True)
 
         wanted = self.plan.environments[name]
         if wanted.requirements is None:

@@ -13,6 +13,7 @@ from gate import records
 from gate.github import annotations
 from gate.model.result import Applied, Finding, ModelResult, Node, Op, Output, Report, RuntimeUsed, Source
 from gate.report import json_report, junit, markdown, page, terminal
+from gate.text import one_line
 
 PIECES = [
     *"`|\\*_~[]()<>&\"'#@:$!{}=%,.- \t\n\r\0\x1b\x85\u2028\u202e\ud800\uffff",
@@ -103,14 +104,14 @@ def test_html_gains_no_element_or_attribute(a, b):
     elements = Elements(text)
     assert elements.found <= HARMLESS
     assert text.count("<script") == 1
-    assert terminal.plain(a) in elements.text
+    assert one_line(a) in elements.text
 
 
 @for_any_names
 def test_junit_stays_well_formed_and_keeps_its_cases(a, b):
     root = ElementTree.fromstring(junit.render(report_of(a, b)).encode())
     assert [len(suite) for suite in root] == [1, 4, 1, 4, 4]
-    assert root[1].get("name") == terminal.plain(a).replace("\uffff", " ").replace("\ufffe", " ")
+    assert root[1].get("name") == one_line(a).replace("\uffff", " ").replace("\ufffe", " ")
 
 
 @for_any_names

@@ -2,13 +2,11 @@
 
 import base64
 import hashlib
-import itertools
 from collections.abc import Iterator
 from importlib import resources
 
-from gate.model.result import Finding, ModelResult, Op, Report, Source
-from gate.report import summary
-from gate.report.failures import told_of
+from gate.model.result import Finding, ModelResult, Op, OpStatus, Report, Source
+from gate.report import failures, summary
 from gate.report.page import plot
 from gate.report.page.tags import Html, badge, join, status_class, tag
 from gate.report.summary import Matrix
@@ -16,18 +14,19 @@ from gate.report.summary import Matrix
 ROWS_AT_ONCE = 200
 MOST_CARDS = 50  # for each model; the table has every op
 MOST_OPEN = 8  # models that passed
-STATUSES = ("fail", "known", "unchecked", "pass")
-LEGEND = {"known": "amber is a known failure", "unchecked": "hollow was not checked"}
+STATUSES: tuple[OpStatus, ...] = ("fail", "known", "unchecked", "pass")
+LEGEND: dict[OpStatus, str] = {"known": "amber is a known failure", "unchecked": "hollow was not checked"}
 COLUMNS = ("Status", "Model", "#", "Op", "Source", "Error", "\u00d7 tolerance")
 
 
 def render(report: Report) -> str:
-    style, script = (resources.files(__name__).joinpath(name).read_text("utf-8") for name in ("page.css", "page.js"))
+    style = _resource("page.css")
+    script = _resource("page.js")
     policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
     models = summary.worst_first(report.models)
-    first_rows = dict(zip(map(id, models), itertools.accumulate((len(m.ops) for m in models), initial=0), strict=False))
+    first_rows = _first_rows(models)
     entries = summary.fold(report.models)
-    versions = filter(None, (report.version and f"onnx-gate {report.version}", summary.versions(report)))
+    are_few = len(entries) <= MOST_OPEN
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -40,39 +39,54 @@ def render(report: Report) -> str:
         "body",
         tag("header", tag("p", "ONNX export gate"), tag("h1", badge(report.status), summary.headline(report))),
         *map(_finding, report.findings),
-        *(_entry(e, first_rows, e.status != "pass" or len(entries) <= MOST_OPEN) for e in entries),
+        *(_entry(entry, first_rows, is_open=are_few or entry.status != "pass") for entry in entries),
         _table(models),
-        tag("footer", ", ".join(versions)),
+        tag("footer", ", ".join(summary.made_with(report))),
         tag("script", Html(script)),
     )
     return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
+def _resource(name: str) -> str:
+    return resources.files(__name__).joinpath(name).read_text("utf-8")
+
+
 def _digest(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+    digest = hashlib.sha256(text.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
+
+
+def _first_rows(models: list[ModelResult]) -> dict[int, int]:
+    """Where each model's ops start in the table, for the plots to link to. By `id`, as names may repeat."""
+    first_rows = {}
+    row = 0
+    for model in models:
+        first_rows[id(model)] = row
+        row += len(model.ops)
+    return first_rows
 
 
 def _entry(entry: ModelResult | Matrix, first_rows: dict[int, int], is_open: bool) -> Html:
     if isinstance(entry, Matrix):  # one variant is open for each way of failing
         shown = {id(fault.variants[0]) for fault in summary.faults(entry)}
-        line, is_open = summary.matrix_line(entry), bool(shown)
+        is_open = bool(shown)
+        line = summary.matrix_line(entry)
         parts = [_entry(model, first_rows, id(model) in shown) for model in summary.worst_first(entry.variants)]
     else:
-        line, parts = summary.model_line(entry), [_model(entry, first_rows[id(entry)])]
+        line = summary.model_line(entry)
+        parts = [_model(entry, first_rows[id(entry)])]
     title = tag("summary", badge(entry.status), tag("h2", entry.name), tag("span", line))
-    return tag("details", title, *parts, class_="model", open="" if is_open else None)
+    return tag("details", title, *parts, class_="model", open=is_open)
 
 
 def _model(model: ModelResult, first_row: int) -> Html:
     failed = summary.failed_ops(model)
-    more = summary.count(len(failed) - MOST_CARDS, "more failed op") if len(failed) > MOST_CARDS else None
-    return join(
-        *_plots(model, first_row),
-        *map(_card, failed[:MOST_CARDS]),
-        more and tag("p", f"The table below has {more}."),
-        *(_finding(each) for each in told_of(model) if isinstance(each, Finding)),
-        *(tag("p", f"Note: {note}", class_="quiet") for note in model.notes),
-    )
+    parts = [*_plots(model, first_row), *map(_card, failed[:MOST_CARDS])]
+    if rest := failed[MOST_CARDS:]:
+        parts.append(tag("p", f"The table below has {summary.count(len(rest), 'more failed op')}."))
+    parts += [_finding(failure) for failure in failures.of_model(model) if isinstance(failure, Finding)]
+    parts += [tag("p", f"Note: {note}", class_="quiet") for note in model.notes]
+    return join(*parts)
 
 
 def _plots(model: ModelResult, first_row: int) -> Iterator[Html]:
@@ -81,7 +95,9 @@ def _plots(model: ModelResult, first_row: int) -> Iterator[Html]:
     for row, op in enumerate(model.ops, first_row):
         graphs.setdefault(summary.context(op), []).append((row, op))
     for context, ops in graphs.items():
-        caption = f"Each op's error as a multiple of its tolerance{', ' if context else ''}{context}"
+        caption = "Each op's error as a multiple of its tolerance"
+        if context:
+            caption += f", {context}"
         statuses = {op.status for _, op in ops}
         caption += "".join(f"; {text}" for status, text in LEGEND.items() if status in statuses)
         yield tag("figure", tag("figcaption", caption), plot.render(ops))
@@ -97,21 +113,24 @@ def _card(op: Op) -> Html:
 
 
 def _place(source: Source) -> str:
-    return f"{source.file}:{source.line}" if source.line else source.file or ""
+    return summary.location(source.file, source.line)
 
 
 def _finding(finding: Finding) -> Html:
     first, *rest = finding.message.splitlines() or [""]
-    label = " ".join(filter(None, (finding.stage, summary.context(finding))))
-    lines = tag("pre", *(join(line, Html("\n")) for line in rest)) if rest else None
-    return tag("div", tag("b", f"{label}: "), first, lines, class_="finding")
+    parts = [tag("b", f"{summary.finding_label(finding)}: "), first]
+    if rest:
+        parts.append(tag("pre", *(join(line, Html("\n")) for line in rest)))
+    return tag("div", *parts, class_="finding")
 
 
 def _table(models: list[ModelResult]) -> Html | None:
     entries = [(model, place, op) for model in models for place, op in enumerate(model.ops, 1)]
     if not entries:
         return None
-    ranked = sorted(enumerate(entries), key=lambda entry: _rank(entry[1][2]))
+    ranks = [_rank(op) for _, _, op in entries]
+    worst_first = sorted(range(len(entries)), key=lambda row: ranks[row])
+    rows = [_row(row, *entries[row], hidden=position >= ROWS_AT_ONCE) for position, row in enumerate(worst_first)]
     controls = tag(
         "div",
         tag("h2", "Ops"),
@@ -123,17 +142,26 @@ def _table(models: list[ModelResult]) -> Html | None:
     table = tag(
         "table",
         tag("thead", tag("tr", *(tag("th", tag("button", name)) for name in COLUMNS))),
-        tag("tbody", *(_row(row, *entry, shown < ROWS_AT_ONCE) for shown, (row, entry) in enumerate(ranked))),
+        tag("tbody", *rows),
         data_page=ROWS_AT_ONCE,
     )
-    return tag("section", controls, tag("div", table, class_="wide"), tag("button", "Show more", id="more", hidden=""))
+    more = tag("button", "Show more", id="more", hidden=True)
+    return tag("section", controls, tag("div", table, class_="wide"), more)
 
 
 def _rank(op: Op) -> int:
-    return STATUSES.index(op.status) if op.status in STATUSES else 0
+    """A status from a newer version comes first, with the failures."""
+    if op.status not in STATUSES:
+        return 0
+    return STATUSES.index(op.status)
 
 
-def _row(row: int, model: ModelResult, place: int, op: Op, shown: bool) -> Html:
+def _figure_cell(number: float | None) -> Html:
+    sort_key = -1 if number is None else number
+    return tag("td", summary.figure(number), data_key=sort_key)
+
+
+def _row(row: int, model: ModelResult, place: int, op: Op, *, hidden: bool) -> Html:
     lines = (tag("div", _place(source), " ", tag("code", source.code)) for source in summary.places(op)[:2])
     return tag(
         "tr",
@@ -142,8 +170,9 @@ def _row(row: int, model: ModelResult, place: int, op: Op, shown: bool) -> Html:
         tag("td", str(place), data_key=place),
         tag("td", summary.op_title(op), op.reason and tag("div", op.reason, class_="quiet")),
         tag("td", *lines),
-        *(tag("td", summary.figure(n), data_key=-1 if n is None else n) for n in (op.max_abs_error, op.error_ratio)),
+        _figure_cell(op.max_abs_error),
+        _figure_cell(op.error_ratio),
         id=f"op-{row}",
         class_=status_class(op.status),
-        hidden=None if shown else "",
+        hidden=hidden,
     )

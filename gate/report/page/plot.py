@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from gate.model.result import Op
+from gate.model.result import Op, OpStatus
 from gate.report import summary
 from gate.report.page.tags import Html, status_class, tag
 
@@ -11,6 +11,8 @@ WIDTH, HEIGHT, LEFT, RIGHT = 1000, 190, 68, 14
 TOP, BOTTOM, EXACT = 12, 142, 158  # heights: the ends of the logarithmic axis, and the lane for no error at all
 DECADES = 4  # either side of the tolerance
 MOST_LABELS = 3
+LABEL_WIDTH, LABEL_HEIGHT, LABEL_GAP = 180, 12, 9
+SEVERITY: dict[OpStatus, int] = {"pass": 0, "unchecked": 1, "known": 2, "fail": 3}
 COLUMNS = 460  # a longer graph shows the worst op of each column
 
 
@@ -27,7 +29,7 @@ def render(ops: Sequence[tuple[int, Op]]) -> Html:
         "svg",
         *_axes(len(ops)),
         *(_point(x, row, op, step) for x, row, op in sorted(points, key=lambda point: _severity(point[2]))),
-        *_labels(failed if len(failed) <= MOST_LABELS else []),
+        *_labels(failed),
         viewBox=f"0 0 {WIDTH} {HEIGHT}",
         role="img",
         aria_label=f"Error against tolerance for {summary.count(len(ops), 'op')}",
@@ -35,19 +37,22 @@ def render(ops: Sequence[tuple[int, Op]]) -> Html:
 
 
 def _severity(op: Op) -> tuple[int, float]:
-    return {"fail": 3, "known": 2, "unchecked": 1}.get(op.status, 0), op.error_ratio or 0.0
+    return SEVERITY.get(op.status, 0), op.error_ratio or 0.0
 
 
 def _height(decade: float) -> float:
-    return round(TOP + (BOTTOM - TOP) * (DECADES - max(-DECADES, min(DECADES, decade))) / (2 * DECADES), 1)
+    on_the_axis = max(-DECADES, min(DECADES, decade))
+    return round(TOP + (BOTTOM - TOP) * (DECADES - on_the_axis) / (2 * DECADES), 1)
 
 
 def _level(op: Op) -> float:
     """A failure that has no size, such as a wrong shape, is drawn at the top."""
     ratio = op.error_ratio or 0.0
-    if op.status in ("fail", "known") and not ratio > 0:
+    if ratio > 0:
+        return _height(math.log10(ratio))
+    if op.status in ("fail", "known"):
         return TOP
-    return _height(math.log10(ratio)) if ratio > 0 else EXACT
+    return EXACT
 
 
 def _axes(total: int) -> Iterator[Html]:
@@ -62,24 +67,37 @@ def _axes(total: int) -> Iterator[Html]:
 
 
 def _point(x: float, row: int, op: Op, step: float) -> Html:
-    size = f", {summary.figure(op.error_ratio)} times the tolerance" if op.error_ratio else ""
+    title = f"{summary.op_title(op)}: {op.status}"
+    if op.error_ratio:
+        title += f", {summary.figure(op.error_ratio)} times the tolerance"
     return tag(
         "circle",
-        tag("title", f"{summary.op_title(op)}: {op.status}{size}"),
+        tag("title", title),
         cx=x,
         cy=_level(op),
-        r=5 if op.status == "fail" else 3.5 if step > 9 else 2.2,
+        r=_radius(op, step),
         class_=status_class(op.status),
         data_row=row,
     )
 
 
+def _radius(op: Op, step: float) -> float:
+    """Failures stand out, and the other points shrink where they are crowded."""
+    if op.status == "fail":
+        return 5
+    return 3.5 if step > 9 else 2.2
+
+
 def _labels(failed: list[tuple[float, Op]]) -> Iterator[Html]:
+    """A name stands right of its point, or left of it at the edge. One that would cover a failure is left out."""
+    if len(failed) > MOST_LABELS:
+        return
     for x, op in failed:
+        direction, anchor = 1, None
+        if x > WIDTH - LABEL_WIDTH:
+            direction, anchor = -1, "end"
+        beside = [other for other_x, other in failed if 0 < (other_x - x) * direction < LABEL_WIDTH]
+        if any(abs(_level(other) - _level(op)) <= LABEL_HEIGHT for other in beside):
+            continue
         name = summary.op_title(op).split(" ")[0].rstrip(",")[:24]
-        side = -1 if x > WIDTH - 180 else 1
-        anchor = "end" if side < 0 else None
-        if all(
-            other is op or not 0 < (at - x) * side < 180 or abs(_level(other) - _level(op)) > 12 for at, other in failed
-        ):
-            yield tag("text", name, x=x + 9 * side, y=_level(op) + 4, text_anchor=anchor, class_="name")
+        yield tag("text", name, x=x + LABEL_GAP * direction, y=_level(op) + 4, text_anchor=anchor, class_="name")

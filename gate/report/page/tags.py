@@ -1,8 +1,10 @@
 """HTML built so that a plain `str` is always text."""
 
 import html
+from typing import get_args
 
-from gate.report.terminal import plain
+from gate.model.result import OpStatus, Status
+from gate.text import one_line
 
 
 class Html(str):
@@ -10,23 +12,39 @@ class Html(str):
 
 
 def join(*children: str | None) -> Html:
-    return Html("".join(c if isinstance(c, Html) else html.escape(plain(c)) for c in children if c))
+    return Html("".join(_markup(child) for child in children if child))
+
+
+def _markup(child: str) -> str:
+    if isinstance(child, Html):
+        return child
+    return html.escape(one_line(child))
 
 
 def tag(name: str, /, *children: str | None, **attributes: object) -> Html:
-    """`class_` is `class`, and `data_op` is `data-op`. An attribute that is None is left out."""
-    written = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{html.escape(plain(str(value)))}"'
-        for key, value in attributes.items()
-        if value is not None
-    )
-    closing = "" if name in ("input", "meta") else f"</{name}>"
-    return Html(f"<{name}{written}>{join(*children)}{closing}")
+    """`class_` is `class`, and `data_op` is `data-op`."""
+    written = "".join(_attribute(key, value) for key, value in attributes.items())
+    if name in ("input", "meta"):  # void elements
+        return Html(f"<{name}{written}>")
+    return Html(f"<{name}{written}>{join(*children)}</{name}>")
 
 
-def status_class(status: str) -> str:
-    return status if status in ("pass", "fail", "known", "unchecked") else "error"
+def _attribute(key: str, value: object) -> str:
+    """None and False leave it out. True sets a boolean one, such as `hidden`."""
+    if value is None or value is False:
+        return ""
+    if value is True:
+        value = ""
+    name = key.rstrip("_").replace("_", "-")
+    return f' {name}="{html.escape(one_line(str(value)))}"'
 
 
-def badge(status: str) -> Html:
+def status_class(status: Status | OpStatus) -> str:
+    """A status from a newer version looks like an error."""
+    if status in get_args(OpStatus):
+        return status
+    return "error"
+
+
+def badge(status: Status | OpStatus) -> Html:
     return tag("span", status, class_=f"badge {status_class(status)}")
