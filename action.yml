@@ -89,7 +89,7 @@ runs:
         GATE_COMMENT: ${{ inputs.comment }}
         GATE_COMMENT_ID: ${{ inputs.comment-id }}
         GATE_MATRIX: ${{ toJSON(matrix) }}
-      run: '"$GATE_PYTHON" -I -m gate.github.action prepare'
+      run: '"$GATE_PYTHON" -I -m gate.action prepare'
 
     - name: Restore verdicts
       if: ${{ steps.prepare.outputs.verdicts-key }}
@@ -115,7 +115,7 @@ runs:
       env:
         GATE_PYTHON: ${{ steps.prepare.outputs.python }}
         GATE_REQUEST: ${{ steps.prepare.outputs.request }}
-      run: '"$GATE_PYTHON" -I -m gate.github.action check'
+      run: '"$GATE_PYTHON" -I -m gate.action check'
 
     - name: Publish
       continue-on-error: true
@@ -124,7 +124,7 @@ runs:
         GATE_PYTHON: ${{ steps.prepare.outputs.python }}
         GATE_REQUEST: ${{ steps.prepare.outputs.request }}
         GITHUB_TOKEN: ${{ inputs.token }}
-      run: '"$GATE_PYTHON" -I -X utf8 -m gate.github.action publish'
+      run: '"$GATE_PYTHON" -I -X utf8 -m gate.action publish'
 
     - name: Save verdicts
       if: ${{ steps.check.outputs.save-verdicts }}

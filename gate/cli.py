@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from gate import __version__, streams
 from gate.errors import GateError, disk_full
+from gate.text import one_line
 
 COMMANDS = {
     "check": "Gate the config's models.",
@@ -25,10 +26,12 @@ class Terminated(BaseException):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        argv = sys.argv[1:]
     stdout = streams.prepare()
     try:
         with _signals_as_exceptions():
-            arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+            arguments = _parse(list(argv))
             status = int(arguments.run(arguments))
             sys.stdout.flush()
     except Terminated as terminated:
@@ -75,11 +78,9 @@ def _signals_as_exceptions() -> Iterator[None]:
         yield
     finally:
         for number, handler in earlier.items():
-            signal.signal(number, signal.SIG_IGN if received else handler)
+            signal.signal(number, signal.SIG_IGN if received else handler)  # nor the exit that follows
 
 
 def _give_up(message: str) -> int:
-    from gate.text import one_line
-
     print("\n".join(f"onnx-gate: {one_line(line)}" for line in message.splitlines()), file=sys.stderr)
     return 2

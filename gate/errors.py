@@ -19,4 +19,6 @@ def disk_full(error: BaseException) -> str | None:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence naming the nearest choice, with a leading space, or nothing."""
     nearest = difflib.get_close_matches(word[:200], list(choices), n=1, cutoff=0.6)
-    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+    if not nearest:
+        return ""
+    return f" Did you mean '{nearest[0]}'?"

@@ -6,18 +6,20 @@ import os
 
 def write_atomically(path: str, text: str) -> None:
     """Raises OSError."""
-    if os.path.exists(path) and not os.path.isfile(path):  # /dev/stdout or a pipe
-        target = path
-    else:
-        path = os.path.realpath(path)
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        target = f"{path}.{os.urandom(4).hex()}.tmp"
+    if os.path.exists(path) and not os.path.isfile(path):  # /dev/stdout or a pipe, which cannot be replaced
+        _write(path, text)
+        return
+    path = os.path.realpath(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
-        with open(target, "w", encoding="utf-8", errors="replace", newline="\n") as file:
-            file.write(text)
-        if target != path:
-            os.replace(target, path)
+        _write(temporary, text)
+        os.replace(temporary, path)
     finally:
-        if target != path:
-            with contextlib.suppress(OSError):
-                os.unlink(target)
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "w", encoding="utf-8", errors="replace", newline="\n") as file:
+        file.write(text)

@@ -11,4 +11,6 @@ def file_name(name: str) -> str:
     safe = re.sub(r"[^\w.,=+\[\]-]+", "_", name).strip("._")[:60]
     if safe == name and safe and not RESERVED.match(name):
         return name
-    return f"{safe.replace('.', '_') or 'x'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+    stem = safe.replace(".", "_") or "x"
+    digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
+    return f"{stem}-{digest[:8]}"

@@ -34,8 +34,10 @@ def prepare() -> Output | None:
 def _replace(name: str, descriptor: int) -> Output | None:
     old = getattr(sys, name)
     is_console = sys.platform == "win32" and os.isatty(descriptor)  # it has its own class, and never breaks
-    if old is not getattr(sys, f"__{name}__") or is_console:
+    is_redirected = old is not getattr(sys, f"__{name}__")  # by a program that calls `main`
+    if is_redirected or is_console:
         return None
-    raw, encoding = Output(descriptor, "w", closefd=False), getattr(old, "encoding", "utf-8")
+    raw = Output(descriptor, "w", closefd=False)
+    encoding = getattr(old, "encoding", "utf-8")
     setattr(sys, name, io.TextIOWrapper(io.BufferedWriter(raw), encoding, "backslashreplace", line_buffering=True))
     return raw

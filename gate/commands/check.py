@@ -52,20 +52,27 @@ def configure_running(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    def produce() -> Report:
-        plan = load.load(arguments.config or load.find(os.getcwd()))
-        folder = arguments.cache_dir or os.path.join(plan.folder, DEFAULT_CACHE)
-        cache = verdicts.Options(folder, _cache_bytes(), enabled=not arguments.no_cache)
-        options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python), cache)
-        models, part = select.by_name(plan.models, arguments.model), None
-        if arguments.shard:
-            asked = records.digest(replace(plan, folder="", models=tuple(models)))
-            index, count = arguments.shard
-            part = Shard(index, count, asked, tuple(model.name for model in models))
-            models = select.of_shard(models, index, count)
-        return replace(gate(plan, models, options, arguments.verbose, arguments.brief), shard=part)
+    return reports.conclude(lambda: _check(arguments), reports.destinations(arguments))
 
-    return reports.conclude(produce, reports.destinations(arguments))
+
+def _check(arguments: argparse.Namespace) -> Report:
+    plan = load.load(arguments.config or load.find(os.getcwd()))
+    cache_folder = arguments.cache_dir or os.path.join(plan.folder, DEFAULT_CACHE)
+    cache = verdicts.Options(cache_folder, _cache_bytes(), enabled=not arguments.no_cache)
+    options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python), cache)
+    models = select.by_name(plan.models, arguments.model)
+    part = None
+    if arguments.shard:
+        part = _shard_of(plan, models, *arguments.shard)
+        models = select.of_shard(models, part.index, part.count)
+    report = run_models(plan, models, options, verbose=arguments.verbose, brief=arguments.brief)
+    return replace(report, shard=part)
+
+
+def _shard_of(plan: Plan, selected: Sequence[Model], index: int, count: int) -> Shard:
+    """The digest leaves out the folder, as each shard's machine may have the repository elsewhere."""
+    digest = records.digest(replace(plan, folder="", models=tuple(selected)))
+    return Shard(index, count, digest, tuple(model.name for model in selected))
 
 
 def _cache_bytes() -> int:
@@ -77,10 +84,12 @@ def _cache_bytes() -> int:
 
 def python_flag(python: str | None) -> str | None:
     """A path on the command line is relative to where the user stands, not to the config."""
-    return os.path.abspath(python) if python and os.path.exists(python) else python
+    if python and os.path.exists(python):
+        return os.path.abspath(python)
+    return python
 
 
-def gate(plan: Plan, models: Sequence[Model], options: schedule.Options, verbose: bool, brief: bool) -> Report:
+def run_models(plan: Plan, models: Sequence[Model], options: schedule.Options, *, verbose: bool, brief: bool) -> Report:
     with contextlib.closing(Progress(len(models), verbose=verbose, brief=brief)) as progress:
         results = schedule.run(plan, models, options, progress)
     folder = os.path.relpath(plan.folder, repository_root(plan.folder)).replace(os.sep, "/")

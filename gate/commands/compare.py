@@ -4,11 +4,12 @@ import argparse
 import json
 import os
 import re
-from typing import Any
+from typing import Any, get_args
 
 from gate.commands import check, reports
 from gate.config import load
 from gate.errors import GateError
+from gate.model.plan import Budget, Plan
 from gate.model.result import Report
 from gate.run import schedule
 
@@ -20,31 +21,42 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dim", metavar="AXIS=N,N", action="append", default=[], help="sizes of a dynamic axis")
     parser.add_argument("--rtol", help="for the outputs; default: automatic")
     parser.add_argument("--atol", help="for the outputs; default: automatic")
-    parser.add_argument("--budget", choices=("fp16", "int8"), help="B is lossy on purpose")
+    parser.add_argument("--budget", choices=get_args(Budget), help="B is lossy on purpose")
     parser.add_argument("--seed", help="for generated inputs")
     check.configure_running(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    def produce() -> Report:
-        for path in (arguments.original, arguments.converted):
-            if not os.path.isfile(path):
-                raise GateError(f"there is no file {path}.")
-        model: dict[str, Any] = {
-            "source": arguments.original,
-            "exported": arguments.converted,
-            "samples": arguments.samples,
-            "dims": {axis: sizes.split(",") for axis, _, sizes in (dim.partition("=") for dim in arguments.dim)},
-            "tolerance": {"rtol": arguments.rtol, "atol": arguments.atol, "budget": arguments.budget},
-            "seed": arguments.seed,
-        }
-        text = json.dumps({"models": {os.path.basename(arguments.converted): model}}, ensure_ascii=False)
-        try:
-            plan = load.parse(text.encode(errors="replace"), "flags")
-        except GateError as error:
-            name = re.escape(os.path.basename(arguments.converted))
-            raise GateError(re.sub(rf"(?m)^flags:1: (models\.{name}\.)?", "", str(error))) from None
-        options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
-        return check.gate(plan, plan.models, options, arguments.verbose, arguments.brief)
+    return reports.conclude(lambda: _compare(arguments), reports.destinations(arguments))
 
-    return reports.conclude(produce, reports.destinations(arguments))
+
+def _compare(arguments: argparse.Namespace) -> Report:
+    for path in (arguments.original, arguments.converted):
+        if not os.path.isfile(path):
+            raise GateError(f"there is no file {path}.")
+    model = {
+        "source": arguments.original,
+        "exported": arguments.converted,
+        "samples": arguments.samples,
+        "dims": dict(map(_axis_and_sizes, arguments.dim)),
+        "tolerance": {"rtol": arguments.rtol, "atol": arguments.atol, "budget": arguments.budget},
+        "seed": arguments.seed,
+    }
+    plan = _plan_of(os.path.basename(arguments.converted), model)
+    options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
+    return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
+
+
+def _axis_and_sizes(flag: str) -> tuple[str, list[str]]:
+    axis, _, sizes = flag.partition("=")
+    return axis, sizes.split(",")
+
+
+def _plan_of(name: str, model: dict[str, Any]) -> Plan:
+    """The config's parser checks the flags. Its errors lose their file and line, which the user never wrote."""
+    config = json.dumps({"models": {name: model}}, ensure_ascii=False)
+    try:
+        return load.parse(config.encode(errors="replace"), "flags")
+    except GateError as error:
+        location = rf"(?m)^flags:1: (models\.{re.escape(name)}\.)?"
+        raise GateError(re.sub(location, "", str(error))) from None

@@ -29,9 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    source = origin.named(arguments.origin) if arguments.origin else origin.installed()
-    if arguments.origin and not source:
-        raise GateError(f"--from must be a repository and a tag or commit, such as {templates.ACTION_TO_FILL_IN}.")
+    source = _origin(arguments.origin)
     root = repository_root(os.getcwd())
     here = os.path.relpath(os.getcwd(), root).replace(os.sep, "/")
     name = next(filter(os.path.lexists, NAMES), NAMES[0])
@@ -45,32 +43,63 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         print(one_line(line))
         has_blanks |= "FILL IN" in line
-    print(f"\n{'Replace what is marked FILL IN, then' if has_blanks else 'Next'}:\n  onnx-gate check")
+    _print_next_steps(has_blanks)
+    return 0
+
+
+def _origin(flag: str | None) -> Origin | None:
+    if not flag:
+        return origin.installed()
+    if named := origin.named(flag):
+        return named
+    raise GateError(f"--from must be a repository and a tag or commit, such as {templates.ACTION_TO_FILL_IN}.")
+
+
+def _print_next_steps(has_blanks: bool) -> None:
+    heading = "Replace what is marked FILL IN, then" if has_blanks else "Next"
+    print(f"\n{heading}:")
+    print("  onnx-gate check")
     if not (shutil.which("pre-commit") or shutil.which("pre-commit", path=os.path.dirname(sys.executable))):
         print("  pip install pre-commit")
     print("  pre-commit install")
     print("  Commit and push, then require the check 'onnx-gate' in the branch's protection rules.")
-    return 0
 
 
 def _config(path: str, found: list[Candidate], source: Origin | None) -> Iterator[str]:
-    models: dict[str, Candidate] = {}
-    for model in found or [templates.EXAMPLE]:
-        names = itertools.chain([model.name or "model"], (f"{model.name}-{n}" for n in itertools.count(2)))
-        models[next(name for name in names if name not in models)] = model
-    # With none ready, one stays in with its blanks, so that `check` points at their lines.
-    ready = [name for name, model in models.items() if not model.missing]
-    blank = [name for name, model in models.items() if model.has_blanks]
-    active = ready or [name for name in blank if not models[name].obstacle or not found][:1]
+    models = _by_unique_name(found or [templates.EXAMPLE])
+    active = [name for name, model in models.items() if not model.missing]
+    if not active:  # one stays in with its blanks, so that `check` points at their lines
+        with_blanks = [name for name, model in models.items() if model.has_blanks]
+        active = [name for name in with_blanks if not models[name].obstacle or not found][:1]
     if not _create(path, templates.config(models, active, source)):
         yield f"kept   {path}, which is already there"
         return
-    yield f"wrote  {path}" + ("" if found else ", but found no .onnx file and nothing that builds a model")
-    for name, model in sorted(models.items(), key=lambda entry: entry[0] not in active)[:MOST_LISTED]:
-        todo = f": FILL IN {'; '.join(model.missing)}{'' if name in active else ', then uncomment it'}"
-        yield f"         {name} ({model.source}){todo if model.missing else ''}"
+    if found:
+        yield f"wrote  {path}"
+    else:
+        yield f"wrote  {path}, but found no .onnx file and nothing that builds a model"
+    commented_out = [name for name in models if name not in active]
+    for name in [*active, *commented_out][:MOST_LISTED]:
+        model = models[name]
+        line = f"         {name} ({model.source})"
+        if model.missing:
+            line += f": FILL IN {'; '.join(model.missing)}"
+            if name not in active:
+                line += ", then uncomment it"
+        yield line
     if len(models) > MOST_LISTED:
         yield f"         and {len(models) - MOST_LISTED:,} more"
+
+
+def _by_unique_name(found: list[Candidate]) -> dict[str, Candidate]:
+    models: dict[str, Candidate] = {}
+    for model in found:
+        name = model.name or "model"
+        numbers = itertools.count(2)
+        while name in models:
+            name = f"{model.name}-{next(numbers)}"
+        models[name] = model
+    return models
 
 
 def _hook(root: str, source: Origin | None, config_path: str | None) -> Iterator[str]:
@@ -94,8 +123,7 @@ def _workflow(
     root: str, here: str, source: Origin | None, config_path: str | None, found: list[Candidate]
 ) -> Iterator[str]:
     folder = os.path.join(root, WORKFLOWS)
-    others = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-    name = next((name for name in others if "onnx-export-gate@" in project.read(folder, name)), "onnx-gate.yml")
+    name = _workflow_with_the_action(folder) or "onnx-gate.yml"
     path = os.path.relpath(os.path.join(folder, name))
     text = templates.workflow(
         source,
@@ -111,6 +139,15 @@ def _workflow(
     yield f"wrote  {path}"
     if not (source and source.slug):
         yield f"         FILL IN the GitHub repository that hosts the gate, in place of {templates.ACTION_TO_FILL_IN}."
+
+
+def _workflow_with_the_action(folder: str) -> str | None:
+    if not os.path.isdir(folder):
+        return None
+    for name in sorted(os.listdir(folder)):
+        if "onnx-export-gate@" in project.read(folder, name):
+            return name
+    return None
 
 
 def _create(path: str, text: str) -> bool:

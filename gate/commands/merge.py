@@ -3,7 +3,7 @@
 import argparse
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from gate import __version__
 from gate.commands import reports
@@ -39,13 +39,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _expand(pattern: str) -> list[str]:
     """Not every shell expands a glob."""
-    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern, recursive=True)) or [pattern]
+    if os.path.exists(pattern):
+        return [pattern]
+    return sorted(glob.glob(pattern, recursive=True)) or [pattern]
 
 
 def merge(parts: Sequence[tuple[str, Report]]) -> Report:
     """With a shard missing there is no verdict, but what the others found is still shown."""
-    if len(parts) == 1 and not parts[0][1].shard and parts[0][1].models:  # a run that was not split is whole
-        return parts[0][1]
+    if len(parts) == 1:
+        _, only = parts[0]
+        if only.models and not only.shard:  # a run that was not split is whole
+            return only
     shards = [(path, report, report.shard) for path, report in parts if report.shard]
     findings = [finding for _, report in parts for finding in report.findings]
     findings += [
@@ -57,7 +61,8 @@ def merge(parts: Sequence[tuple[str, Report]]) -> Report:
         return Report((), tuple(dict.fromkeys(findings)), version=__version__)
     findings += [Finding("environment", message) for message in _problems(shards)]
     _, first, shard = shards[0]
-    found = {m.name: m for _, report, own in shards if own.config == shard.config for m in report.models}
+    of_same_config = [report for _, report, own in shards if own.config == shard.config]
+    found = {model.name: model for report in of_same_config for model in report.models}
     models = tuple(found[name] for name in shard.selected if name in found)
     return Report(models, tuple(dict.fromkeys(findings)), first.folder, first.version)
 
@@ -79,9 +84,17 @@ def _problems(shards: Sequence[tuple[str, Report, Shard]]) -> Iterator[str]:
             seen[shard.index] = path
             if [model.name for model in report.models] != select.of_shard(shard.selected, shard.index, shard.count):
                 yield f"{path} does not hold the models of {label}."
-    if (absent := expected.count - len(seen)) > 0:
-        missing = [index for index in range(1, min(expected.count, len(seen) + MOST_NAMED) + 1) if index not in seen]
-        named = ", ".join(f"{index}/{expected.count}" for index in missing) + (", ..." if absent > len(missing) else "")
+    if len(seen) < expected.count:
+        named = _missing_shards(seen, expected.count)
         yield f"missing: the report of shard {named}. Run it, and give merge the report of every shard."
     if not expected.selected:
         yield f"{first_path} names no model, and a gate that checks nothing cannot pass."
+
+
+def _missing_shards(seen: Collection[int], count: int) -> str:
+    """Only the first few, since a report can claim any count."""
+    last = min(count, len(seen) + MOST_NAMED)
+    names = [f"{index}/{count}" for index in range(1, last + 1) if index not in seen]
+    if len(seen) + len(names) < count:
+        names.append("...")
+    return ", ".join(names)

@@ -9,6 +9,7 @@ import time
 from gate.model.result import ModelResult
 from gate.text import one_line
 
+ERASE_LINE = "\r\x1b[K"
 QUIET_SECONDS = 10  # in a pipe, between lines
 
 
@@ -49,14 +50,14 @@ class Progress:
 
     def close(self) -> None:
         if self.redraws:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+            print(ERASE_LINE, end="", file=sys.stderr, flush=True)
 
     def _draw(self) -> None:
-        line = one_line(
-            f"[{self._done}/{self.total}] " + "; ".join(f"{name}: {text}" for name, text in self._active.items())
-        )
+        doing = "; ".join(f"{name}: {text}" for name, text in self._active.items())
+        line = one_line(f"[{self._done}/{self.total}] {doing}")
         if self.redraws:
-            print(f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}", end="", file=sys.stderr, flush=True)
+            width = shutil.get_terminal_size().columns - 1  # a line that wraps cannot be erased
+            print(ERASE_LINE + line[:width], end="", file=sys.stderr, flush=True)
         elif self._active and not self.brief and time.monotonic() - self._last_line > QUIET_SECONDS:
             self._say(line)
 

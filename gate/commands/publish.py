@@ -9,14 +9,17 @@ from gate.model.result import Report
 from gate.report import json_report, markdown
 from gate.run.placement import repository_root
 
-WHEN = ("always", "on-failure", "never")
-SUMMARY_BYTES = 1 << 20
+SUMMARY_BYTES = (1 << 20) - 16  # GitHub drops a summary of more than 1 MiB
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("report", metavar="REPORT", help="a file written by --json")
     parser.add_argument(
-        "--comment", choices=WHEN, default="always", metavar="WHEN", help="always (the default), on-failure or never"
+        "--comment",
+        choices=comment.WHEN,
+        default="always",
+        metavar="WHEN",
+        help="always (the default), on-failure or never",
     )
     parser.add_argument("--comment-id", metavar="ID", default="", help="keeps this comment apart from another gate's")
     parser.add_argument("--no-annotations", action="store_true", help="mark no source lines")
@@ -24,46 +27,49 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     report = json_report.read(arguments.report)
-    this = event.read(os.environ)
-    _summarize(report, this.links)
+    this_run = event.read(os.environ)
+    _summarize(report, this_run.links)
     if not arguments.no_annotations:
         root = repository_root(os.getcwd())
         for line in annotations.render(report, root, os.path.relpath(os.getcwd(), root)):
             print(line, flush=True)
     if arguments.comment != "never":
-        create = arguments.comment == "always" or report.status != "pass"
-        print(_comment(report, this, arguments.comment_id or "default", create))
+        print(_comment(report, this_run, arguments.comment_id or "default", arguments.comment))
     return 0
 
 
 def _summarize(report: Report, links: markdown.Links) -> None:
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            with open(path, "ab") as file:
-                lead = "\n\n" if file.tell() else ""
-                room = SUMMARY_BYTES - file.tell() - 16
-                text = (lead + markdown.render(report, links, room - len(lead))).encode()
-                if len(text) <= room:
-                    file.write(text)
-                else:
-                    print(job_log.command("warning", "No job summary: this step has already filled it."))
-        except OSError as error:
-            print(job_log.command("warning", f"No job summary: {error.strerror}."))
+    path = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not path:
+        return
+    try:
+        with open(path, "ab") as file:
+            separator = "\n\n" if file.tell() else ""
+            room = SUMMARY_BYTES - file.tell()
+            text = (separator + markdown.render(report, links, room - len(separator))).encode()
+            if len(text) <= room:
+                file.write(text)
+            else:
+                print(job_log.command("warning", "No job summary: this step has already filled it."))
+    except OSError as error:
+        print(job_log.command("warning", f"No job summary: {error.strerror}."))
 
 
-def _comment(report: Report, this: event.Event, name: str, create: bool) -> str:
+def _comment(report: Report, this_run: event.Event, name: str, when: comment.When) -> str:
     """Returns the line for the log."""
-    if not (this.repository and (this.pull or this.head)):
+    if not (this_run.repository and (this_run.pull or this_run.head)):
         return "onnx-gate: no comment, as this run is not for a pull request."
     if report.shard:
         return "onnx-gate: no comment for one shard. Publish the merged report."
     if not (token := os.environ.get("GITHUB_TOKEN", "").strip()):
         return job_log.command("notice", "No comment: GITHUB_TOKEN is not set.")
-    api = Api(this.api, token)
+    api = Api(this_run.api, token)
     try:
-        if not (pull := comment.find_pull(api, this)):
+        if not (pull := comment.find_pull(api, this_run)):
             return "onnx-gate: no comment, as no open pull request ends in this commit."
-        return f"onnx-gate: {comment.post(api, this, pull, report, name, create)}."
+        create = when == "always" or report.status != "pass"
+        done = comment.post(api, this_run, pull, report, name, create=create)
+        return f"onnx-gate: {done}."
     except Refused as error:
         return job_log.command(
             "notice",

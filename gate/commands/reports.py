@@ -5,8 +5,9 @@ import contextlib
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from gate import __version__
 from gate.errors import GateError
@@ -14,8 +15,10 @@ from gate.files import write_atomically
 from gate.model.result import EXIT_CODES, Finding, Report
 from gate.report import terminal
 
+Format = Literal["json", "markdown", "junit", "html"]
+
 # Each flag, its name for people, and the module of gate.report whose `render(report)` gives its text.
-FORMATS = {
+FORMATS: dict[Format, tuple[str, str]] = {
     "json": ("JSON", "json_report"),
     "markdown": ("Markdown", "markdown"),
     "junit": ("JUnit XML", "junit"),
@@ -25,7 +28,7 @@ FORMATS = {
 
 @dataclass(frozen=True)
 class Destinations:
-    files: dict[str, str]  # format to path
+    files: dict[Format, str]  # each one's path
     brief: bool = False
 
 
@@ -36,13 +39,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def destinations(arguments: argparse.Namespace) -> Destinations:
-    return Destinations({name: path for name in FORMATS if (path := getattr(arguments, name))}, arguments.brief)
+    files = {name: path for name in FORMATS if (path := getattr(arguments, name))}
+    return Destinations(files, arguments.brief)
 
 
 def wants_colour() -> bool:
     if os.environ.get("NO_COLOR"):
         return False
-    return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
+    if os.environ.get("FORCE_COLOR"):
+        return True
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
 
 
 def conclude(produce: Callable[[], Report], where: Destinations) -> int:
@@ -51,19 +57,17 @@ def conclude(produce: Callable[[], Report], where: Destinations) -> int:
         if os.path.isdir(path):
             raise GateError(f"cannot write the report {path}: it is a folder.")
         if os.path.isfile(path) and not path.startswith("/dev/"):
-            _attempt(path, os.unlink)
+            with _writing(path):
+                os.unlink(path)
     try:
         report = produce()
     except GateError as error:
         with contextlib.suppress(GateError):
             _write(Report((), (Finding("environment", str(error)),), version=__version__), where)
         raise
+    text = terminal.render(report, colour=wants_colour(), brief=where.brief)
     with contextlib.suppress(BrokenPipeError):
-        sys.stdout.buffer.write(
-            terminal.render(report, colour=wants_colour(), brief=where.brief).encode(
-                sys.stdout.encoding, "backslashreplace"
-            )
-        )
+        sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
         sys.stdout.flush()
     _write(report, where)
     return EXIT_CODES[report.status]
@@ -71,12 +75,15 @@ def conclude(produce: Callable[[], Report], where: Destinations) -> int:
 
 def _write(report: Report, where: Destinations) -> None:
     for name, path in where.files.items():
-        text = importlib.import_module(f"gate.report.{FORMATS[name][1]}").render(report)
-        _attempt(path, lambda path, text=text: write_atomically(path, text))  # type: ignore[misc]
+        _, module = FORMATS[name]
+        text = importlib.import_module(f"gate.report.{module}").render(report)  # a hook imports none of them
+        with _writing(path):
+            write_atomically(path, text)
 
 
-def _attempt(path: str, action: Callable[[str], None]) -> None:
+@contextlib.contextmanager
+def _writing(path: str) -> Iterator[None]:
     try:
-        action(path)
+        yield
     except OSError as error:
         raise GateError(f"cannot write the report {path}: {error.strerror}.") from None

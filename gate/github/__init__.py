@@ -1,1 +1,1 @@
-"""Everything that knows GitHub: the job summary, annotations, the pull request comment, and the action's steps."""
+"""Everything that knows GitHub: the job summary, annotations, the pull request comment, and the action's inputs."""

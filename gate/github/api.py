@@ -9,13 +9,17 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from email.message import Message
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urljoin, urlsplit
 
 from gate import __version__
 from gate.github.event import dig
 
-ATTEMPTS, TIMEOUT = 4, 20
+Method = Literal["GET", "POST", "PATCH", "DELETE"]
+
+ATTEMPTS = 4
+TIMEOUT = 20
+REDIRECTS = (301, 302, 307, 308)
 MOST_WAITING = 75.0  # seconds over all requests; enough for the minute that a secondary rate limit asks for
 MOST_PAGES = 300
 NEXT = re.compile(r'<([^>]+)>\s*;\s*rel="next"')
@@ -51,32 +55,26 @@ class Api:
         self._opener = urllib.request.build_opener(_NoRedirects)
         self._waited = 0.0
 
-    def request(self, method: str, path: str, body: object = None) -> Response:
+    def request(self, method: Method, path: str, body: object = None) -> Response:
         """`path` is appended to the base, which has a path of its own on Enterprise Server; or it is a whole URL."""
         url = self._base + path if path.startswith("/") else path
         for attempt in range(1, ATTEMPTS + 1):
             response = self._send(method, url, body)
             if 200 <= response.status < 300:
                 return response
-            if response.status in (301, 302, 307, 308) and "location" in response.headers:  # a renamed repository
+            if response.status in REDIRECTS and "location" in response.headers:  # a renamed repository
                 url = urljoin(url, response.headers["location"])
                 continue
-            wait = _rate_limit(response)
-            if wait is None and method != "POST" and not 0 < response.status < 500:  # a POST may have gone through
-                wait = attempt / 2
+            wait = _wait_before_retry(method, response, attempt)
             if wait is None or attempt == ATTEMPTS or self._waited + wait > MOST_WAITING:
                 break
             self._waited += wait
             self._sleep(wait)
-        said = str(dig(response.data, "message") or "no reason given")[:200]
-        if _rate_limit(response) is not None:
-            raise ApiError(f"GitHub's rate limit was reached ({said})", response.status)
-        kind = Refused if response.status in (403, 404) else ApiError
-        answer = f"GitHub answered {response.status}" if response.status else "GitHub did not answer"
-        raise kind(f"{answer} ({said})", response.status)
+        raise _error(response)
 
     def listing(self, path: str) -> Iterator[Any]:
-        url = f"{self._base}{path}{'&' if '?' in path else '?'}per_page=100"
+        separator = "&" if "?" in path else "?"
+        url = f"{self._base}{path}{separator}per_page=100"
         for _ in range(MOST_PAGES):
             response = self.request("GET", url)
             if not isinstance(response.data, list):
@@ -87,7 +85,7 @@ class Api:
             url = urljoin(url, following[1])
         raise ApiError(f"the list goes on past {MOST_PAGES} pages")
 
-    def _send(self, method: str, url: str, body: object) -> Response:
+    def _send(self, method: Method, url: str, body: object) -> Response:
         headers = {
             "Accept": "application/vnd.github+json",
             "Authorization": f"Bearer {self._token}",
@@ -110,9 +108,32 @@ class Api:
             return Response(0, Message(), {"message": getattr(error, "reason", error)})
 
 
+def _wait_before_retry(method: Method, response: Response, attempt: int) -> float | None:
+    """In seconds; None where the request must not be sent again."""
+    if (seconds := _rate_limit(response)) is not None:
+        return seconds
+    is_passing_trouble = response.status == 0 or response.status >= 500
+    if is_passing_trouble and method != "POST":  # a POST may have gone through
+        return attempt / 2
+    return None
+
+
+def _error(response: Response) -> ApiError:
+    reason = str(dig(response.data, "message") or "no reason given")[:200]
+    if _rate_limit(response) is not None:
+        return ApiError(f"GitHub's rate limit was reached ({reason})", response.status)
+    if not response.status:
+        return ApiError(f"GitHub did not answer ({reason})", response.status)
+    message = f"GitHub answered {response.status} ({reason})"
+    if response.status in (403, 404):
+        return Refused(message, response.status)
+    return ApiError(message, response.status)
+
+
 def _origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    default_port = 443 if parts.scheme == "https" else 80
+    return parts.scheme, parts.hostname, parts.port or default_port
 
 
 def _json(data: bytes) -> Any:
@@ -126,9 +147,12 @@ def _rate_limit(response: Response) -> float | None:
     """The seconds to wait; None where the answer is no rate limit, as a 403 may also be a refusal."""
     if response.status not in (403, 429):
         return None
-    after, reset = (response.headers.get(name, "") for name in ("retry-after", "x-ratelimit-reset"))
+    after = response.headers.get("retry-after", "")
+    reset = response.headers.get("x-ratelimit-reset", "")
     if after.isdecimal():
         return float(after)
     if reset.isdecimal() and response.headers.get("x-ratelimit-remaining", "0") == "0":
         return max(1.0, int(reset) - time.time())
-    return 60.0 if response.status == 429 or "rate limit" in str(dig(response.data, "message")).lower() else None
+    if response.status == 429 or "rate limit" in str(dig(response.data, "message")).lower():
+        return 60.0  # GitHub asks for a minute where it names no time
+    return None

@@ -1,7 +1,7 @@
 """The one comment that a pull request gets, found again by its marker and its author."""
 
 import contextlib
-from typing import Any
+from typing import Any, Literal, get_args
 from urllib.parse import quote
 
 from gate.github.api import Api, ApiError, Refused
@@ -9,12 +9,17 @@ from gate.github.event import Event, dig
 from gate.model.result import Report
 from gate.report import markdown
 
+When = Literal["always", "on-failure", "never"]
+
+WHEN: tuple[When, ...] = get_args(When)
 MOST_BYTES = 65_000  # GitHub counts 65,536 characters, and a character is at least a byte
 ACTIONS = "github-actions[bot]"
 
 
 def marker(name: str) -> str:
-    return f"<!-- onnx-export-gate:{quote(name[:200], safe='', errors='replace').replace('--', '-%2D')} -->"
+    quoted = quote(name[:200], safe="", errors="replace")
+    quoted = quoted.replace("--", "-%2D")  # two dashes could end the HTML comment
+    return f"<!-- onnx-export-gate:{quoted} -->"
 
 
 def find_pull(api: Api, event: Event) -> int | None:
@@ -22,19 +27,22 @@ def find_pull(api: Api, event: Event) -> int | None:
     if event.pull or not event.head:
         return event.pull
     repository, branch = event.head
-    head = quote(f"{repository.partition('/')[0]}:{branch}", safe="")
+    owner = repository.partition("/")[0]
+    head = quote(f"{owner}:{branch}", safe="")
     for pull in api.listing(f"/repos/{event.repository}/pulls?state=open&head={head}"):
-        if (dig(pull, "head", "sha"), dig(pull, "head", "repo", "full_name")) == (event.links.commit, repository):
+        ends_in_our_commit = dig(pull, "head", "sha") == event.links.commit
+        if ends_in_our_commit and dig(pull, "head", "repo", "full_name") == repository:
             return int(pull["number"])
     return None
 
 
-def post(api: Api, event: Event, pull: int, report: Report, name: str, create: bool) -> str:
+def post(api: Api, event: Event, pull: int, report: Report, name: str, *, create: bool) -> str:
     """Says what was done. Without `create` an earlier comment is still brought up to date. Raises ApiError."""
     mark = marker(name)
     body = f"{mark}\n{markdown.render(report, event.links, MOST_BYTES - len(mark) - 1)}".rstrip()
     issues = f"/repos/{event.repository}/issues"
-    marked = [c for c in api.listing(f"{issues}/{pull}/comments") if str(dig(c, "body")).startswith(mark)]
+    comments = api.listing(f"{issues}/{pull}/comments")
+    marked = [comment for comment in comments if str(dig(comment, "body")).startswith(mark)]
     ours = _ours(api, event, marked)
     for twin in ours[1:]:  # two runs raced to write the first one
         with contextlib.suppress(ApiError):
@@ -46,7 +54,8 @@ def post(api: Api, event: Event, pull: int, report: Report, name: str, create: b
             api.request("PATCH", f"{issues}/comments/{ours[0]['id']}", {"body": body})
             return "updated the comment"
         except Refused as error:
-            if error.status != 404:  # it was deleted meanwhile
+            was_deleted_meanwhile = error.status == 404
+            if not was_deleted_meanwhile:
                 raise
     if not create:
         return "no comment is needed"
@@ -55,9 +64,11 @@ def post(api: Api, event: Event, pull: int, report: Report, name: str, create: b
 
 
 def _ours(api: Api, event: Event, marked: list[Any]) -> list[Any]:
-    """Anyone can paste the marker. Who we are is only asked where someone other than Actions has."""
+    """Anyone can paste the marker. GitHub is asked for our login only where no such comment is by Actions."""
     logins = [str(dig(comment, "user", "login")) for comment in marked]
-    login = ACTIONS if ACTIONS in logins or not logins else _login(api, event, logins)
+    login = ACTIONS
+    if logins and ACTIONS not in logins:
+        login = _login(api, event, logins)
     return [comment for comment, author in zip(marked, logins, strict=True) if author == login]
 
 
@@ -68,5 +79,6 @@ def _login(api: Api, event: Event, candidates: list[str]) -> str:
         if any(login.endswith("[bot]") for login in candidates):
             with contextlib.suppress(ApiError):
                 answer = api.request("POST", event.graphql, {"query": "{ viewer { login } }"})
-                return f"{str(dig(answer.data, 'data', 'viewer', 'login')).removesuffix('[bot]')}[bot]"
+                app = str(dig(answer.data, "data", "viewer", "login"))
+                return app.removesuffix("[bot]") + "[bot]"
         return ACTIONS

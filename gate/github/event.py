@@ -21,31 +21,57 @@ class Event:
 
 def dig(data: Any, *keys: str) -> Any:
     for key in keys:
-        data = data.get(key) if isinstance(data, dict) else None
+        if not isinstance(data, dict):
+            return None
+        data = data.get(key)
     return data
 
 
 def read(environment: Mapping[str, str]) -> Event:
-    try:
-        with open(environment.get("GITHUB_EVENT_PATH", ""), "rb") as file:
-            payload = json.load(file)
-    except (OSError, ValueError):
-        payload = None
-    repository = environment.get("GITHUB_REPOSITORY", "")
+    payload = _payload(environment.get("GITHUB_EVENT_PATH", ""))
     api = (environment.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
-    home = f"{(environment.get('GITHUB_SERVER_URL') or 'https://github.com').rstrip('/')}/{repository}"
+    return Event(
+        repository=environment.get("GITHUB_REPOSITORY", ""),
+        api=api,
+        graphql=environment.get("GITHUB_GRAPHQL_URL") or f"{api.removesuffix('/v3')}/graphql",
+        links=_links(environment, payload),
+        pull=_pull(payload),
+        head=_head(dig(payload, "workflow_run")),
+    )
+
+
+def _payload(path: str) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return json.load(file)
+    except (OSError, ValueError):
+        return None
+
+
+def _links(environment: Mapping[str, str], payload: Any) -> Links:
+    repository = environment.get("GITHUB_REPOSITORY")
+    if not repository:
+        return Links()
+    server = (environment.get("GITHUB_SERVER_URL") or "https://github.com").rstrip("/")
+    home = f"{server}/{repository}"
     earlier = dig(payload, "workflow_run")
     # For a pull request GITHUB_SHA is a merge commit that nobody wrote, and under workflow_run the default branch.
     commit = dig(payload, "pull_request", "head", "sha") or dig(earlier, "head_sha") or environment.get("GITHUB_SHA")
-    commit = commit if re.fullmatch(r"\w+", str(commit or "")) else None
+    if not re.fullmatch(r"\w+", str(commit or "")):
+        commit = None
     run = dig(earlier, "id") or environment.get("GITHUB_RUN_ID")
-    links = Links(commit, commit and f"{home}/blob/{commit}", run and f"{home}/actions/runs/{run}")
-    head = dig(earlier, "head_repository", "full_name"), dig(earlier, "head_branch")
-    return Event(
-        repository,
-        api,
-        environment.get("GITHUB_GRAPHQL_URL") or f"{api.removesuffix('/v3')}/graphql",
-        links if repository else Links(),
-        dig(payload, "pull_request", "number") or (dig(payload, "pull_request") and dig(payload, "number")) or None,
-        head if all(head) and dig(earlier, "event") == "pull_request" else None,
-    )
+    return Links(commit, files=commit and f"{home}/blob/{commit}", run=run and f"{home}/actions/runs/{run}")
+
+
+def _pull(payload: Any) -> int | None:
+    if not dig(payload, "pull_request"):
+        return None
+    return dig(payload, "pull_request", "number") or dig(payload, "number") or None
+
+
+def _head(workflow_run: Any) -> tuple[str, str] | None:
+    repository = dig(workflow_run, "head_repository", "full_name")
+    branch = dig(workflow_run, "head_branch")
+    if repository and branch and dig(workflow_run, "event") == "pull_request":
+        return repository, branch
+    return None

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gate import records
-from gate.commands.publish import WHEN
 from gate.config import load
 from gate.errors import GateError
+from gate.github.comment import WHEN
 
 INPUTS = (
     "working_directory",
@@ -48,13 +48,18 @@ class Request:
 
     @classmethod
     def read(cls, variables: Mapping[str, str], home: str, results: str) -> "Request":
-        typed = {name: text for name in INPUTS if (text := variables.get(f"GATE_{name.upper()}", "")).strip()}
+        inputs = {}
+        for name in INPUTS:
+            text = variables.get(f"GATE_{name.upper()}", "")
+            if text.strip():
+                # A line break in `models`, even at its end, makes it one name a line.
+                inputs[name] = text if name == "models" else text.strip()
         return cls(
             home,
             results,
             os.getcwd(),
             environments=variables.get("ONNX_GATE_ENVIRONMENTS") or os.path.join(home, "environments"),
-            **{name: text if name == "models" else text.strip() for name, text in typed.items()},
+            **inputs,
         )
 
     @property
@@ -84,8 +89,9 @@ class Request:
     @property
     def report(self) -> str:
         """The shards' reports can be downloaded into one folder."""
-        part = "-of-".join(re.findall("[0-9]{1,6}", self.shard)[:2])
-        return os.path.join(self.results, f"report-{part}.json" if part else "report.json")
+        if numbers := re.findall("[0-9]{1,6}", self.shard)[:2]:
+            return os.path.join(self.results, f"report-{'-of-'.join(numbers)}.json")
+        return os.path.join(self.results, "report.json")
 
     @property
     def verdicts(self) -> str:
@@ -97,12 +103,11 @@ class Request:
         reports = [f"--json={self.report}", f"--html={os.path.join(self.out, 'report.html')}"]
         if self.merge:
             return ["merge", *reports, "--", *_lines(self.merge)]
-        names = _lines(self.models) if "\n" in self.models else NAME.findall(self.models)
         flags = {"config": self.config, "python": self.project_python, "shard": self.shard, "out": self.out}
         return [
             "check",
             *(f"--{flag}={value}" for flag, value in flags.items() if value),
-            *(f"--model={name}" for name in names),
+            *(f"--model={name}" for name in _model_names(self.models)),
             f"--cache-dir={self.verdicts}" if self.caches else "--no-cache",
             *reports,
         ]
@@ -114,13 +119,24 @@ class Request:
         machine = f"onnx-gate-{sys.platform}-{platform.machine()}"
         scopes = {"verdicts": (self.verdicts, f"{machine}-{os.path.basename(self.verdicts)}-")}
         try:
-            plan = load.load(os.path.join(self.folder, self.config) if self.config else load.find(self.folder))
+            plan = load.load(self._config_path())
         except GateError:  # the check reports it
             return {}
         if built := sorted(repr(each) for each in plan.environments.values() if each.requirements is not None):
             scope = _digest(*built, os.path.basename(self.verdicts))
             scopes["environments"] = self.environments, f"{machine}-environments-{scope}-"
         return scopes
+
+    def _config_path(self) -> str:
+        if self.config:
+            return os.path.join(self.folder, self.config)
+        return load.find(self.folder)
+
+
+def _model_names(text: str) -> list[str]:
+    if "\n" in text:
+        return _lines(text)
+    return NAME.findall(text)
 
 
 def _digest(*parts: str) -> str:

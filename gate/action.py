@@ -1,4 +1,4 @@
-"""The steps of action.yml: `python -m gate.github.action prepare|check|publish`."""
+"""The steps of action.yml: `python -m gate.action prepare|check|publish`."""
 
 import json
 import os
@@ -9,11 +9,11 @@ import tempfile
 from dataclasses import replace
 
 from gate import __version__, cli, records
-from gate.commands.publish import WHEN
 from gate.errors import GateError
 from gate.files import write_atomically
+from gate.github.comment import WHEN
 from gate.github.request import Request
-from gate.model.result import EXIT_CODES, Finding, Report
+from gate.model.result import EXIT_CODES, Finding, ModelResult, Report
 from gate.report import json_report
 from gate.text import one_line
 
@@ -33,31 +33,36 @@ def prepare() -> None:
 def check(request: Request) -> None:
     """Leaves a report whatever happens, and succeeds: the action fails only after it has published."""
     built_before = _built(request)
-    report = _no_verdict(request.problem) if request.problem else _run(request)
+    report = _run(request)
     write_atomically(request.report, json_report.render(_relative_to(report, request.out)))
-    ran = any(not model.cached and model.status != "error" for model in report.models)
-    _set(
-        {
-            "status": report.status,
-            "failed-models": json.dumps([model.name for model in report.models if model.status != "pass"]),
-            "report": request.report,
-            "out": request.out,
-            "save-verdicts": "yes" if request.caches and ran and os.path.isdir(request.verdicts) else "",
-            "save-environments": "yes" if request.caches and _built(request) - built_before else "",
-        }
-    )
+    outputs = {
+        "status": report.status,
+        "failed-models": json.dumps([model.name for model in report.models if model.status != "pass"]),
+        "report": request.report,
+        "out": request.out,
+    }
+    has_new_verdicts = any(not model.cached and model.status != "error" for model in report.models)
+    if request.caches and has_new_verdicts and os.path.isdir(request.verdicts):
+        outputs["save-verdicts"] = "yes"
+    if request.caches and _built(request) - built_before:
+        outputs["save-environments"] = "yes"
+    _set(outputs)
 
 
 def publish(request: Request) -> int:
     if os.path.isdir(request.folder):
         os.chdir(request.folder)
-    # The job that merges speaks for all shards.
-    comment = "never" if request.shard else request.comment if request.comment in WHEN else "always"
-    flags = [f"--comment={comment}", f"--comment-id={request.comment_id}"]
-    return cli.main(["publish", request.report, *flags, *(["--no-annotations"] if request.shard else [])])
+    command = ["publish", request.report, f"--comment-id={request.comment_id}"]
+    if request.shard:  # the job that merges speaks for all shards
+        command += ["--comment=never", "--no-annotations"]
+    elif request.comment in WHEN:  # any other value is what the report complains of, so it must still be posted
+        command.append(f"--comment={request.comment}")
+    return cli.main(command)
 
 
 def _run(request: Request) -> Report:
+    if request.problem:
+        return _no_verdict(request.problem)
     # The step's own variables differ from run to run, and are nothing that a model should read.
     variables = {name: value for name, value in os.environ.items() if name not in ("GATE_PYTHON", "GATE_REQUEST")}
     command = [sys.executable, "-I", "-X", "utf8", "-m", "gate", *request.command()]
@@ -83,16 +88,18 @@ def _relative_to(report: Report, out: str) -> Report:
     def shorten(path: str | None) -> str | None:
         return path and path.removeprefix(out.replace(os.sep, "/") + "/")
 
-    models = (
-        replace(model, log=shorten(model.log), ops=tuple(replace(op, repro=shorten(op.repro)) for op in model.ops))
-        for model in report.models
-    )
-    return replace(report, models=tuple(models))
+    def with_short_paths(model: ModelResult) -> ModelResult:
+        ops = tuple(replace(op, repro=shorten(op.repro)) for op in model.ops)
+        return replace(model, log=shorten(model.log), ops=ops)
+
+    return replace(report, models=tuple(map(with_short_paths, report.models)))
 
 
 def _built(request: Request) -> set[str]:
     """Every environment has a pyvenv.cfg, which is written anew when it is rebuilt."""
-    names = os.listdir(request.environments) if os.path.isdir(request.environments) else []
+    if not os.path.isdir(request.environments):
+        return set()
+    names = os.listdir(request.environments)
     paths = (os.path.join(request.environments, name, "pyvenv.cfg") for name in names)
     return {f"{path} {os.path.getmtime(path)}" for path in paths if os.path.isfile(path)}
 
