@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gate.errors import GateError
-from gate.model.result import ModelResult
+from gate.model.result import ModelResult, Op
 from gate.names import file_name
 
 MARKER = ".onnx-gate"  # only a folder that has it is ours to empty
@@ -33,16 +33,25 @@ def empty_folder(out: str, model: str) -> str:
 
 
 def move(source: str, folder: str) -> None:
+    if not os.path.isdir(source):
+        return
     with _writing(folder):
-        for name in os.listdir(source) if os.path.isdir(source) else ():
+        for name in os.listdir(source):
             shutil.move(os.path.join(source, name), os.path.join(folder, name))
 
 
 def point_into(result: ModelResult, out: str | None) -> ModelResult:
     """The judge names reproducers from the model's folder. Without `out` there are none."""
     folder = out and folder_of(out, result.name).replace(os.sep, "/")
-    ops = (replace(op, repro=folder and f"{folder}/{op.repro}") if op.repro else op for op in result.ops)
-    return replace(result, ops=tuple(ops))
+
+    def pointed(op: Op) -> Op:
+        if not op.repro:
+            return op
+        if not folder:
+            return replace(op, repro=None)
+        return replace(op, repro=f"{folder}/{op.repro}")
+
+    return replace(result, ops=tuple(map(pointed, result.ops)))
 
 
 def remove(path: str) -> None:

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from gate.process import stacks
 from gate.process.log import Log, read
-from gate.worker.protocol import Call, Error, Fault, Place, Reply, Request
+from gate.worker.protocol import Answer, Call, Deadline, Envelope, Error, Fault, Place, Progress, Reply, Request
 
 SIGNAL_HINTS = {"SIGKILL": ", most likely for running out of memory"}
 CRASH = "Fatal Python error: "  # how faulthandler starts
@@ -53,10 +53,17 @@ class Died(Raised):
 def _death(code: int, last_words: str) -> Died:
     if code >= 0:
         return Died(f"the process exited with status {code} before it had finished")
-    name = signal.Signals(-code).name if -code in set(signal.Signals) else f"signal {-code}"
+    name = _signal_name(-code)
     _, crashed, dump = last_words.rpartition(CRASH)
     frames = stacks.own_frames(dump) if crashed else []
     return Died(f"the process was killed by {name}{SIGNAL_HINTS.get(name, '')}", frames=frames)
+
+
+def _signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
 
 
 def _death_of_server(printed: str) -> Died:
@@ -90,11 +97,14 @@ class Child:
         """A `leader` gets a process group, which the children that it starts afresh share and die with."""
         self.log, self._launch = log, launch
         self._process: subprocess.Popen[bytes] | None = None
+        # To the fork server, which sends the child's exit status over it, and kills the child when it closes.
         self._lifeline: socket.socket | None = None
-        (stdin, requests), (replies, stdout), (chatter, stderr) = os.pipe(), os.pipe(), os.pipe()
+        stdin, requests = os.pipe()
+        replies, stdout = os.pipe()
+        printed, stderr = os.pipe()
         self._requests: IO[bytes] = os.fdopen(requests, "wb")
         self._replies: IO[bytes] = os.fdopen(replies, "rb")
-        self._drain = threading.Thread(target=log.drain, args=(chatter,), daemon=True)
+        self._drain = threading.Thread(target=log.drain, args=(printed,), daemon=True)
         self._drain.start()
         try:
             if launch.socket:
@@ -109,25 +119,25 @@ class Child:
         finally:
             for pipe in (stdin, stdout, stderr):
                 os.close(pipe)
-        if launch.timeout:
-            self._write({"timeout": launch.timeout, "stack_file": launch.stack_file})
+        if launch.timeout and launch.stack_file:
+            self._write(Deadline(timeout=launch.timeout, stack_file=launch.stack_file))
 
     def send(self, call: Call[Request, Any], request: Request) -> None:
-        self._write({"call": call.name, "request": request})
+        self._write(Envelope(call=call.name, request=request))
 
-    def _write(self, message: dict[str, Any]) -> None:
+    def _write(self, message: Envelope | Deadline) -> None:
         with contextlib.suppress(OSError):  # `receive` tells why
             self._requests.write(json.dumps(message).encode() + b"\n")
             self._requests.flush()
 
-    def receive(self, on_event: Callable[[Any], None] = lambda event: None) -> Any:
-        while (line := self._replies.readline()).endswith(b"\n"):
-            reply = json.loads(line)
-            if "error" in reply:
-                raise Raised(reply["error"])
-            if "result" in reply:
-                return reply["result"]
-            on_event(reply["event"])
+    def receive(self, on_event: Callable[[Progress], None] = lambda event: None) -> Any:
+        while (line := self._replies.readline()).endswith(b"\n"):  # half a line is a child that died while writing
+            answer: Answer = json.loads(line)
+            if "error" in answer:
+                raise Raised(answer["error"])
+            if "result" in answer:
+                return answer["result"]
+            on_event(answer["event"])
         raise self._cause_of_death()
 
     def call(self, call: Call[Request, Reply], request: Request) -> Reply:

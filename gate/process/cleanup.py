@@ -1,4 +1,4 @@
-"""Removes a run's scratch folder once the host has finished, or has been killed: `python janitor.py FOLDER`.
+"""Removes a run's scratch folder once the host has finished, or has been killed: `python cleanup.py FOLDER`.
 
 The host writes the process group of each server that it starts, and holds the pipe open for as long as it lives.
 """
@@ -15,7 +15,9 @@ ENDED = "ended"  # the host has stopped its processes itself
 PATIENCE_SECONDS = 2
 
 
-class Janitor:
+class Cleanup:
+    """The host's end of that process."""
+
     def __init__(self, folder: str) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-I", "-S", os.path.abspath(__file__), folder],
@@ -62,12 +64,19 @@ def _remove(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     while os.path.exists(folder) and time.monotonic() < deadline:
         for parent, folders, files in os.walk(folder):
-            for path in (os.path.join(parent, name) for name in folders + files * (sys.platform == "win32")):
-                with contextlib.suppress(OSError):
-                    if not os.path.islink(path):
-                        os.chmod(path, 0o700)
+            _make_writable(parent, folders)
+            if sys.platform == "win32":  # only there does a read-only file resist removal
+                _make_writable(parent, files)
         time.sleep(0.02)
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _make_writable(parent: str, names: list[str]) -> None:
+    for name in names:
+        path = os.path.join(parent, name)
+        with contextlib.suppress(OSError):
+            if not os.path.islink(path):
+                os.chmod(path, 0o700)
 
 
 if __name__ == "__main__":

@@ -47,4 +47,7 @@ class Clock:
             marked = os.stat(self._stack_file)
         except OSError:
             return self._created + START_SECONDS - time.monotonic()
-        return marked.st_mtime + (0 if marked.st_size else self._timeout) + GRACE_SECONDS - time.time()
+        deadline = marked.st_mtime + self._timeout
+        if marked.st_size:  # the process is writing its stack, so its time is up already
+            deadline = marked.st_mtime
+        return deadline + GRACE_SECONDS - time.time()

@@ -1,8 +1,11 @@
-"""What a child process is, and what it may see. Apart from starting one, which a cache hit never does."""
+"""What a child process is, and what it may see. Kept apart from child.py, which a cache hit need not import."""
 
 import os
 import re
 from dataclasses import dataclass
+from typing import Literal
+
+Role = Literal["judge", "source", "runtime"]
 
 # The user's code must not get GitHub's tokens, write to the job's files, or act on the commit in progress.
 TOKENS = {
@@ -23,7 +26,7 @@ class Need:
     """A kind of child process. Models with equal needs share a server."""
 
     python: str
-    role: str  # judge, source or runtime
+    role: Role
     preload: tuple[str, ...] = ()  # modules; one that starts with a dot is the role's own
     paths: tuple[str, ...] = ()
 
@@ -31,8 +34,8 @@ class Need:
 def child_environment() -> dict[str, str]:
     """Without a GitHub token, under whichever name a workflow has put it."""
     tokens = [value for name in TOKENS if len(value := os.environ.get(name, "")) >= SHORTEST_TOKEN]
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name not in WITHHELD and not TOKEN_FORM.search(value) and not any(token in value for token in tokens)
-    }
+
+    def holds_a_token(value: str) -> bool:
+        return bool(TOKEN_FORM.search(value)) or any(token in value for token in tokens)
+
+    return {name: value for name, value in os.environ.items() if name not in WITHHELD and not holds_a_token(value)}

@@ -11,11 +11,14 @@ RECHECK_SECONDS = 0.5
 
 def cores(top: str = "/") -> int:
     """`top` is where /proc and /sys are."""
-    most = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    most = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        most = len(os.sched_getaffinity(0))
     for group in _groups("cpu", top):
         words = _words(group, "cpu.max") or _words(group, "cpu.cfs_quota_us") + _words(group, "cpu.cfs_period_us")
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
-            most = min(most, math.ceil(int(words[0]) / int(words[1])))
+            quota, period = map(int, words)
+            most = min(most, math.ceil(quota / period))
     return most
 
 
@@ -74,7 +77,9 @@ def _words(folder: str, name: str) -> list[str]:
 
 
 def _figure(words: list[str], label: str) -> int:
-    return int(words[words.index(label) + 1]) if label in words else 0
+    if label not in words:
+        return 0
+    return int(words[words.index(label) + 1])
 
 
 def _half_of_all() -> float:

@@ -20,7 +20,9 @@ from gate.run.placement import Placement, repository_root
 from gate.worker.reads import states
 
 # A model's processes at their peak: so much for each byte of weights, and so much whatever the model.
-BYTES_PER_WEIGHT_BYTE, BYTES_WITH_FRAMEWORK, BYTES_WITHOUT = 3, 1 << 30, 1 << 28
+BYTES_PER_WEIGHT_BYTE = 3
+BYTES_WITH_FRAMEWORK = 1 << 30
+BYTES_WITHOUT = 1 << 28
 OUT_OF_MEMORY = re.compile(r"out of memory|MemoryError|bad.alloc|allocate memory", re.IGNORECASE)
 
 
@@ -40,19 +42,23 @@ class Pool:
     finished: Callable[[Model, ModelResult, str], None]  # with what it printed
 
     def run(self, tasks: Sequence[Task], jobs: int | None) -> None:
-        # The verdict must not depend on the company that a model ran in.
-        if starved := self._run(tasks, min(jobs or resources.cores(), len(tasks))):
+        starved = self._run(tasks, min(jobs or resources.cores(), len(tasks)))
+        if starved:  # a verdict must not depend on which models ran at the same time
             self._run(starved, 1)
 
     def _run(self, tasks: Sequence[Task], jobs: int) -> list[Task]:
         """Returns those that ran out of memory beside others."""
-        threads, root = max(1, resources.cores() // jobs), repository_root(self.plan.folder)
-        supervisor, admission, executor = Supervisor(), resources.Admission(), ThreadPoolExecutor(jobs)
+        threads = max(1, resources.cores() // jobs)
+        root = repository_root(self.plan.folder)
+        supervisor = Supervisor()
+        admission = resources.Admission()
+        executor = ThreadPoolExecutor(jobs)
         users = Counter(need for task in tasks for need in set(task.placement.needs.values()))
         scratch = os.path.realpath(tempfile.mkdtemp(prefix="onnx-gate-"))
         servers = Servers(scratch, threads, users)
 
-        def has_finished(task: Task) -> bool:
+        def attempt(task: Task) -> bool:
+            """False where it must run again."""
             with admission.of(self._memory(task)):
                 if supervisor.cancelled:
                     return True
@@ -68,7 +74,8 @@ class Pool:
                     shutil.rmtree(folder, ignore_errors=True)
 
         try:
-            return [task for task, done in zip(tasks, executor.map(has_finished, tasks), strict=True) if not done]
+            outcomes = executor.map(attempt, tasks)
+            return [task for task, is_done in zip(tasks, outcomes, strict=True) if not is_done]
         except BaseException:
             if self.cache:
                 self.cache.digests.cancelled = True
@@ -88,8 +95,7 @@ class Pool:
                 trail.stop()
         if supervisor.cancelled:
             return True
-        reasons = [*(f.message for f in result.findings), *(op.reason for op in result.ops if op.reason)]
-        is_starved = any(map(OUT_OF_MEMORY.search, reasons))
+        is_starved = _ran_out_of_memory(result)
         if is_starved and not is_alone:
             self.working(model.name, "ran out of memory, and will run again alone")
             return False
@@ -112,3 +118,9 @@ class Pool:
             weights = max(weights, sum(each.st_size for each in found if each))
         fixed = BYTES_WITH_FRAMEWORK if "source" in task.placement.needs else BYTES_WITHOUT
         return fixed + BYTES_PER_WEIGHT_BYTE * weights
+
+
+def _ran_out_of_memory(result: ModelResult) -> bool:
+    reasons = [finding.message for finding in result.findings]
+    reasons += [op.reason for op in result.ops if op.reason]
+    return any(map(OUT_OF_MEMORY.search, reasons))

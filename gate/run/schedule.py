@@ -33,10 +33,13 @@ class Observer(Protocol):
 
 
 def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observer) -> list[ModelResult]:
-    placer, out = Placer(plan, options.python), options.out or None
+    placer = Placer(plan, options.python)
+    out = options.out or None
     # First, as it may build an environment, whose files the cache would take for changed during the run.
     placements = [_placed(placer, model) for model in models]
-    cache = verdicts.Cache(options.cache, plan.folder, repository_root(plan.folder), out) if options.cache else None
+    cache = None
+    if options.cache:
+        cache = verdicts.Cache(options.cache, plan.folder, repository_root(plan.folder), out)
     results: dict[str, ModelResult] = {}
 
     def finished(model: Model, result: ModelResult, printed: str) -> None:
@@ -53,18 +56,21 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
         if isinstance(placement, Finding):
             finished(model, ModelResult(model.name, "error", base=model.base, findings=(placement,)), "")
             continue
-        found = cache.recall(model, placement) if cache else None
+        if not cache:
+            missed.append((model, placement, 0))
+            continue
+        found = cache.recall(model, placement)
         if isinstance(found, verdicts.Hit):
             observer.explain(model.name, "cached, as nothing that it read has changed")
             finished(model, found.result, found.log)
-            continue
-        if found:
+        else:
             observer.explain(model.name, f"runs because {found.why}")
-        missed.append((model, placement, found.weight_bytes if found else 0))
+            missed.append((model, placement, found.weight_bytes))
     if missed:
         from gate.run import pool  # a run that is all hits does not pay for importing it
 
-        pool.Pool(plan, cache, out, observer.working, finished).run([pool.Task(*each) for each in missed], options.jobs)
+        tasks = [pool.Task(*each) for each in missed]
+        pool.Pool(plan, cache, out, observer.working, finished).run(tasks, options.jobs)
     if cache:
         cache.close()
     return [results[model.name] for model in models]
