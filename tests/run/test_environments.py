@@ -156,6 +156,29 @@ def test_bad_requirements_are_refused_before_any_build(project, provide, home, w
     assert not home.exists()
 
 
+def test_a_requirements_file_may_have_a_bom_and_windows_line_ends(project):
+    project.write("needs.txt", "one \\\n  >=1  # why\ntwo\n")
+    clean = requirements.content(["-r needs.txt"], str(project.folder))
+    project.write("needs.txt", "one \\\r\n  >=1  # why\r\ntwo\r\n".encode("utf-8-sig"))
+    assert requirements.content(["-r needs.txt"], str(project.folder)) == clean
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("cp1252", 2)])
+def test_a_requirements_file_that_is_not_utf_8_is_refused_with_its_line(project, provide, encoding, line):
+    project.write("needs.txt", "one\ntwo  # caf\u00e9\n".encode(encoding))
+    with pytest.raises(GateError, match=rf"needs\.txt:{line}: .* Save the file as UTF-8"):
+        provide("-r needs.txt")
+
+
+@pytest.mark.parametrize("variable", ["PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON"])
+def test_no_variable_of_pip_sends_the_install_elsewhere(provide, tmp_path, monkeypatch, variable):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv(variable, str(tmp_path / "theirs"))
+    assert value_in(provide(str(wheel(tmp_path / "links")))) == "1"
+    assert "and pip" in provide.said[0]
+    assert not (tmp_path / "theirs").exists()
+
+
 def test_pips_index_is_honoured_but_not_its_place_to_install(project, provide, tmp_path, monkeypatch):
     links, theirs = wheel(tmp_path / "links").parent, tmp_path / "theirs"
     settings = f"[global]\nno-index = true\nfind-links = {links}\n[install]\ntarget = {theirs}\nuser = true\n"

@@ -22,7 +22,8 @@ from gate.run.environments import installer, lock, requirements
 
 RECORD = "onnx-gate.json"
 NAME = re.compile(r"env-[0-9a-f]{16}")
-DAY, UNUSED_DAYS = 86400, 30
+DAY = 86400
+UNUSED_DAYS = 30
 
 
 def home() -> str:
@@ -36,11 +37,13 @@ def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callabl
     """`python` is only what it is made from: nothing is installed there. Raises GateError."""
     python = python or f"{sys.version_info.major}.{sys.version_info.minor}"
     arguments = requirements.arguments(wanted)
-    # A version is taken at its word, so that finding a built environment starts no process.
-    base = python if interpreters.is_version(python) else os.path.realpath(interpreters.named(python, folder).path)
+    base = python
+    if not interpreters.is_version(python):  # a version is not resolved, so that a built one is found with no process
+        base = os.path.realpath(interpreters.named(python, folder).path)
     parts = requirements.content(wanted, folder)
     content = [sys.platform, platform.machine(), base, parts]
-    prefix = os.path.join(home(), f"env-{hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]}")
+    digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
+    prefix = os.path.join(home(), f"env-{digest[:16]}")
     if built := _built(prefix):
         return built
     maker = interpreters.named(python, folder)
@@ -72,7 +75,9 @@ def _built(prefix: str) -> Interpreter | None:
     with contextlib.suppress(OSError):
         if time.time() - os.path.getmtime(record) > DAY:
             os.utime(record)  # in use, so not to be pruned
-    return interpreters.probe(interpreter.path) if os.environ.get("PYTHONPATH") else interpreter
+    if os.environ.get("PYTHONPATH"):  # it adds packages that the record does not list
+        return interpreters.probe(interpreter.path)
+    return interpreter
 
 
 def _build(build: installer.Build, maker: Interpreter, arguments: list[str]) -> None:
@@ -98,9 +103,16 @@ def _remove(prefix: str) -> None:
 
 def _prune() -> None:
     """Each edit of the requirements leaves hundreds of megabytes behind."""
-    for prefix in (os.path.join(home(), name) for name in os.listdir(home()) if NAME.fullmatch(name)):
-        with contextlib.suppress(OSError):
-            record = os.path.join(prefix, RECORD)
-            if time.time() - os.path.getmtime(record if os.path.exists(record) else prefix) > UNUSED_DAYS * DAY:
+    for name in filter(NAME.fullmatch, os.listdir(home())):
+        prefix = os.path.join(home(), name)
+        with contextlib.suppress(OSError):  # as when another run holds the lock
+            if time.time() - _last_used(prefix) > UNUSED_DAYS * DAY:
                 with lock.hold(f"{prefix}.lock", None):
                     _remove(prefix)
+
+
+def _last_used(prefix: str) -> float:
+    try:
+        return os.path.getmtime(os.path.join(prefix, RECORD))
+    except FileNotFoundError:  # its build never finished
+        return os.path.getmtime(prefix)

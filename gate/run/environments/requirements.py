@@ -20,6 +20,8 @@ OPTIONS = FILES | EDITABLE | LINKS | INDEX | {"--pre", "--no-deps", "--no-binary
 ARCHIVES = (".whl", ".zip", ".tar.gz", ".tgz", ".tar.bz2")
 LOCAL = "sha256 "  # marks the content of a package that is on this machine
 METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
+# Around a package's path or address: `name[extra] @` before it; extras, markers, options or a fragment after it.
+AROUND_LOCATION = re.compile(r"^[\w.-]+\s*(\[[^]]*\])?\s*@\s*|(\[[^]]*\])?(\s*;.*|\s+--.*|#.*)?$")
 # What installing a folder, or running the gate in it, leaves there.
 LITTER = re.compile(r"^(build|dist)/|(^|/)(\.[^/]+|__pycache__|[^/]+\.egg-info|onnx-gate-out)/")
 
@@ -48,7 +50,9 @@ def content(wanted: Sequence[str], folder: str) -> list[str]:
 
 def _split(line: str) -> tuple[str, str]:
     found = re.fullmatch(r"(--[^\s=]*|-.?)[\s=]*(.*)", line.strip(), re.DOTALL)
-    return (found[1], found[2].strip("\"'")) if found else ("", line.strip())
+    if not found:
+        return "", line.strip()
+    return found[1], found[2].strip("\"'")
 
 
 def _content(line: str, beside: str, folder: str, parents: tuple[str, ...]) -> Iterator[str]:
@@ -56,38 +60,56 @@ def _content(line: str, beside: str, folder: str, parents: tuple[str, ...]) -> I
     option, value = _split(os.path.expandvars(line))
     yield f"{option} {value}"
     if option in FILES and (path := _local(value, beside)):
-        if os.path.realpath(path) in parents:
+        real_path = os.path.realpath(path)
+        if real_path in parents:
             raise GateError(f"{path} includes itself.")
-        with open(path, "rb") as file:
-            raw = file.read()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-        for inner in re.sub(r"(?m)(^|\s)#.*", "", re.sub(r"\\\r?\n", "", text)).splitlines():
-            if inner.strip():
-                parts = _content(inner, os.path.dirname(path), folder, (*parents, os.path.realpath(path)))
-                yield from (f"{value}: {part}" for part in parts)
-    elif option in LINKS:  # a wheel that is built again keeps its name
+        for inner in _lines(path):
+            for part in _content(inner, os.path.dirname(path), folder, (*parents, real_path)):
+                yield f"{value}: {part}"
+    elif option in LINKS:
         places = filter(None, (_local(value, beside), _local(value, folder)))
         if path := next(filter(os.path.isdir, places), None):
-            yield _digest(path, [name for name in os.listdir(path) if name.endswith(ARCHIVES)], by_time=True)
+            archives = [name for name in os.listdir(path) if name.endswith(ARCHIVES)]
+            yield _digest(path, archives, by_time=True)  # a wheel that is built again keeps its name
     elif option in EDITABLE or not option:
-        target = re.sub(r"^[\w.-]+\s*(\[[^]]*\])?\s*@\s*|(\[[^]]*\])?(\s*;.*|\s+--.*|#.*)?$", "", value)
-        is_path = (
-            bool(option) or target.startswith((".", "~")) or target.endswith(ARCHIVES) or re.search(r"[\\/]", target)
-        )
-        if is_path and (path := _local(target, folder)):
-            if not os.path.isdir(path):
-                os.stat(path)
-                yield _digest(os.path.dirname(path), [os.path.basename(path)])
-            elif option:  # its code is read in place
-                yield f"{os.path.realpath(path)} {_digest(path, list(METADATA))}"
-            else:
-                yield _digest(path, [name for name in _listing(path) if not LITTER.search(name)])
+        is_editable = option in EDITABLE
+        location = AROUND_LOCATION.sub("", value)
+        if (is_editable or _looks_like_a_path(location)) and (path := _local(location, folder)):
+            yield _package(path, is_editable=is_editable)
+
+
+def _lines(path: str) -> list[str]:
+    """Those of a requirements file that say something, with continued lines joined."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise GateError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    text = text.replace("\\\n", "")
+    text = re.sub(r"(?m)(^|\s)#.*", "", text)
+    return [line for line in text.splitlines() if line.strip()]
+
+
+def _looks_like_a_path(location: str) -> bool:
+    """A bare word is a name in the index, even where a folder has that name."""
+    return location.startswith((".", "~")) or location.endswith(ARCHIVES) or "/" in location or "\\" in location
+
+
+def _package(path: str, *, is_editable: bool) -> str:
+    if not os.path.isdir(path):
+        os.stat(path)  # raises for one that is missing
+        return _digest(os.path.dirname(path), [os.path.basename(path)])
+    if is_editable:  # its code is read in place
+        return f"{os.path.realpath(path)} {_digest(path, list(METADATA))}"
+    return _digest(path, [name for name in _listing(path) if not LITTER.search(name)])
 
 
 def _local(where: str, folder: str) -> str | None:
     if where.startswith("file:"):
-        where = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(re.sub(r"^file:(//(localhost)?)?", "", where)))
-    elif re.match(r"[\w+]{2,}:", where):
+        where = unquote(re.sub(r"^file:(//(localhost)?)?", "", where))
+        where = re.sub(r"^/(?=[A-Za-z]:)", "", where)  # file:///C:/ on Windows
+    elif re.match(r"[\w+]{2,}:", where):  # any other URL
         return None
     return os.path.normpath(os.path.join(folder, os.path.expanduser(where)))
 
@@ -103,7 +125,7 @@ def _listing(folder: str) -> list[str]:
     found = []
     for parent, folders, files in os.walk(folder):
         relative = os.path.relpath(parent, folder).replace(os.sep, "/")
-        relative = "" if relative == "." else f"{relative}/"
+        relative = f"{relative}/".removeprefix("./")
         if "pyvenv.cfg" in files or LITTER.search(relative):
             folders.clear()
         else:
@@ -112,12 +134,18 @@ def _listing(folder: str) -> list[str]:
 
 
 def _digest(folder: str, names: list[str], *, by_time: bool = False) -> str:
+    """`by_time` spares reading a large folder of wheels on every run."""
     digest = hashlib.sha256()
     for name in sorted(set(names)):
-        if os.path.isfile(path := os.path.join(folder, name)):
-            status = os.stat(path)
-            digest.update(os.fsencode(f"\0{name}\0{status.st_size}\0{status.st_mtime_ns * by_time}\0"))
-            with open(path, "rb") as file:
-                while not by_time and (chunk := file.read(1 << 20)):
-                    digest.update(chunk)
+        path = os.path.join(folder, name)
+        if not os.path.isfile(path):
+            continue
+        status = os.stat(path)
+        modified = status.st_mtime_ns if by_time else 0
+        digest.update(os.fsencode(f"\0{name}\0{status.st_size}\0{modified}\0"))
+        if by_time:
+            continue
+        with open(path, "rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
     return LOCAL + digest.hexdigest()
