@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gate.config.document import Invalid, Node, scalar
+from gate.config.document import Invalid, Node, Problem, scalar
 from gate.errors import suggest
 
 Schema = dict[str, Any]
@@ -23,12 +23,14 @@ def refuse(node: Node, path: str, wanted: str, hint: str = "") -> Invalid:
         found = "empty"
     elif node.text is not None:
         found = repr(node.text[:80])
+    elif isinstance(node.value, dict):
+        found = "a mapping"
     else:
-        found = "a mapping" if isinstance(node.value, dict) else f"a list of {len(node.value)}"
+        found = f"a list of {len(node.value)}"
     return Invalid((node.line, f"{path or 'the config'} must be {wanted}, but is {found}.{hint}"))
 
 
-def gather(parts: Iterable[tuple[Kind, Node, str]], problems: Iterable[tuple[int, str]] = ()) -> list[Any]:
+def gather(parts: Iterable[tuple[Kind, Node, str]], problems: Iterable[Problem] = ()) -> list[Any]:
     """Parse every part, and only then raise all of their problems."""
     values, found = [], list(problems)
     for kind, node, path in parts:
@@ -68,20 +70,31 @@ def choice(*choices: str) -> Kind:
 
 def number(least: float | None = None, most: float | None = None, *, whole: bool = False) -> Kind:
     wanted = "a whole number" if whole else "a number"
-    if least is not None:
-        wanted += f" of {least} or more" if most is None else f" from {least} to {most}"
+    if least is not None and most is not None:
+        wanted += f" from {least} to {most}"
+    elif least is not None:
+        wanted += f" of {least} or more"
 
     def parse(node: Node, path: str) -> Any:
         value = scalar((node.text or "").strip())  # a quoted number is a number
-        if type(value) not in (int, float) or not math.isfinite(value) or (whole and value != int(value)):
+        is_number = type(value) in (int, float) and math.isfinite(value)
+        if not is_number or not _is_within(value, least, most):
             raise refuse(node, path, wanted)
-        if (least is not None and value < least) or (most is not None and value > most):
+        if not whole:
+            return value
+        if value != int(value):
             raise refuse(node, path, wanted)
-        return int(value) if whole else value
+        return int(value)
 
     bounds = {key: value for key, value in (("minimum", least), ("maximum", most)) if value is not None}
     # Editors that read YAML 1.1 see 1e-4 as text.
     return Kind(parse, {"type": ["integer" if whole else "number", "string"], "pattern": "^[-+.0-9eE]+$", **bounds})
+
+
+def _is_within(value: float, least: float | None, most: float | None) -> bool:
+    if least is not None and value < least:
+        return False
+    return most is None or value <= most
 
 
 def _boolean(word: str) -> bool:
@@ -96,24 +109,37 @@ UNREAD = Kind(lambda node, path: node, {})  # what it means depends on another k
 
 
 def nullable(kind: Kind) -> Kind:
-    return Kind(
-        lambda node, path: None if node.value is None else kind.parse(node, path),
-        {"anyOf": [kind.schema, {"type": "null"}]},
-    )
+    def parse(node: Node, path: str) -> Any:
+        if node.value is None:
+            return None
+        return kind.parse(node, path)
+
+    return Kind(parse, {"anyOf": [kind.schema, {"type": "null"}]})
 
 
 def list_of(item: Kind, least: int = 0, most: int | None = None) -> Kind:
     """A lone item stands for a list of one."""
 
     def parse(node: Node, path: str) -> Any:
-        items = node.value if isinstance(node.value, list) else [node]
-        if len(items) < least or (most is not None and len(items) > most):
-            count = f"{least} or more" if most is None else f"{least}" if least == most else f"{least} to {most}"
-            raise refuse(node, path, f"a list of {count}")
+        items = node.as_list()
+        if not _is_within(len(items), least, most):
+            raise refuse(node, path, f"a list of {_how_many(least, most)}")
         return tuple(gather((item, each, f"{path}[{index}]") for index, each in enumerate(items)))
 
-    array = {"type": "array", "items": item.schema, "minItems": least, **({"maxItems": most} if most else {})}
-    return Kind(parse, array if least > 1 else {"anyOf": [array, item.schema]})
+    array = {"type": "array", "items": item.schema, "minItems": least}
+    if most:
+        array["maxItems"] = most
+    if least > 1:
+        return Kind(parse, array)
+    return Kind(parse, {"anyOf": [array, item.schema]})
+
+
+def _how_many(least: int, most: int | None) -> str:
+    if most is None:
+        return f"{least} or more"
+    if least == most:
+        return str(least)
+    return f"{least} to {most}"
 
 
 def map_of(item: Kind) -> Kind:
@@ -121,7 +147,8 @@ def map_of(item: Kind) -> Kind:
         if not isinstance(node.value, dict):
             raise refuse(node, path, "a mapping")
         present = {key: each for key, each in node.value.items() if each.value is not None or item is ANYTHING}
-        return dict(zip(present, gather((item, each, f"{path}.{key}") for key, each in present.items()), strict=True))
+        values = gather((item, each, f"{path}.{key}") for key, each in present.items())
+        return dict(zip(present, values, strict=True))
 
     return Kind(parse, {"type": "object", "additionalProperties": nullable(item).schema})
 
@@ -133,13 +160,7 @@ def record(keys: Mapping[str, tuple[Kind, str]], build: Callable[..., Any], requ
         if not isinstance(node.value, dict):
             raise refuse(node, path, f"a mapping with keys among {', '.join(keys)}")
         where = path or "the config"
-        problems = [
-            (
-                each.line,
-                f"unknown key {key[:80]!r} in {where}.{suggest(key, keys) or ' Known: ' + ', '.join(keys) + '.'}",
-            )
-            for key, each in [entry for entry in node.value.items() if entry[0] not in keys][: MOST_PROBLEMS + 1]
-        ]
+        problems = _unknown_keys(node.value, list(keys), where)
         present = {key: each for key, each in node.value.items() if key in keys and each.value is not None}
         problems += [(node.line, f"{where} needs the key '{key}'.") for key in required if key not in present]
         values = gather(((keys[key][0], each, f"{path}.{key}".lstrip(".")) for key, each in present.items()), problems)
@@ -153,10 +174,21 @@ def record(keys: Mapping[str, tuple[Kind, str]], build: Callable[..., Any], requ
     return Kind(parse, {"type": "object", "properties": properties, "additionalProperties": False})
 
 
+def _unknown_keys(mapping: dict[str, Node], known: list[str], where: str) -> list[Problem]:
+    unknown = [key for key in mapping if key not in known]
+    problems = []
+    for key in unknown[: MOST_PROBLEMS + 1]:
+        hint = suggest(key, known) or f" Known: {', '.join(known)}."
+        problems.append((mapping[key].line, f"unknown key {key[:80]!r} in {where}.{hint}"))
+    return problems
+
+
 def with_shorthand(kind: Kind, key: str, short: Kind) -> Kind:
     """A record that may be written as the value of `key` alone."""
 
     def parse(node: Node, path: str) -> Any:
-        return kind.parse(node if isinstance(node.value, dict) else Node({key: node}, node.line), path)
+        if not isinstance(node.value, dict):
+            node = Node({key: node}, node.line)
+        return kind.parse(node, path)
 
     return Kind(parse, {"anyOf": [kind.schema, short.schema]})

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gate.config import document, keys, kinds, limits, variants
-from gate.config.document import Invalid, Node
+from gate.config.document import Invalid, Node, Problem
 from gate.errors import GateError, suggest
 from gate.model.plan import KnownFailure, Model, Plan
 from gate.model.sample_size import check_sample_size
 
 NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
 MODEL = kinds.record(keys.MODEL, dict, ["source"])
-Problem = tuple[int, str]
 
 
 def find(start: str) -> str:
@@ -61,11 +60,14 @@ def _listed(problems: list[Problem], path: str) -> str:
     with contextlib.suppress(ValueError):  # another drive
         path = min(path, os.path.relpath(path), key=len)
     lines = [f"{path}:{line}: {message}" for line, message in sorted(set(problems))]
-    return "\n".join(lines[: kinds.MOST_PROBLEMS] + ["and more."] * (len(lines) > kinds.MOST_PROBLEMS))
+    if len(lines) > kinds.MOST_PROBLEMS:
+        lines[kinds.MOST_PROBLEMS :] = ["and more."]
+    return "\n".join(lines)
 
 
 def _section(root: Node, key: str, problems: list[Problem]) -> Node:
-    node: Node | None = root.value.get(key) if isinstance(root.value, dict) else None
+    """An empty mapping on line 0 stands for one that is missing or malformed."""
+    node = root.as_mapping().get(key)
     if node is not None and isinstance(node.value, dict):
         return node
     if node is not None and node.value is not None:
@@ -74,7 +76,8 @@ def _section(root: Node, key: str, problems: list[Problem]) -> Node:
 
 
 def _models(root: Node, problems: list[Problem]) -> Iterator[Model]:
-    defaults, models = _section(root, "defaults", problems), _section(root, "models", problems)
+    defaults = _section(root, "defaults", problems)
+    models = _section(root, "models", problems)
     environments = list(_section(root, "environments", problems).value)
     if models.line and not models.value:
         problems.append((models.line, "'models' is empty, and a gate that checks nothing cannot pass."))
@@ -98,7 +101,8 @@ def _models(root: Node, problems: list[Problem]) -> Iterator[Model]:
 
 def _model(variant: variants.Variant, environments: list[str]) -> Model:
     node, choice = variant.node, variant.choice
-    model = Model(variant.name, base=variant.base if choice else None, **MODEL.parse(node, variant.path))
+    base = variant.base if choice else None
+    model = Model(variant.name, base=base, **MODEL.parse(node, variant.path))
     if found := list(_conflicts(model, variant.own, environments, choice)):
         raise Invalid(*((node.value.get(key, node).line, f"{variant.path}.{key}: {text}") for key, text in found))
     return replace(model, known_failures=tuple(_applicable(model.known_failures, choice)))
@@ -126,9 +130,9 @@ def _conflicts(model: Model, own: Node, environments: list[str], choice: variant
         for key in entry.when.keys() - choice.keys():
             yield "known_failures", f"'{key}' under 'when' is not a key of 'matrix'.{suggest(key, choice)}"
     axes = {axis for spec in model.inputs.values() for axis in spec.shape if isinstance(axis, str)}
-    own_dims = own.value.get("dims", Node({}, 0)).value  # those from `defaults` need not fit every model
+    own_dims = own.value.get("dims", Node({}, 0)).as_mapping()  # those from `defaults` need not fit every model
     for axis in model.dims:
-        if model.inputs and axis not in axes and isinstance(own_dims, dict) and axis in own_dims:
+        if model.inputs and axis not in axes and axis in own_dims:
             yield "dims", f"no input has an axis named '{axis}'.{suggest(axis, axes)}"
     if model.exported and model.export.call:
         yield "exported", "set either 'exported' or 'export.call'."
@@ -136,7 +140,15 @@ def _conflicts(model: Model, own: Node, environments: list[str], choice: variant
     if model.outputs and (not kept or len(set(kept)) < len(kept)):
         yield "outputs", "keep at least one output, and give each its own name."
     try:
-        for turn in range(max(map(len, model.dims.values()), default=1) if model.dims or not model.samples else 0):
-            check_sample_size(model.inputs, {a: sizes[turn % len(sizes)] for a, sizes in model.dims.items()})
+        _check_generated_samples(model)
     except ValueError as error:
         yield "inputs", str(error)
+
+
+def _check_generated_samples(model: Model) -> None:
+    """Raises ValueError where one would be too large."""
+    if model.samples and not model.dims:  # none is generated
+        return
+    for turn in range(max(map(len, model.dims.values()), default=1)):
+        sizes = {axis: choices[turn % len(choices)] for axis, choices in model.dims.items()}
+        check_sample_size(model.inputs, sizes)

@@ -29,7 +29,9 @@ def render() -> str:
             return part
         inner = {key: shortened(item) for key, item in part.items()}
         name = names.get(tuple(part.get("properties", ())))
-        return {"$ref": f"#/definitions/{name}"} if name and definitions.setdefault(name, inner) == inner else inner
+        if name and definitions.setdefault(name, inner) == inner:
+            return {"$ref": f"#/definitions/{name}"}
+        return inner
 
     shortened(keys.CONFIG.schema)
     schema = {

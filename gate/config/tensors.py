@@ -13,6 +13,7 @@ from gate.model.sample_size import BYTES
 SPELLINGS = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "bf16": "bfloat16"}
 SPELLINGS |= {"str": "string", "boolean": "bool", "bool_": "bool"}
 LARGEST_SIZE = 2**63 - 1  # ONNX holds sizes as int64
+LARGEST_FLOATS = {"float16": 65504, "bfloat16": 3.41e38, "float32": 3.41e38, "float64": 1e308}
 SHORT_FORMS = {"fp": "float", "f": "float", "i": "int", "u": "uint"}
 
 
@@ -39,7 +40,9 @@ def _axis(node: Node, path: str) -> int | str:
 def _split(node: Node, path: str) -> list[Node]:
     """A shape written as text: `(1, 3)`, `1 3` or `1x3`."""
     text = (node.text or "").strip("()[], ")
-    words = re.split(r"\s*[,*\u00d7]\s*|\s+[xX]\s+|\s+", text) if text else []
+    if not text:
+        return []
+    words = re.split(r"\s*[,*\u00d7]\s*|\s+[xX]\s+|\s+", text)
     if len(words) == 1:
         # An x separates only beside a digit or between capitals, so that `batchx3` splits and `max_length` does not.
         words = re.split(r"(?<=\d)[xX](?=.)|(?<=.)[xX](?=\d)|(?<=[A-Z])x(?=[A-Z])", text)
@@ -49,7 +52,9 @@ def _split(node: Node, path: str) -> list[Node]:
 
 
 def _shape(node: Node, path: str) -> tuple[int | str, ...]:
-    items = node.value if node.text is None else _split(node, path)
+    items = node.value
+    if node.text is not None:
+        items = _split(node, path)
     if isinstance(items, list) and len(items) == 1 and re.match(r"\d+[xX ]", items[0].text or ""):  # [1x3x8]
         items = _split(items[0], path)
     if not isinstance(items, list) or len(items) > limits.RANK:
@@ -65,10 +70,13 @@ def _layout(value: Any) -> tuple[tuple[int, ...], list[Any]]:
     """The shape and the elements of nested lists."""
     if not isinstance(value, list):
         return (), [value]
+    if not value:
+        return (0,), []
     rows = [_layout(row) for row in value]
     if len({shape for shape, _ in rows}) > 1:
         raise ValueError("the rows of 'value' differ in length.")
-    return (len(rows), *(rows[0][0] if rows else ())), [element for _, elements in rows for element in elements]
+    row_shape, _ = rows[0]
+    return (len(rows), *row_shape), [element for _, elements in rows for element in elements]
 
 
 def _typed(node: Node, dtype: str) -> Any:
@@ -77,22 +85,29 @@ def _typed(node: Node, dtype: str) -> Any:
         return [_typed(item, dtype) for item in node.value]
     if node.text is None or node.value is None:
         return node.plain()
-    return node.text if dtype == "string" else scalar(node.text.strip())
-
-
-def _check_element(element: Any, dtype: str) -> None:
     if dtype == "string":
-        fits = isinstance(element, str)
-    elif not isinstance(element, (int, float)):
-        fits = False
-    elif "float" in dtype:
-        fits = not math.isfinite(element) or abs(element) <= {"float16": 65504, "float64": 1e308}.get(dtype, 3.41e38)
-    else:
-        bits = 1 if dtype == "bool" else 8 * BYTES[dtype]
-        least = -(2 ** (bits - 1)) if dtype.startswith("int") else 0
-        fits = least <= element < least + 2**bits and element == int(element)
-    if not fits:
-        raise ValueError(f"{element!r:.80} is not a value of dtype {dtype}.")
+        return node.text
+    return scalar(node.text.strip())
+
+
+def _fits(element: Any, dtype: str) -> bool:
+    if dtype == "string":
+        return isinstance(element, str)
+    if not isinstance(element, (int, float)):
+        return False
+    if dtype in LARGEST_FLOATS:
+        return not math.isfinite(element) or abs(element) <= LARGEST_FLOATS[dtype]
+    least, most = _integer_range(dtype)
+    return least <= element <= most and element == int(element)
+
+
+def _integer_range(dtype: str) -> tuple[int, int]:
+    if dtype == "bool":
+        return 0, 1
+    count = 256 ** BYTES[dtype]
+    if dtype.startswith("int"):
+        return -count // 2, count // 2 - 1
+    return 0, count - 1
 
 
 def build_input(**keys: Any) -> Input:
@@ -118,5 +133,6 @@ def build_input(**keys: Any) -> Input:
     if spec.range and (dtype == "string" or spec.range[0] > spec.range[1]):
         raise ValueError("'range' is [lowest, highest] of a numeric input. For text use 'values'.")
     for element in elements:
-        _check_element(element, dtype)
+        if not _fits(element, dtype):
+            raise ValueError(f"{element!r:.80} is not a value of dtype {dtype}.")
     return spec

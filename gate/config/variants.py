@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gate.config import kinds, limits
-from gate.config.document import Invalid, Node
+from gate.config.document import Invalid, Node, Problem
 from gate.config.keys import MODEL
 
 Choice = dict[str, Node]  # a matrix's dotted keys, each with one of its values
@@ -25,11 +25,14 @@ class Variant:
         return f"models.{self.base}"
 
 
-def of(defaults: Node, models: Node, problems: list[tuple[int, str]]) -> Iterator[Variant]:
+def of(defaults: Node, models: Node, problems: list[Problem]) -> Iterator[Variant]:
     """Every model of the config. The limits are checked before any matrix is expanded."""
-    entries, count, values, inherited = [], 0, 0, defaults.size()
+    entries = []
+    count = values = 0
+    inherited = defaults.size()
     for name, own in models.value.items():
-        path, variants = f"models.{name}", 1
+        path = f"models.{name}"
+        variants = 1
         try:
             if not isinstance(own.value, dict) or not name.strip():
                 raise kinds.refuse(own, path, "a named mapping with a 'source'")
@@ -37,19 +40,28 @@ def of(defaults: Node, models: Node, problems: list[tuple[int, str]]) -> Iterato
             matrix = axes(node, path)
             entries.append((name, own, node, matrix))
             variants = math.prod(map(len, matrix.values()))
-            # A variant holds one value of each axis, not the whole matrix.
-            unused = sum(sum(sizes := [each.size() for each in axis]) - max(sizes) for axis in matrix.values())
-            values += variants * (Node({name: node}, 0).size() - unused)
+            values += variants * _largest_variant(name, node, matrix)
         except Invalid as invalid:
             problems += invalid.problems
             values += inherited
-        if (count := count + variants) > limits.MODELS:
+        count += variants
+        if count > limits.MODELS:
             raise Invalid((own.line, f"with its matrices, the config passes the limit of {limits.MODELS:,} models."))
         if values > limits.PLAN_VALUES:
             limit = f"the limit of {limits.PLAN_VALUES:,} values"
             raise Invalid((own.line, f"with defaults and matrices applied, the models together pass {limit}."))
     for name, own, node, matrix in entries:
-        yield from (Variant(label, name, own, each, choice) for label, each, choice in expand(name, node, matrix))
+        for label, expanded, choice in expand(name, node, matrix):
+            yield Variant(label, name, own, expanded, choice)
+
+
+def _largest_variant(name: str, model: Node, matrix: dict[str, list[Node]]) -> int:
+    """In values. A variant holds one value of each axis, not the whole matrix."""
+    size = Node({name: model}, 0).size()
+    for axis in matrix.values():
+        sizes = [value.size() for value in axis]
+        size -= sum(sizes) - max(sizes)
+    return size
 
 
 def merge(under: Node, over: Node) -> Node:
@@ -58,10 +70,12 @@ def merge(under: Node, over: Node) -> Node:
         return over
     merged = dict(under.value)
     for key, node in over.value.items():
-        if node.value is None and key in merged:
+        if key not in merged:
+            merged[key] = node
+        elif node.value is None:
             del merged[key]
         else:
-            merged[key] = merge(merged[key], node) if key in merged else node
+            merged[key] = merge(merged[key], node)
     return Node(merged, over.line)
 
 
@@ -70,7 +84,7 @@ def axes(model: Node, path: str) -> dict[str, list[Node]]:
     if matrix is None or matrix.value is None:
         return {}
     MODEL["matrix"][0].parse(matrix, f"{path}.matrix")
-    found = {k: n.value if isinstance(n.value, list) else [n] for k, n in matrix.value.items() if n.value is not None}
+    found = {key: node.as_list() for key, node in matrix.value.items() if node.value is not None}
     if any(key.count(".") >= limits.NESTING or key.split(".")[0] == "matrix" for key in found):
         raise Invalid((matrix.line, f"{path}.matrix has a key that names no setting of a model."))
     if len(found) > limits.MATRIX_KEYS or math.prod(map(len, found.values())) > limits.MODELS:
@@ -80,21 +94,33 @@ def axes(model: Node, path: str) -> dict[str, list[Node]]:
 
 
 def expand(name: str, model: Node, matrix: dict[str, list[Node]]) -> Iterator[tuple[str, Node, Choice]]:
-    ends = [key.rpartition(".")[2] for key in matrix]
-    labels = [end if ends.count(end) == 1 else key for key, end in zip(matrix, ends, strict=True)]
+    shared = Node({key: node for key, node in model.value.items() if key != "matrix"}, model.line)
+    if not matrix:
+        yield name, shared, {}
+        return
+    labels = _labels(list(matrix))
     for values in itertools.product(*matrix.values()):
-        variant = Node({key: node for key, node in model.value.items() if key != "matrix"}, model.line)
-        for key, value in zip(matrix, values, strict=True):
+        choice = dict(zip(matrix, values, strict=True))
+        variant = shared
+        for key, value in choice.items():
             variant = _assign(variant, key.split("."), value)
-        label = ",".join(f"{label}={_spell(value)}" for label, value in zip(labels, values, strict=True))
-        yield f"{name}[{label}]" if matrix else name, variant, dict(zip(matrix, values, strict=True))
+        settings = ",".join(f"{labels[key]}={_spell(value)}" for key, value in choice.items())
+        yield f"{name}[{settings}]", variant, choice
 
 
-def _assign(node: Node | None, keys: list[str], value: Node) -> Node:
+def _labels(keys: list[str]) -> dict[str, str]:
+    """In a variant's name, a dotted key is shortened to its last part, unless another key ends the same."""
+    ends = [key.rpartition(".")[2] for key in keys]
+    return {key: end if ends.count(end) == 1 else key for key, end in zip(keys, ends, strict=True)}
+
+
+def _assign(node: Node, keys: list[str], value: Node) -> Node:
     if not keys:
         return value
-    mapping = node.value if node and isinstance(node.value, dict) else {}
-    return Node({**mapping, keys[0]: _assign(mapping.get(keys[0]), keys[1:], value)}, (node or value).line)
+    key, *deeper = keys
+    mapping = node.as_mapping()
+    child = mapping.get(key, Node({}, value.line))
+    return Node({**mapping, key: _assign(child, deeper, value)}, node.line)
 
 
 def _spell(node: Node) -> str:
