@@ -16,6 +16,7 @@ test-converters: .venv/ready
 lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
+	.venv/bin/lint-imports
 	.venv/bin/mypy
 
 .venv-demo/ready: pyproject.toml
