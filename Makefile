@@ -1,6 +1,12 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-converters lint
+# The tests that start no child process, and need no package but the gate's own and pytest.
+QUICK_TESTS = tests/judge/unit \
+	tests/config/test_rules.py tests/config/test_spellings.py \
+	tests/report/test_folding.py tests/report/test_markdown.py \
+	tests/github/test_api.py
+
+.PHONY: demo test test-quick test-converters lint
 
 # Exit status 1 is what the example should give: one of its two models has a fault on purpose.
 demo: .venv-demo/ready
@@ -8,6 +14,9 @@ demo: .venv-demo/ready
 
 test: .venv/ready
 	.venv/bin/pytest -n 2 --dist loadfile -m "not converters"
+
+test-quick: .venv-quick/ready
+	.venv-quick/bin/pytest $(QUICK_TESTS)
 
 # The first run builds the MXNet and TVM environments. Relay needs a Python 3.10 on the machine.
 test-converters: .venv/ready
@@ -22,6 +31,11 @@ lint: .venv/ready
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/python -m pip install --quiet --editable .
+	touch $@
+
+.venv-quick/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-quick
+	.venv-quick/bin/python -m pip install --quiet pytest --editable .
 	touch $@
 
 .venv/ready: pyproject.toml tests/requirements.txt
