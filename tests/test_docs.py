@@ -14,7 +14,7 @@ from pre_commit.clientlib import load_config
 from docs import generate
 from gate.config import keys, limits, load, schema
 from gate.errors import GateError
-from gate.model import result
+from gate.model import result, sample_size
 from tests.support import REPOSITORY
 
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -111,7 +111,8 @@ def test_every_limit_is_stated_with_its_value():
     units = {"": 1, "MiB": 1 << 20, "GiB": 1 << 30}
     rows = re.findall(r"\| ([\d,]+) ?(\w*) \| `([A-Z_]+)` \|", page("config.md"))
     stated = {name: int(number.replace(",", "")) * units[unit] for number, unit, name in rows}
-    assert stated == {name: value for name, value in vars(limits).items() if name.isupper()}
+    in_code = {name: value for name, value in vars(limits).items() if name.isupper()}
+    assert stated == {**in_code, "SAMPLE_BYTES": sample_size.SAMPLE_BYTES}
 
 
 def test_every_key_of_the_json_report_is_documented():
