@@ -8,13 +8,11 @@ from gate.errors import GateError
 from gate.model.plan import Model, Plan, Runtime
 from gate.process import interpreters
 from gate.process.interpreters import Interpreter
-from gate.process.needs import Need
+from gate.process.needs import Need, Role
 from gate.process.placement import Placement
-from gate.report.terminal import plain
 from gate.run import imports
+from gate.text import one_line
 from gate.worker import registry
-
-__all__ = ["Placement", "Placer", "repository_root"]
 
 
 def repository_root(folder: str) -> str:
@@ -41,7 +39,7 @@ class Placer:
         """Raises GateError where an interpreter cannot be had."""
         used: list[Interpreter] = []
 
-        def need(interpreter: Interpreter, role: str, preload: tuple[str, ...], paths: tuple[str, ...] = ()) -> Need:
+        def need(interpreter: Interpreter, role: Role, preload: tuple[str, ...], paths: tuple[str, ...] = ()) -> Need:
             used.append(interpreter)
             return Need(interpreter.path, role, preload, paths)
 
@@ -87,7 +85,7 @@ class Placer:
 
     def _provide(self, name: str) -> Interpreter:
         def say(text: str) -> None:
-            print(plain(f"environment {name}: {text}"), file=sys.stderr, flush=True)
+            print(one_line(f"environment {name}: {text}"), file=sys.stderr, flush=True)
 
         wanted = self.plan.environments[name]
         if wanted.requirements is None:

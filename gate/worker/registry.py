@@ -22,6 +22,7 @@ class Package:
     readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by module, the callables that take paths
     model_readers: tuple[str, ...] = ()  # those among them that take an ONNX file, and so read its external data
     variable_prefixes: tuple[str, ...] = ()  # "ORT" stands for every ORT_* variable
+    thread_variables: tuple[str, ...] = ()  # each is set to the number of threads that a model may use
     companions: tuple[str, ...] = ()  # other packages that read files only through Python or through `readers`
 
     @property
@@ -78,7 +79,9 @@ class RuntimeKind:
     package: Package
 
 
-NUMPY = Package("numpy", variable_prefixes=("NPY",))
+NUMPY = Package(
+    "numpy", variable_prefixes=("NPY",), thread_variables=("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+)
 ONNX = Package(
     "onnx",
     readers={
@@ -109,6 +112,7 @@ TVM = Package(
         "tvm.runtime.params": ("load_param_dict_from_file",),
     },
     variable_prefixes=("TVM",),
+    thread_variables=("TVM_NUM_THREADS",),
     companions=("tvm_ffi",),
 )
 

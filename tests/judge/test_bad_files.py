@@ -104,6 +104,7 @@ SAMPLES = {
     "bad_header": (zipped("x.npy", header((1, 8)).replace(b"}", b"(")), "cannot be read"),
     "records": (npz(x=np.zeros(2, [("a", "f4")])), "no ONNX tensor"),
     "dates": (npz(x=np.zeros((2, 8), "datetime64[s]")), "no ONNX tensor"),
+    "latin1": (npz(x=np.array([b"caf\xe9"])), "not UTF-8"),
     "objects": (None, "never unpickled"),
 }
 

@@ -31,7 +31,10 @@ def read(pattern: str, folder: str, store: values.Store) -> list[tuple[str, Feed
         raise Stop("build", f"no file matches the samples '{pattern}'. Paths are relative to the config", "error")
     samples = []
     for name in names:
-        feed = {key: store.save(array) for key, array in _read_npz(name, folder).items()}
+        try:
+            feed = {key: store.save(array) for key, array in _read_npz(name, folder).items()}
+        except UnicodeDecodeError:
+            raise Stop("build", f"the sample {name} holds text that is not UTF-8, which no ONNX tensor can") from None
         samples.append((name.replace(os.sep, "/"), feed))
     return samples
 

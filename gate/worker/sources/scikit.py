@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from typing import Any, Iterator, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.utils import _safe_indexing
 
 from .. import protos, values
 from ..failures import ExportError, Misconfigured, frames_of
+from ..pairing import pair_names
 from ..protocol import Description, Feed, Json, OpSource, Ref
 from ..recording import Recording
 from . import Context, ExportRequest
@@ -91,14 +93,13 @@ class ScikitSource:
             return np.column_stack(list(arrays.values()))
         import pandas
 
-        if set(self.columns) <= arrays.keys():
-            return pandas.DataFrame({name: arrays[name].reshape(-1) for name in self.columns})
-        columns = [column for array in arrays.values() for column in array.reshape(len(array), -1).T]
-        if len(columns) != len(self.columns):
+        columns = _columns(arrays)
+        paired = pair_names(self.columns, columns)
+        if paired is None:
             raise Misconfigured(
                 f"the model was fitted on {', '.join(self.columns)}; the sample has {', '.join(arrays)}"
             )
-        return pandas.DataFrame(dict(zip(self.columns, columns)))
+        return pandas.DataFrame({ours: columns[theirs] for ours, theirs in paired.items()})
 
     def _save(self, data: Any) -> Ref:
         if isinstance(data, list):  # the probabilities of several targets
@@ -154,6 +155,18 @@ def _initial_types(feed: Feed) -> list[tuple[str, Any]]:
         declared.shape = [None, *array.shape[1:]]
         inputs.append((name, declared))
     return inputs
+
+
+def _columns(arrays: dict[str, Any]) -> dict[str, Any]:
+    """An array of one column keeps its name."""
+    columns = {}
+    for name, array in arrays.items():
+        table = array.reshape(len(array), math.prod(array.shape[1:]))
+        if table.shape[1] == 1:
+            columns[name] = table[:, 0]
+        else:
+            columns.update({f"{name}[{position}]": column for position, column in enumerate(table.T)})
+    return columns
 
 
 def _answers(model: Any, data: Any) -> list[Any]:

@@ -12,6 +12,7 @@ import mxnet as mx
 from ... import values
 from ...failures import Misconfigured
 from ...mxnet_calls import forward, to_mxnet
+from ...pairing import pair_names
 from ...protocol import DeclaredInput, Feed, Json
 from ...recording import Recording
 from .. import dynamic_axis_name
@@ -51,9 +52,12 @@ class Network:
     def bind(self, given: Iterable[str]) -> dict[str, str]:
         """Each variable that a sample fills, to the sample's name for it; in the symbol's order."""
         names, free = list(given), self.free()
+        # With all free variables named, the sample may also give a label or replace a parameter.
+        wanted = free
         if set(free) <= set(names):
-            return {name: name for name in self.variables if name in names}
-        if len(free) != len(names):
+            wanted = [name for name in self.variables if name in names]
+        paired = pair_names(wanted, names)
+        if paired is None:
             missing = [name for name in free if name not in names]
             if len(missing) > MOST_NAMES:
                 missing = [*missing[:MOST_NAMES], "..."]
@@ -61,7 +65,7 @@ class Network:
                 f"the symbol needs {', '.join(missing)}, found neither in its "
                 f"parameters nor among the inputs ({', '.join(names) or 'none'})"
             )
-        return dict(zip(free, names))
+        return paired
 
     def run(self, arrays: dict[str, Any], symbol: Any = None) -> list[Any]:
         known = {**self.params, **{ours: to_mxnet(arrays[theirs]) for ours, theirs in self.bind(arrays).items()}}

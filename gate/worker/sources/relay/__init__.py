@@ -12,6 +12,7 @@ from tvm import relay
 
 from ... import values
 from ...failures import ExportError, Misconfigured, frames_of
+from ...pairing import pair_names
 from ...protocol import DeclaredInput, Description, Feed, Ref
 from ...recording import Recording
 from ...tvm_target import this_machine
@@ -85,11 +86,10 @@ class RelaySource:
     def _bind(self, feed: Feed) -> dict[str, str]:
         """Each free variable to the sample's name for it."""
         names = [variable.name_hint for variable in self.free]
-        if set(names) <= set(feed):
-            return dict(zip(names, names))
-        if len(names) != len(feed):
+        paired = pair_names(names, feed)
+        if paired is None:
             raise Misconfigured(f"main takes the inputs {', '.join(names)}, but the sample has {', '.join(feed)}")
-        return dict(zip(names, feed))
+        return paired
 
     def _compute(self, feed: Feed) -> dict[int, Any]:
         """Compiling takes far longer than running, so one program gives the outputs and all between."""
