@@ -21,6 +21,9 @@ Stage = Literal[
     "policy",
 ]
 Layer = Literal["capture", "translation", "exporter-optimizer", "step", "runtime-optimizer", "runtime"]
+# How an op was judged: by itself or together with others, on values that would have shown a fault;
+# only on values that show nothing; or never.
+Evidence = Literal["alone", "merged", "weak", "none"]
 ToleranceKind = Literal["automatic", "configured", "exact", "rounding", "fp16", "int8"]
 
 SCHEMA = 1
@@ -90,6 +93,8 @@ class Op:
     runtime: str | None = None
     step: str | None = None
     sample: str | None = None
+    evidence: Evidence | None = None  # None only in a report of version 1.0
+    within: str | None = None  # for the nodes of a body: "NODE/then_branch", after those that hold NODE in turn
 
 
 @dataclass(frozen=True)
@@ -110,12 +115,13 @@ class ModelResult:
     seconds: float | None = None
     versions: dict[str, str] = field(default_factory=dict)
     runtimes: tuple[RuntimeUsed, ...] = ()
-    coverage: float = 0.0
+    coverage: float = 0.0  # the share of nodes, those in bodies too, whose evidence is `alone` or `merged`
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     outputs: tuple[Output, ...] = ()
     ops: tuple[Op, ...] = ()
     log: str | None = None  # the file that holds what a failing model printed
+    isolation: float | None = None  # the share whose evidence is `alone`; None in a report of version 1.0
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,8 @@ class RecordedOp(TypedDict):
     random: bool
     unordered: bool  # the order of its results is undefined
     view: bool  # it computes nothing
+    picks_first: bool  # among tied scores, its choice is defined
+    opaque: bool  # it stands for any number of ops that could not be recorded one by one
 
 
 # What Python took from a tensor: a truth value, numbers, the whole array for another library, or only its length.
@@ -123,6 +125,7 @@ class RecordedRead(TypedDict):
 
 
 class Recorded(TypedDict):
+    key: int  # names it in a `Replay`
     tensors: list[RecordedTensor]
     ops: list[RecordedOp]
     inputs: dict[str, int]
@@ -190,6 +193,17 @@ class MeasureRounding(WithFeed):
     rounds: int
 
 
+class Replay(TypedDict):
+    """Call these ops of a recording again, with `values` in place of the tensors `given`."""
+
+    recording: int
+    ops: list[int]
+    given: list[int]
+    values: list[Ref]
+    wanted: list[int]
+    draws: int  # how many times, for random ops; the reply has the wanted tensors of each
+
+
 class Export(TypedDict):
     path: str
     feed: Feed
@@ -227,6 +241,7 @@ USER_STEP: Call[UserStep, None] = Call("source.convert")
 # A source need not answer these, and the reply is then None.
 ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")
 PATH: Call[WithFeed, list[PathEvent] | None] = Call("source.path")
+REPLAY: Call[Replay, list[list[Ref]] | None] = Call("source.replay")
 RUN_CAPTURED: Call[WithFeed, list[Ref] | None] = Call("source.run_captured")
 
 

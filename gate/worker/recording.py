@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Sequence
 
 from .protocol import OpSource, Recorded, RecordedOp, RecordedRead, RecordedTensor, Ref
 
+_keys = itertools.count()
+
 
 class Recording:
     def __init__(self) -> None:
+        self.key = next(_keys)
         self.tensors: list[RecordedTensor] = []
         self.ops: list[RecordedOp] = []
         self.inputs: dict[str, int] = {}
@@ -29,6 +33,8 @@ class Recording:
         random: bool = False,
         unordered: bool = False,
         view: bool = False,
+        picks_first: bool = False,
+        opaque: bool = False,
     ) -> int:
         """See `RecordedOp`."""
         self.ops.append(
@@ -39,12 +45,15 @@ class Recording:
                 "random": random,
                 "unordered": unordered,
                 "view": view,
+                "picks_first": picks_first,
+                "opaque": opaque,
             }
         )
         return len(self.ops) - 1
 
     def as_message(self) -> Recorded:
         return {
+            "key": self.key,
             "tensors": self.tensors,
             "ops": self.ops,
             "inputs": self.inputs,

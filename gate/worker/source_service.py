@@ -66,6 +66,11 @@ class SourceService:
         os.chdir(self.context.folder)
         return self.source.path(request["feed"])
 
+    def replay(self, request: protocol.Replay) -> list[list[Ref]] | None:
+        if not isinstance(self.source, sources.Replays):
+            return None
+        return self.source.replay(request)
+
     def run_captured(self, request: protocol.WithFeed) -> list[Ref] | None:
         if not isinstance(self.source, sources.RunsCapturedGraph):
             return None

@@ -51,7 +51,7 @@ class LiveOriginal:
         whole = Recording()
         whole.inputs = {name: whole.tensor(ref) for name, ref in feed.items()}
         whole.outputs = [whole.tensor(ref) for ref in outputs]
-        whole.op({"op": "model"}, list(whole.inputs.values()), whole.outputs)
+        whole.op({"op": "model"}, list(whole.inputs.values()), whole.outputs, opaque=True)
         return Trace(whole.as_message())
 
     def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:

@@ -13,7 +13,7 @@ from gate.judge.graph.refs import Shape, dtype_of, shape_of
 from gate.judge.numerics.probes import PROBES, probe
 from gate.model.result import Source
 from gate.worker import values
-from gate.worker.protocol import OpSource, ReadKind, Recorded, Ref
+from gate.worker.protocol import OpSource, ReadKind, Recorded, RecordedOp, Ref
 
 # Tensors of one shape are sorted by a weighted sum of their probes, so that a value is found by bisection.
 KEY_WEIGHTS = np.random.default_rng(0).uniform(0.5, 1.5, PROBES)
@@ -29,6 +29,8 @@ class SourceOp:
     random: bool = False
     unordered: bool = False
     view: bool = False
+    picks_first: bool = False
+    opaque: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,27 @@ def source_from(message: OpSource) -> Source:
     )
 
 
+def _source_op(op: RecordedOp) -> SourceOp:
+    return SourceOp(
+        source_from(op["source"]),
+        op["inputs"],
+        op["outputs"],
+        random=op["random"],
+        unordered=op["unordered"],
+        view=op["view"],
+        picks_first=op["picks_first"],
+        opaque=op["opaque"],
+    )
+
+
 class Trace:
     """Ops and tensors go by their index in `ops` and `values`."""
 
     def __init__(self, recorded: Recorded) -> None:
         self.values = [tensor["value"] for tensor in recorded["tensors"]]
         self.hints = {tensor["hint"]: index for index, tensor in enumerate(recorded["tensors"]) if tensor["hint"]}
-        self.ops = [
-            SourceOp(source_from(op["source"]), op["inputs"], op["outputs"], op["random"], op["unordered"], op["view"])
-            for op in recorded["ops"]
-        ]
+        self.ops = list(map(_source_op, recorded["ops"]))
+        self.key = recorded["key"]
         self.inputs = recorded["inputs"]
         self.outputs = recorded["outputs"]
         self.reads = [Read(source_from(read["source"]), read["kind"], read["ops"]) for read in recorded["reads"]]

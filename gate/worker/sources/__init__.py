@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from .. import registry
 from ..failures import ExportError, Misconfigured
-from ..protocol import Axes, Description, Feed, Json, MeasureRounding, PathEvent, Ref
+from ..protocol import Axes, Description, Feed, Json, MeasureRounding, PathEvent, Ref, Replay
 from ..recording import Recording
 from ..values import Store
 from .hooks import after_import
@@ -43,7 +43,7 @@ class ExportFacts:
 
 
 class SourceAdapter(Protocol):
-    """One live model. It may also meet `MeasuresRounding`, `TracesPath` and `RunsCapturedGraph`."""
+    """One live model. It may also meet `MeasuresRounding`, `TracesPath`, `Replays` and `RunsCapturedGraph`."""
 
     model: Any
 
@@ -76,6 +76,12 @@ class MeasuresRounding(Protocol):
 class TracesPath(Protocol):
     def path(self, feed: Feed) -> list[PathEvent]:
         """The lines and ops that this sample goes through, in order."""
+
+
+@runtime_checkable
+class Replays(Protocol):
+    def replay(self, request: Replay) -> list[list[Ref]] | None:
+        """Call a few recorded ops again on other values. None where these cannot be."""
 
 
 @runtime_checkable

@@ -82,7 +82,7 @@ class BlockSource:
             recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
             recording.outputs = [recording.tensor(ref) for ref in outputs]
             source: OpSource = {"op": type(self.model).__name__, "name": self.model.name}
-            recording.op(source, list(recording.inputs.values()), recording.outputs)
+            recording.op(source, list(recording.inputs.values()), recording.outputs, opaque=True)
 
     def run_captured(self, feed: Feed) -> list[Ref]:
         mx.random.seed(self.context.seed)

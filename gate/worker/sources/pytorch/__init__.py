@@ -10,12 +10,13 @@ from typing import Any, Iterator
 import torch
 
 from ...failures import ExportError
-from ...protocol import Description, Feed, MeasureRounding, OpSource, PathEvent, Ref, Remedies
+from ...protocol import Description, Feed, MeasureRounding, OpSource, PathEvent, Ref, Remedies, Replay
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest
 from . import blame, calls, exporters
 from .exporters import warm_up
 from .recorder import Recorder, line_events
+from .replay import CallKeeper, Kept
 from .shadow import Shadow
 
 __all__ = ["adopt", "warm_up"]
@@ -35,6 +36,7 @@ class TorchSource:
             self.notes.append("the model was in train mode; it is exported and compared in eval mode")
         self.model, self.context = model.eval(), context
         self.program: Any = None
+        self.kept: dict[int, Kept] = {}
         self.recorded: list[OpSource] = []  # the ops of the first recording, which is of the sample to export with
         # The fused attention kernels zero padded positions, and no exporter sees them.
         with contextlib.suppress(AttributeError):
@@ -67,7 +69,9 @@ class TorchSource:
         return [calls.save(output, self.context.store) for output in outputs]
 
     def record(self, feed: Feed, recording: Recording) -> None:
-        self._watch(feed, Recorder(self.model, recording, self.context.store))
+        keeper = CallKeeper(self.model, recording, self.context.store)
+        self._watch(feed, keeper)
+        self.kept[recording.key] = Kept(recording, keeper.calls)
         self.recorded = self.recorded or [op["source"] for op in recording.ops]
 
     def rounding(self, request: MeasureRounding) -> list[Ref]:
@@ -76,6 +80,10 @@ class TorchSource:
         shadow = Shadow(self.model, request["ops"], tensors, request["rounds"])
         self._watch(request["feed"], shadow)
         return [self.context.store.save(shadow.deviations.get(tensor)) for tensor in tensors]
+
+    def replay(self, request: Replay) -> list[list[Ref]] | None:
+        with self._running():
+            return self.kept[request["recording"]].replay(request, self.context.store)
 
     def path(self, feed: Feed) -> list[PathEvent]:
         """The lines and ops that this sample goes through, in order."""

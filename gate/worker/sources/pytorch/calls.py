@@ -22,10 +22,14 @@ def tensors(feed: Feed, model: Any) -> dict[str, Any]:
     for name, ref in feed.items():
         if ref is None or ref.get("dtype") in (None, "string"):
             raise Misconfigured(f"input '{name}' is not a numeric tensor, and torch takes no other")
-        tensor = torch.from_numpy(np.array(values.load(ref, bits=True)))
-        if ref["dtype"] == "bfloat16":
-            tensor = tensor.view(torch.bfloat16)
-        made[name] = tensor.to(device)
+        made[name] = tensor(ref).to(device)
+    return made
+
+
+def tensor(ref: Ref) -> Any:
+    made = torch.from_numpy(np.array(values.load(ref, bits=True)))
+    if ref and ref["dtype"] == "bfloat16":
+        return made.view(torch.bfloat16)
     return made
 
 

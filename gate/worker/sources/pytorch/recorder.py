@@ -129,6 +129,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 outputs,
                 random=random,
                 unordered=_is_unordered(func, args, kwargs),
+                picks_first=_picks_first(func, kwargs),
                 view=not written and all(_storage(tensor) in storages for tensor in made.values()),
             )
             self.after(prepared, returned)
@@ -217,6 +218,14 @@ def _is_unordered(func: Any, args: Any, kwargs: Any) -> bool:
     if len(args) > TOPK_SORTED_POSITION:
         return not args[TOPK_SORTED_POSITION]
     return not kwargs.get("sorted", True)
+
+
+def _picks_first(func: Any, kwargs: Any) -> bool:
+    """torch documents which of several tied scores these choose."""
+    name = getattr(func, "__name__", "")
+    if name in ("sort", "argsort"):
+        return bool(kwargs.get("stable"))
+    return name in ("argmax", "argmin", "max", "min")
 
 
 def _op_name(func: Any, args: Any, kwargs: Any) -> str:
