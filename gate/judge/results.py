@@ -132,7 +132,7 @@ class ResultBuilder:
         )
         if verdict.status in ("fail", "known"):
             advice = advise(check, verdict, origin, clue)
-            op = replace(op, layer=advice.layer, next_step=advice.next_step)
+            op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}
             return replace(op, repro=repro.write(self._out, alignment, verdict, op, found_with))

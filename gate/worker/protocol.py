@@ -218,7 +218,7 @@ class Export(TypedDict):
 
 class Exported(TypedDict):
     path: str
-    traced_a_value: bool
+    frozen: list[OpSource]  # the lines at which the tracer warns that it froze a value
     opset: int | None  # the one that was asked for, in `opset` or among the options
     optimized: bool  # an export with `unoptimized` would be another
 
@@ -239,6 +239,7 @@ EXPORT: Call[Export, Exported] = Call("source.export")
 VERSIONS: Call[Empty, dict[str, str]] = Call("source.versions")
 USER_STEP: Call[UserStep, None] = Call("source.convert")
 # A source need not answer these, and the reply is then None.
+OUTPUT_KEYS: Call[Empty, list[str | None] | None] = Call("source.output_keys")
 ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")
 PATH: Call[WithFeed, list[PathEvent] | None] = Call("source.path")
 REPLAY: Call[Replay, list[list[Ref]] | None] = Call("source.replay")

@@ -54,6 +54,11 @@ class SourceService:
         self.source.record(request["feed"], recording)
         return recording.as_message()
 
+    def output_keys(self, request: protocol.Empty) -> list[str | None] | None:
+        if not isinstance(self.source, sources.NamesOutputs):
+            return None
+        return self.source.output_keys()
+
     def rounding(self, request: protocol.MeasureRounding) -> list[Ref] | None:
         if not isinstance(self.source, sources.MeasuresRounding):
             return None
@@ -92,7 +97,7 @@ class SourceService:
         )
         done: protocol.Exported = {
             "path": asked.path,
-            "traced_a_value": False,
+            "frozen": [],
             "opset": asked.opset,
             "optimized": False,
         }
@@ -109,7 +114,8 @@ class SourceService:
             finally:
                 for warning in caught:
                     print(f"{warning.filename}:{warning.lineno}: {warning.message}", file=sys.stderr)
-        done["traced_a_value"] = any(warning.category.__name__ == "TracerWarning" for warning in caught)
+        traced = [warning for warning in caught if warning.category.__name__ == "TracerWarning"]
+        done["frozen"] = [{"file": warning.filename, "line": warning.lineno} for warning in traced]
         return done
 
     def versions(self, request: protocol.Empty) -> dict[str, str]:

@@ -7,7 +7,7 @@ from gate.judge.check import RuntimeCheck
 from gate.judge.explain.experiments import Clue
 from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.op_verdict import Verdict
-from gate.model.result import Layer
+from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
 REWRITE = "Write this op another way, or report it upstream with the reproducer and list it under known_failures."
@@ -22,6 +22,7 @@ GENERAL: Remedies = {
 class Advice(NamedTuple):
     layer: Layer | None
     next_step: str
+    sources: tuple[Source, ...] = ()  # where it knows better lines than the verdict does
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Origin:
 
     remedies: Remedies  # the framework's own words
     committed: bool  # it is a file that the user keeps, not one made in this run
+    frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
 
 
 def advise(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice:

@@ -10,7 +10,7 @@ from gate.judge.graph.load import Graph
 from gate.judge.pipeline import paths
 from gate.judge.pipeline.source import Built
 from gate.judge.stop import Progress, Stop
-from gate.judge.verdict.candidate import Baseline
+from gate.judge.verdict.baseline import Baseline
 from gate.model.result import Source
 from gate.process.child import Raised
 from gate.process.job import Job
@@ -31,7 +31,7 @@ class Obtained:
     opset: int | None = None  # the one that it must have
     request: protocol.Export | None = None  # where it was exported in this run
     optimized: bool = False  # by the exporter, which could do without
-    traced_a_value: bool = False
+    frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
 
 
 def obtain(job: Job, built: Built, baseline: Baseline, axes: Axes, progress: Progress) -> Obtained:
@@ -59,7 +59,7 @@ def obtain(job: Job, built: Built, baseline: Baseline, axes: Axes, progress: Pro
     graph = paths.open_graph(job, done["path"], "export", "the export")
     if done["path"] != request["path"]:  # the user's own code chose where
         _copy(graph, request["path"])
-    return Obtained(graph, done["opset"], request, done["optimized"], done["traced_a_value"])
+    return Obtained(graph, done["opset"], request, done["optimized"], tuple(map(source_from, done["frozen"])))
 
 
 def export(worker: Worker, request: protocol.Export) -> protocol.Exported:

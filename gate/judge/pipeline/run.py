@@ -18,10 +18,11 @@ from gate.judge.pipeline.source import Built
 from gate.judge.results import ResultBuilder
 from gate.judge.stop import Progress, Stop
 from gate.judge.verdict import known, outputs
-from gate.judge.verdict.candidate import Baseline, Candidate
+from gate.judge.verdict.baseline import Baseline
+from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.outputs import Outcome
 from gate.model.plan import KnownFailure, Runtime, Step
-from gate.model.result import Finding, Op, RuntimeUsed, Stage
+from gate.model.result import Finding, Op, RuntimeUsed, Source, Stage
 from gate.process.job import Job
 from gate.worker import protocol, values
 
@@ -36,6 +37,7 @@ class Pipeline:
         self._progress = progress
         self._store = values.Store(job.scratch)
         self._matched: list[KnownFailure] = []
+        self._frozen: tuple[Source, ...] = ()
         self._backends: dict[Runtime, RuntimeWorker] = {}
         self._runners = [self._runner(runtime, f"runtime:{runtime.id}") for runtime in job.model.runtimes]
         shared = [runner for runner in self._runners if runner.runtime == Runtime()]
@@ -61,7 +63,8 @@ class Pipeline:
         try:
             baseline = self._baseline(built, sampler)
             obtained = export.obtain(self._job, built, baseline, sampler.axes, self._progress)
-            if obtained.traced_a_value:
+            self._frozen = obtained.frozen
+            if obtained.frozen:
                 _look_for_branches(built, sampler)
         except Unusable as unusable:
             self._locate_source_failure(built, unusable)
@@ -147,7 +150,7 @@ class Pipeline:
     def _add_checks(
         self, built: Built, complaint: str | None, checks: Sequence[RuntimeCheck], exporter: experiments.Exporter | None
     ) -> None:
-        origin = advice.Origin(built.about.get("remedies", {}), committed=bool(self._model.exported))
+        origin = advice.Origin(built.about.get("remedies", {}), bool(self._model.exported), self._frozen)
         self._results.add_complaint(complaint, checks)
         for check in checks:
             self._matched += check.known

@@ -17,7 +17,8 @@ from gate.judge.graph.refs import dtype_of
 from gate.judge.numerics.tolerance import OP_BUDGET
 from gate.judge.pipeline import paths
 from gate.judge.stop import Stop
-from gate.judge.verdict.candidate import Baseline, Candidate
+from gate.judge.verdict.baseline import Baseline
+from gate.judge.verdict.candidate import Candidate
 from gate.model.plan import Budget, Step
 from gate.model.result import Source
 from gate.process.job import Job

@@ -43,7 +43,7 @@ class ExportFacts:
 
 
 class SourceAdapter(Protocol):
-    """One live model. It may also meet `MeasuresRounding`, `TracesPath`, `Replays` and `RunsCapturedGraph`."""
+    """One live model. It may also meet any of the protocols below."""
 
     model: Any
 
@@ -64,6 +64,12 @@ class SourceAdapter(Protocol):
 
     def lend(self, feed: Feed) -> tuple[Any, dict[str, Any]]:
         """The model and the framework's own tensors, for export code that may change them."""
+
+
+@runtime_checkable
+class NamesOutputs(Protocol):
+    def output_keys(self) -> list[str | None]:
+        """For each output of the last run, its key where the model returns a dict."""
 
 
 @runtime_checkable

@@ -36,6 +36,7 @@ class TorchSource:
             self.notes.append("the model was in train mode; it is exported and compared in eval mode")
         self.model, self.context = model.eval(), context
         self.program: Any = None
+        self.keys: list[str | None] = []
         self.kept: dict[int, Kept] = {}
         self.recorded: list[OpSource] = []  # the ops of the first recording, which is of the sample to export with
         # The fused attention kernels zero padded positions, and no exporter sees them.
@@ -55,6 +56,7 @@ class TorchSource:
         args, kwargs = calls.bind(self.model, tensors)
         with self._running(), mode or contextlib.nullcontext():
             result = function(*args, **kwargs)
+        self.keys = calls.keys(result)
         return [torch.as_tensor(leaf) for leaf in calls.flatten(result)]
 
     def _watch(self, feed: Feed, recorder: Recorder) -> list[Any]:
@@ -67,6 +69,9 @@ class TorchSource:
     def run(self, feed: Feed) -> list[Ref]:
         outputs = self._call(self.model, calls.tensors(feed, self.model))
         return [calls.save(output, self.context.store) for output in outputs]
+
+    def output_keys(self) -> list[str | None]:
+        return self.keys
 
     def record(self, feed: Feed, recording: Recording) -> None:
         keeper = CallKeeper(self.model, recording, self.context.store)

@@ -74,6 +74,17 @@ def flatten(result: Any) -> list[Any]:
     return [leaf for part in _parts(result) for leaf in flatten(part)]
 
 
+def keys(result: Any) -> list[str | None]:
+    """For each leaf of `flatten`, its key where it is the whole value of an entry of a dict."""
+    if not isinstance(result, Mapping):
+        return [None] * len(flatten(result))
+    found: list[str | None] = []
+    for key, value in result.items():
+        count = len(flatten(value))
+        found += [str(key)] if count == 1 else [None] * count
+    return found
+
+
 def _parts(result: Any) -> list[Any]:
     if isinstance(result, Mapping):
         return list(result.values())
