@@ -161,6 +161,7 @@ KNOWN_FAILURE: Keys = {
     "reason": (TEXT, "Why it is accepted, such as a link to the upstream report."),
     "runtime": (TEXT, "Only in the runtime with this id or name."),
     "when": (map_of(list_of(ANYTHING, 1)), "Only in variants where these `matrix` keys have one of these values."),
+    "max_error": (number(0), "Only for values that differ by no more than this."),
 }
 POLICY: Keys = {
     "allow_ops": (list_of(TEXT), "Globs; any other node type fails."),

@@ -8,10 +8,11 @@ from gate.judge.explain import repro
 from gate.judge.explain.advice import Origin, advise
 from gate.judge.explain.experiments import Clue
 from gate.judge.graph import versions
+from gate.judge.graph.outline import outline
 from gate.judge.numerics.compare import Difference
 from gate.judge.verdict import pardons
 from gate.judge.verdict.across_samples import Judged
-from gate.model.result import Finding, Op, Output, Stage
+from gate.model.result import Evidence, Finding, Op, Output, Stage
 
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
 RANKED = 3  # ops in the note on what int8 costs
@@ -30,10 +31,17 @@ class ResultBuilder:
 
     @property
     def coverage(self) -> float:
+        return self._share_with("alone", "merged")
+
+    @property
+    def isolation(self) -> float:
+        return self._share_with("alone")
+
+    def _share_with(self, *evidence: Evidence) -> float:
         total = sum(len(op.nodes) for op in self.ops)
         if not total:  # a graph may hand its input straight back
             return float(any(output.status == "pass" for output in self.outputs))
-        return sum(len(op.nodes) for op in self.ops if op.status != "unchecked") / total
+        return sum(len(op.nodes) for op in self.ops if op.evidence in evidence) / total
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -42,9 +50,9 @@ class ResultBuilder:
     def add_complaint(self, complaint: str | None, checks: Sequence[RuntimeCheck]) -> None:
         """The checker's; known failures cover it if they hold every node that it rejects."""
         candidate = checks[0].candidate
-        verdicts = [each.verdict for check in checks for each in check.ops]
-        known = {index for verdict in verdicts if verdict.status == "known" for index in verdict.nodes}
-        invalid = {index for check in checks for index in check.invalid}
+        ops = [each for check in checks for each in check.ops]
+        known = {member.position for each in ops if each.verdict.status == "known" for member in each.members}
+        invalid = {member.position for check in checks for member in check.invalid}
         if complaint and not (invalid and invalid <= known):
             message = f"onnx.checker rejects {candidate.label}: {complaint}"
             self.findings.append(Finding("checker", message, step=candidate.step))
@@ -57,12 +65,16 @@ class ResultBuilder:
         self._add_outputs(check)
         ops = [self._op(check, each, origin, clue) for each in check.ops]
         if check.too_new:
-            graph = check.candidate.graph
-            nodes = tuple(map(graph.label, range(len(graph.nodes))))
+            outermost = outline(check.candidate.graph)
+            nodes = tuple(member.label for each in outermost for member in (*each.inner(), each))
             reason = "the runtime is too old for the file"
-            ops.append(Op("unchecked", nodes, reason=reason, runtime=check.runner.runtime.id, step=step))
+            ops.append(
+                Op("unchecked", nodes, reason=reason, runtime=check.runner.runtime.id, step=step, evidence="none")
+            )
         self.ops += ops
         self._add_failed_ops(check, ops)
+        self._require_evidence(check, ops)
+        self._note_pardoned_ops(check, ops)
         self._rank_int8(ops)
 
     def _find(self, check: RuntimeCheck, stage: Stage, message: str, sample: str | None = None) -> None:
@@ -119,7 +131,7 @@ class ResultBuilder:
         found = verdict.difference
         op = Op(
             verdict.status,
-            tuple(map(alignment.graph.label, verdict.nodes)),
+            tuple(member.label for member in judged.members),
             verdict.sources,
             max_abs_error=found.max_abs_error,
             error_ratio=found.ratio,
@@ -129,6 +141,8 @@ class ResultBuilder:
             runtime=check.runner.runtime.id,
             step=check.candidate.step,
             sample=judged.aligned.sample.label,
+            evidence=verdict.evidence,
+            within=judged.members[-1].within if judged.members else None,
         )
         if verdict.status in ("fail", "known"):
             advice = advise(check, verdict, origin, clue)
@@ -136,9 +150,7 @@ class ResultBuilder:
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}
             return replace(op, repro=repro.write(self._out, alignment, verdict, op, found_with))
-        if verdict.cause == "tie":
-            self.note(f"{_title(op)} differs only among tied scores, or in an order that is undefined")
-        elif verdict.status == "pass" and len(op.nodes) > COARSE_OP_NODES:
+        if verdict.status == "pass" and len(op.nodes) > COARSE_OP_NODES:
             self.note(f"{len(op.nodes):,} nodes could be judged only as one op, ending in {op.nodes[-1].name}")
         return op
 
@@ -155,12 +167,43 @@ class ResultBuilder:
             others = f", and {len(rest)} more" if rest else ""
             self._find(check, stage, f"{_title(first)} fails{others}: {first.reason}", first.sample)
 
+    def _require_evidence(self, check: RuntimeCheck, ops: list[Op]) -> None:
+        """Nodes that only work out sizes or constants are right on any data, and say nothing about the model."""
+        has_failed = any(op.status in ("fail", "known") for op in ops) or not all(each.ok for each in check.outcomes)
+        unchecked = [op for op in ops if op.status == "unchecked"]
+        if has_failed or not unchecked:
+            return
+        if not any(each.verdict.shows_data for each in check.ops):
+            largest = max(unchecked, key=lambda op: len(op.nodes))
+            message = f"nothing was shown of {check.candidate.label}. At {_title(largest)}, {largest.reason}"
+            self._find(check, "ops", message, largest.sample)
+
+    def _note_pardoned_ops(self, check: RuntimeCheck, ops: list[Op]) -> None:
+        for cause, text in pardons.OP_NOTES.items():
+            pardoned = [op for op, each in zip(ops, check.ops, strict=False) if each.verdict.cause == cause]
+            if pardoned:
+                self.note(f"{_titles(pardoned)} {text}")
+        known = [op for op in ops if op.status == "known"]
+        if never_ran := [op for op in known if op.evidence == "none"]:
+            self.note(
+                f"the file as a whole does not run, and was not compared: {_titles(never_ran)} is a known failure"
+            )
+        elif known:
+            self.note(f"{_titles(known)} is wrong, and accepted as a known failure")
+
     def _rank_int8(self, ops: list[Op]) -> None:
         lossy = [op for op in ops if op.tolerance and op.tolerance.kind == "int8" and op.error_ratio]
         lossy.sort(key=lambda op: op.error_ratio or 0, reverse=True)
         if lossy:
             ranking = ", ".join(f"{_title(op)} at {op.error_ratio:.0%}" for op in lossy[:RANKED])
             self.note(f"the ops that int8 costs most, by share of their budget: {ranking}")
+
+
+def _titles(ops: list[Op]) -> str:
+    first, *rest = ops
+    if rest:
+        return f"{_title(first)}, like {len(rest)} more,"
+    return _title(first)
 
 
 def _title(op: Op) -> str:

@@ -61,6 +61,7 @@ class KnownFailure:
     reason: str
     runtime: str | None = None
     when: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    max_error: float | None = None
 
 
 @dataclass(frozen=True)

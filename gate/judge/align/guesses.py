@@ -186,7 +186,7 @@ def _counterparts_of(alignment: Alignment, tensor: int, sites: list[str]) -> Ite
         is_named = trace.hints.get(site) == tensor
         is_alike = correlations[site] > CORRELATED
         is_made_alike = _is_made_alike(alignment, site, tensor, correlations)
-        if is_named or is_made_alike or (is_alike and not _is_scaled_copy(probes[site], trace.probe(tensor))):
+        if is_named or is_made_alike or (is_alike and not is_scaled_copy(probes[site], trace.probe(tensor))):
             yield Counterpart(site, tensor, certain=is_named or (is_alike and is_made_alike))
 
 
@@ -223,7 +223,7 @@ def is_as_far(alignment: Alignment, site: str, tensor: int) -> bool:
     return alignment.depth[site] <= most_nodes and len(computing) <= NEAR_OPS
 
 
-def _is_scaled_copy(ours: np.ndarray, theirs: np.ndarray) -> bool:
+def is_scaled_copy(ours: np.ndarray, theirs: np.ndarray) -> bool:
     """Exporters move constant factors around, such as attention's."""
     if correlation(ours, theirs) <= PROPORTIONAL:
         return False

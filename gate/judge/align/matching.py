@@ -109,7 +109,7 @@ class Matcher:
         return ref
 
     def is_tie(self, node: onnx.NodeProto, name: str, known: Mapping[str, Ref], ref: Ref, tensor: int) -> bool:
-        """Whether the two differ only in the choice among tied scores, or in an order that is left undefined."""
+        """Whether the two differ only in an undefined choice or order, or among scores that rounding has tied."""
         other = self.trace.values[tensor]
         if not _same_but_for_rank(ref, other):
             return False
@@ -118,21 +118,31 @@ class Matcher:
         if np.array_equal(got, want):  # no tie, only another rank
             return False
         scores = values.load(known[node.input[0]])
+        maker = self.trace.maker(tensor)
+        has_same_scores = maker is not None and any(self._holds(each, scores) for each in maker.inputs)
+        is_defined = has_same_scores and maker is not None and maker.picks_first
         axis = attribute(node, "axis", -1 if node.op_type == "TopK" else 0)
         if got.ndim < scores.ndim:
             got, want = np.expand_dims(got, axis), np.expand_dims(want, axis)
         holds_indices = node.op_type != "TopK" or name != node.output[0]
-        if holds_indices:
+        if holds_indices and not is_defined:
             if not all(_are_indices(indices, scores.shape[axis], axis) for indices in (got, want)):
                 return False
             got, want = np.take_along_axis(scores, got, axis), np.take_along_axis(scores, want, axis)
-        maker = self.trace.maker(tensor)
         if maker and maker.unordered:
             got, want = np.sort(got, axis), np.sort(want, axis)
+        if has_same_scores:  # no rounding has come between
+            return bool(np.array_equal(got, want))
         rule = self.rules.automatic([known[node.input[0]]])
         if not is_float(scores.dtype.name):
             return compare(got, want, rule).ok
         return compare(got, want, replace(rule, kind="configured", atol=rule.rtol * scale(scores))).ok
+
+    def _holds(self, tensor: int, array: np.ndarray) -> bool:
+        recorded = self.trace.load(tensor)
+        if not isinstance(recorded, np.ndarray) or recorded.dtype != array.dtype:
+            return False
+        return bool(np.array_equal(recorded.reshape(-1), array.reshape(-1)))
 
 
 def _same_but_for_rank(one: Ref, other: Ref) -> bool:

@@ -4,9 +4,11 @@ An unpaired tensor is no fault: the inside of a decomposition never matches. It 
 tensor only if feeding that one instead makes a later tensor match, and breaks none that did.
 """
 
+import functools
+from collections.abc import Container
 from dataclasses import replace
 
-from gate.judge.align import guesses
+from gate.judge.align import guesses, hidden_faults
 from gate.judge.align.alignment import Alignment, RunNode
 from gate.judge.align.guesses import Guess, Likeness
 from gate.judge.align.trial import Trial, trial
@@ -80,20 +82,24 @@ class _Repairer:
         """A wrong value that a later op hides, as a softmax hides a shift, leaves a pair unmade on both sides."""
         for name in [name for name, pair in self.state.pairs.items() if pair.basis == "name"]:
             self._split(name)  # a lossy budget may be wide enough to hide it, as behind a large bias
-        for name in [name for name, pair in self.state.pairs.items() if pair.basis == "value" and pair.informative]:
-            for site, tensor, certain in guesses.counterparts(self.state, name):
-                result = self._try(site, tensor)
-                result.discard()
-                if not result.broke and name in result.made and (result.gained or result.moved or certain):
-                    self._mark(site, tensor)
-                    break
+        for name in [name for name in self.state.pairs if name in self.state.graph.producer]:
+            attempt = functools.partial(self._try_before, name)
+            while name in self.state.pairs and (found := hidden_faults.find(self.state, name, attempt)):
+                self._mark(*found)
+
+    def _try_before(self, name: str, site: str, tensor: int, to_the_end: bool) -> Trial | None:
+        if not self._may_search(name):
+            return None
+        result = self._try(site, tensor, range(self.state.visited) if to_the_end else None)
+        result.discard()
+        return result
 
     def _mark(self, name: str, tensor: int) -> None:
         self.walk.mark_mismatch(name, tensor)
         self._has_found_a_fault = True
 
-    def _try(self, site: str, tensor: int) -> Trial:
-        result = trial(self.state, site, tensor)
+    def _try(self, site: str, tensor: int, within: Container[int] | None = None) -> Trial:
+        result = trial(self.state, site, tensor, within)
         self._effort_left -= result.nodes_run
         return result
 

@@ -25,6 +25,7 @@ class Trial:
     followed: bool = False  # a function of the guess alone matches, as it would after any node of that type
     moved: bool = False  # at least a view of it matches
     broke: bool = False  # something no longer matches, or no longer runs
+    unverified: bool = False  # it reaches a pair that would match anyway, so `broke` may have been missed
     made: Feed = field(default_factory=dict)
     nodes_run: int = 0
 
@@ -102,6 +103,7 @@ class _Attempt:
         matched_before = name in alignment.pairs and alignment.pairs[name].basis in ("value", "tie")
         if matched_before:
             self.result.broke |= match is None
+            self.result.unverified |= not alignment.pairs[name].informative
         elif match and expected is not None:
             self.result.gained = True
         elif match:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
+import numpy as np
+
 from gate.judge.align.alignment import Alignment, Pair, RunNode
 from gate.judge.align.matching import Dtypes, Matcher
 from gate.judge.execute.runner import RunFailure
@@ -192,6 +194,8 @@ class Walk:
     def _pair_by_value(self, name: str) -> Pair | None:
         state, trace = self.state, self.state.trace
         value = values.load(self._made[name])
+        if isinstance(value, np.ndarray) and not value.size:  # it equals any other of its shape
+            return None
         frontier = self._frontier[name]
         roots = heapq.nlargest(ROOTS, frontier)
         nearby = self._not_promised(trace.downstream(roots, state.is_unclaimed, NEARBY), name)

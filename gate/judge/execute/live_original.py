@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from gate.judge.execute import rounding
-from gate.judge.execute.original import Rejected
+from gate.judge.execute.original import Draws, Given, Rejected
 from gate.judge.execute.processes import Worker, is_models_own
 from gate.judge.execute.rounding import Noise
 from gate.judge.execute.runner import Run
@@ -76,6 +76,17 @@ class LiveOriginal:
     def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
         """Not known, as its ops cannot be run on other inputs."""
         return [None] * len(tensors)
+
+    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
+        request: protocol.Replay = {
+            "recording": trace.key,
+            "ops": ops,
+            "given": list(given),
+            "values": list(given.values()),
+            "wanted": wanted,
+            "draws": draws,
+        }
+        return self._ask(protocol.REPLAY, request)
 
     def path(self, feed: Feed) -> list[PathEvent]:
         return self._ask(protocol.PATH, protocol.WithFeed(feed=feed)) or []

@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from gate.judge.execute import rounding
-from gate.judge.execute.original import Rejected
+from gate.judge.execute.original import Draws, Given, Rejected
 from gate.judge.execute.rounding import Noise, Rerun
 from gate.judge.execute.runner import Run, RunFailure, Runner
 from gate.judge.execute.trace import Trace
+from gate.judge.execute.unroll import Unroller
 from gate.judge.graph import binding, op_kinds
 from gate.judge.graph.load import Graph
 from gate.judge.stop import Stop
@@ -16,12 +18,21 @@ from gate.worker.protocol import Feed, OpSource, PathEvent, Ref
 from gate.worker.recording import Recording
 
 
+class _RecordedRun(NamedTuple):
+    graph: Graph  # unrolled
+    known: Feed
+    nodes: list[int]  # for each op
+    names: dict[int, str]  # of the recorded tensors
+
+
 class OnnxOriginal:
     def __init__(self, graph: Graph, runner: Runner, sources: Mapping[str, Source]) -> None:
         """`sources` says where nodes came from, for a file that the gate exported itself."""
         self.graph = graph
         self._runner = runner
         self._sources = sources
+        self._unroller = Unroller(graph)
+        self._runs: dict[int, _RecordedRun] = {}  # by the trace's key
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Run]:
@@ -36,9 +47,10 @@ class OnnxOriginal:
             yield run
 
     def record(self, feed: Feed) -> Trace:
-        graph = self.graph
         recording = Recording()
-        bound = binding.feed_for(graph, feed, convert=True)
+        bound = binding.feed_for(self.graph, feed, convert=True)
+        graph = self._unroller.unroll(bound, self._runner).graph
+        nodes = []
         known = {**graph.weights, **bound}
         numbers = {name: recording.tensor(ref) for name, ref in bound.items()}
         recording.inputs = {theirs: numbers[name] for name, theirs in binding.input_names(graph, feed).items()}
@@ -50,50 +62,61 @@ class OnnxOriginal:
             if node.op_type == "Constant" and writes[0] not in graph.outputs:  # a weight in all but name
                 continue
             numbers |= {name: recording.tensor(known.get(name), name) for name in writes}
+            nodes.append(index)
             recording.op(
-                self._source(index),
+                self._source(graph, index),
                 [numbers[name] for name in reads if name in numbers],
                 [numbers[name] for name in writes],
                 random=op_kinds.draws(graph, index, known),
                 unordered=op_kinds.is_unordered(node),
                 view=node.op_type in op_kinds.VIEWS,
+                picks_first=op_kinds.is_chooser(node),
+                opaque=node.op_type in op_kinds.CONTROL,
             )
         for name in graph.outputs:
             if name not in numbers:  # a weight
                 numbers[name] = recording.tensor(known.get(name))
             recording.outputs.append(numbers[name])
+        names = {number: name for name, number in numbers.items()}
+        self._runs[recording.key] = _RecordedRun(graph, known, nodes, names)
         return Trace(recording.as_message())
 
     def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
-        return rounding.by_nudging(trace, tensors, self.graph.store, self._rerun(feed, trace, ops, tensors))
+        return rounding.by_nudging(trace, tensors, self.graph.store, self._rerun(trace, ops, tensors))
 
     def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
-        return rounding.by_quantizing(trace, tensors, self.graph.store, self._rerun(feed, trace, ops, tensors))
+        return rounding.by_quantizing(trace, tensors, self.graph.store, self._rerun(trace, ops, tensors))
+
+    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
+        run = self._runs[trace.key]
+        known = run.known | {run.names[tensor]: ref for tensor, ref in given.items()}
+        nodes = [run.nodes[op] for op in ops]
+        if not all(name in known for name in run.graph.needs(nodes)):
+            return None
+        try:
+            drawn = [self._runner.run_each(run.graph, nodes, known) for _ in range(draws)]
+        except RunFailure:
+            return None
+        return [[made.get(run.names[tensor]) for tensor in wanted] for made in drawn]
 
     def path(self, feed: Feed) -> list[PathEvent]:
         return []
 
-    def _source(self, index: int) -> OpSource:
-        label = self.graph.label(index)
+    def _source(self, graph: Graph, index: int) -> OpSource:
+        label = graph.label(index)
         source = self._sources.get(label.name) or Source(label.op_type, label.name)
         return {"op": source.op, "name": source.name, "file": source.file, "line": source.line, "code": source.code}
 
-    def _rerun(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Rerun:
-        graph = self.graph
-        recorded = {name: trace.values[tensor] for name, tensor in trace.hints.items()}
-        known = {**graph.weights, **binding.feed_for(graph, feed, convert=True), **recorded}
-        for index, writes in enumerate(graph.writes):
-            if constant := graph.constant(index):
-                known[writes[0]] = constant
-        names = {tensor: name for name, tensor in trace.hints.items()}
-        chosen = trace.ops if ops is None else [trace.ops[op] for op in ops]
-        nodes = [graph.producer[names[op.outputs[0]]] for op in chosen if op.outputs]
+    def _rerun(self, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Rerun:
+        graph, known, every_node, names = self._runs[trace.key]
+        recorded = set(names.values()) - graph.weights.keys()
+        nodes = every_node if ops is None else [every_node[op] for op in ops]
 
         def rerun(change: rounding.Change) -> list[Ref]:
             moved: Feed = {}
             for index in nodes:
                 given = {name: moved.get(name, known.get(name)) for name in graph.reads[index]}
-                given |= {name: change(given[name]) for name in given if name in recorded or name in graph.inputs}
+                given |= {name: change(given[name]) for name in given if name in recorded}
                 with contextlib.suppress(RunFailure):
                     moved |= self._runner.run_node(graph, index, given)
             return [moved.get(names.get(tensor, "")) for tensor in tensors]

@@ -1,14 +1,17 @@
 """What an export is judged against."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from gate.judge.execute.rounding import Noise
 from gate.judge.execute.runner import Run
 from gate.judge.execute.trace import Trace
 from gate.judge.stop import Stop
-from gate.worker.protocol import Feed, PathEvent
+from gate.worker.protocol import Feed, PathEvent, Ref
+
+Given = Mapping[int, Ref]
+Draws = list[list[Ref]]  # for each time that the ops are called, the tensors that were asked for
 
 
 class Rejected(Exception):
@@ -30,6 +33,9 @@ class Original(Protocol):
 
     def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
         """How far they move when the inputs of those ops are rounded to 8 bits."""
+
+    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
+        """Call these recorded ops again, with `given` in place of some tensors. None where they cannot be."""
 
     def path(self, feed: Feed) -> list[PathEvent]:
         """The lines and ops that this sample goes through; empty where the original cannot tell."""

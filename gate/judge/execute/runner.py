@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
@@ -80,6 +81,14 @@ class Runner:
     def run_node(self, graph: Graph, index: int, known: Mapping[str, Ref]) -> Feed:
         """What the node writes. Raises RunFailure."""
         return dict(zip(graph.writes[index], self._outputs_of(graph, index, known), strict=False))
+
+    def run_each(self, graph: Graph, nodes: Sequence[int], known: Mapping[str, Ref]) -> Feed:
+        """All that these nodes write, run one at a time. Raises RunFailure."""
+        given = {name: known[name] for name in graph.needs(nodes)}
+        made: Feed = {}
+        for index in nodes:
+            made |= self.run_node(graph, index, ChainMap(made, given))
+        return made
 
     def _outputs_of(self, graph: Graph, index: int, known: Mapping[str, Ref]) -> list[Ref]:
         if constant := graph.constant(index):

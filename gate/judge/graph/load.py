@@ -37,15 +37,32 @@ class Graph:
         self.types = {value.name: value.type for value in (*graph.value_info, *graph.input, *graph.output)}
         if any(node.op_type.startswith(("Sequence", "Optional")) for node in graph.node):
             self.types = _container_types(model, weights) | self.types
-        self.nodes = _in_order(list(graph.node))
-        self.reads = [reads_of(node) for node in self.nodes]
-        self.writes = [[name for name in node.output if name] for node in self.nodes]
-        self.producer = {name: index for index, names in enumerate(self.writes) for name in names}
+        self.nodes: list[onnx.NodeProto] = []
+        self.reads: list[list[str]] = []
+        self.writes: list[list[str]] = []
+        self.producer: dict[str, int] = {}
         self.consumers: dict[str, list[int]] = {}
-        for index, names in enumerate(self.reads):
-            for name in names:
-                self.consumers.setdefault(name, []).append(index)
+        for node in in_order(list(graph.node)):
+            self.append(node)
         self._functions = {(function.domain, function.name): function for function in model.functions}
+
+    def append(self, node: onnx.NodeProto) -> int:
+        """Only while the graph is being built."""
+        index = len(self.nodes)
+        self.nodes.append(node)
+        self.reads.append(reads_of(node))
+        self.writes.append([name for name in node.output if name])
+        self.producer |= dict.fromkeys(self.writes[index], index)
+        for name in self.reads[index]:
+            self.consumers.setdefault(name, []).append(index)
+        return index
+
+    def without_nodes(self) -> "Graph":
+        """The same inputs, weights and opsets, to build another graph on."""
+        model = self.model
+        bare = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions)
+        bare.graph.input.extend(model.graph.input)
+        return Graph(self.path, bare, dict(self.weights), self.store)
 
     @property
     def opset(self) -> int | None:
@@ -190,7 +207,7 @@ def _dense(sparse: onnx.SparseTensorProto) -> np.ndarray:
     return dense
 
 
-def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+def in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
     """The file's own order where that is topological. The checker reports one that is not, and cycles."""
     producer = {name: index for index, node in enumerate(nodes) for name in node.output}
     waits_for = [{producer[name] for name in reads_of(node) if name in producer} for node in nodes]

@@ -6,19 +6,33 @@ from collections.abc import Mapping
 import onnx
 
 from gate.judge.graph.load import Graph, attribute
-from gate.judge.graph.refs import dtype_of, is_float
+from gate.judge.graph.refs import dtype_of, is_float, is_scalar
 from gate.worker import values
 from gate.worker.protocol import Ref
 
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
 VIEWS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
 SHAPE_ONLY = {"Shape", "Size"}
+IGNORE_VALUES = {*SHAPE_ONLY, "RandomNormalLike", "RandomUniformLike", "EyeLike"}
+CONTROL = {"If", "Loop", "Scan"}
+SELECTIONS = {"Gather", "GatherND", "GatherElements", "Slice", "Compress"}
+COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"}
 CHOOSERS = {"TopK", "ArgMax", "ArgMin"}  # they pick among scores, which may be tied
 # One ulp in a float input can change these by a whole step.
-JUMPS = {"Round", "Floor", "Ceil", "Sign", "Mod", "Hardmax", "NonZero", "QuantizeLinear", *CHOOSERS}
-JUMPS |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal", "NonMaxSuppression", "ThresholdedRelu", "Shrink"}
+STEPWISE = {"Round", "Floor", "Ceil", "Sign", "Hardmax", "NonZero", "NonMaxSuppression", *COMPARISONS, *CHOOSERS}
+JUMPS = {"Mod", "QuantizeLinear", "ThresholdedRelu", "Shrink", *STEPWISE}
+COARSE = {"Multinomial", "Bernoulli", *STEPWISE}  # their result says little about their input
+SATURATING = {  # with the limits of their range
+    "Sigmoid": (0.0, 1.0),
+    "HardSigmoid": (0.0, 1.0),
+    "Softmax": (0.0, 1.0),
+    "Tanh": (-1.0, 1.0),
+    "Erf": (-1.0, 1.0),
+    "Softsign": (-1.0, 1.0),
+}
 # Runtimes compute these to an absolute accuracy, which shows where all results are tiny.
-APPROXIMATED = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Elu", "Selu", "Celu", "Mish"}
+APPROXIMATED = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Elu", "Selu", "Celu", "Mish", "Swish"}
+LARGEST_BOUND = 1e4  # a bound beyond it only guards against an overflow
 QUANTIZED = re.compile(r"[Qq]uantize|Integer|^QLinear|NBits|^QGemm|^QAttention|DynamicQuant")
 
 
@@ -53,6 +67,15 @@ def is_chooser(node: onnx.NodeProto) -> bool:
 
 def is_unordered(node: onnx.NodeProto) -> bool:
     return node.op_type == "TopK" and not attribute(node, "sorted", 1)
+
+
+def clip_bounds(node: onnx.NodeProto, known: Mapping[str, Ref]) -> tuple[float, ...]:
+    """Nothing for another node."""
+    if node.op_type != "Clip":
+        return ()
+    bounds = [held.f for held in node.attribute]
+    bounds += [float(values.load(known[name]).item()) for name in node.input[1:] if is_scalar(known.get(name))]
+    return tuple(bound for bound in bounds if abs(bound) < LARGEST_BOUND)
 
 
 def is_tree(node: onnx.NodeProto) -> bool:

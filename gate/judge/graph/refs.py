@@ -30,6 +30,11 @@ def size_of(ref: Ref) -> int:
     return math.prod(shape_of(ref) or ())
 
 
+def is_scalar(ref: Ref) -> bool:
+    """A tensor of one number, whatever its rank."""
+    return size_of(ref) == 1 and dtype_of(ref) not in ("", "string")
+
+
 def reshaped(ref: Ref, shape: Shape) -> Ref:
     assert ref is not None
     return {**ref, "shape": list(shape)}

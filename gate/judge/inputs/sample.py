@@ -10,3 +10,4 @@ class Sample:
     label: str  # unique among a model's samples
     feed: Feed
     outputs: list[Ref]  # the original's; none where it could not run
+    fixed: frozenset[str] = frozenset()  # the inputs that have only one value in the whole domain

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from gate.judge.graph.refs import MASK_FILL_FROM, is_float, is_integer
+from gate.judge.numerics import channels
 from gate.judge.numerics.scale import MASK_FILL, chunks, scale
 from gate.model.result import Applied, ToleranceKind
 
 NOISE_FACTOR = 4  # how many times the measured rounding an error may be
+CEILING = 0.25  # of a tensor's scale: no larger error passes as rounding
 EXACT = Applied("exact")
 
 
@@ -35,6 +37,7 @@ class Difference:
     applied: Applied | None = None
     would_pass: Applied | None = None  # set when only magnitudes differ
     vacuous: bool = False  # all NaN on both sides: this comparison could not have failed on a number
+    by_channel: Rule | None = None  # set where it fails only in a small channel, by this rule
 
     @property
     def severity(self) -> tuple[bool, float]:
@@ -92,13 +95,31 @@ def same_type(got: str, want: str, rule: Rule) -> bool:
     return got == want
 
 
-def within_noise(got: np.ndarray, want: np.ndarray, noise: np.ndarray, failed: Difference) -> Difference:
+def by_channel(got: Any, want: Any, rule: Rule, passed: Difference, noise: np.ndarray | None = None) -> Difference:
+    """Compare again what has `passed` by an automatic rule, with each small channel at its own scale."""
+    if not (passed.ok and passed.kind == "automatic" and passed.max_abs_error and isinstance(want, np.ndarray)):
+        return passed
+    with np.errstate(all="ignore"):
+        stray = channels.worst(got.reshape(want.shape), want, rule.rtol, rule.atol, scale(want), noise)
+    if stray is None:
+        return passed
+    reason = f"position {stray.position} of axis {stray.axis} differs: it is judged at its own, far smaller scale"
+    applied = Applied("automatic", stray.rtol, stray.atol)
+    would_pass = Applied("configured", rule.rtol, _round_up(passed.max_abs_error))
+    return Difference(False, reason, stray.error, stray.ratio, applied, would_pass, by_channel=rule)
+
+
+def within_noise(got: np.ndarray, want: np.ndarray, noise: np.ndarray, failed: Difference, given: float) -> Difference:
     """Compare again, where `noise` is how far rounding alone moves each element of the original.
 
     Both the worst and the typical error must fit, so that one unstable element does not cover all the others.
+    `given` is the scale of what the value was made from, of which cancellation may leave nothing but rounding.
     """
     if not (failed.would_pass and failed.applied) or noise.size != want.size:
         return failed
+    if rule := failed.by_channel:
+        again = by_channel(got, want, rule, compare(got, want, rule), NOISE_FACTOR * noise)
+        return _as_rounding(again) if again.ok else failed
     rtol = failed.applied.rtol or 0.0
     atol = failed.applied.atol or 0.0
     largest_ordinary = max(atol / (rtol or 1.0) * 1e3, MASK_FILL / 10)  # the rounding of a mask's fill is huge
@@ -111,12 +132,17 @@ def within_noise(got: np.ndarray, want: np.ndarray, noise: np.ndarray, failed: D
             worst_noise = max(worst_noise, float(moved.max(initial=0)))
             noise_squares += float(moved @ moved)
             error_squares += float(error @ error)
-        widened = Rule("configured", rtol, atol + NOISE_FACTOR * worst_noise)
+        ceiling = max(CEILING * scale(want), rtol * given)
+        widened = Rule("configured", rtol, atol + min(NOISE_FACTOR * worst_noise, ceiling))
         again = _floats(got.reshape(want.shape), want, widened)
     allowed = NOISE_FACTOR * math.sqrt(noise_squares) + atol * math.sqrt(want.size)
-    if not (math.sqrt(error_squares) <= allowed and again.ok and again.applied):
+    if not (math.sqrt(error_squares) <= allowed and again.ok):
         return failed
-    return replace(again, applied=replace(again.applied, kind="rounding"))
+    return _as_rounding(again)
+
+
+def _as_rounding(passed: Difference) -> Difference:
+    return replace(passed, applied=replace(passed.applied or EXACT, kind="rounding"))
 
 
 class _Errors:

@@ -41,7 +41,7 @@ class Rules:
         return rule
 
     def for_op(self, node_types: Sequence[str], source_ops: Sequence[str], involved: Sequence[Ref]) -> Rule:
-        """`node_types` ends with the node that makes the result. `involved` are all that go in and come out."""
+        """`involved` are all that go in and come out."""
         rule = self.automatic(involved)
         exact_names_first = sorted(self.tolerance.ops, key=lambda pattern: "*" in pattern)
         for pattern in exact_names_first:
@@ -52,7 +52,7 @@ class Rules:
             return replace(rule, kind="fp16", rtol=OP_BUDGET["fp16"], atol=APPROXIMATION)
         if self.budget == "int8" and any(map(op_kinds.is_quantized, node_types)):
             return replace(rule, kind="int8", rtol=OP_BUDGET["int8"], typical=True)
-        if node_types and node_types[-1] in op_kinds.APPROXIMATED:
+        if not op_kinds.APPROXIMATED.isdisjoint(node_types):
             return replace(rule, atol=APPROXIMATION)
         return rule
 

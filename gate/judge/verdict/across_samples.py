@@ -1,9 +1,13 @@
-"""One verdict for each node, from the sample on which it did worst."""
+"""One verdict for each node of the file, from the sample, and the turn of a loop, on which it did worst."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gate.judge.verdict.candidate import Aligned
+from gate.judge.graph.outline import Member
+from gate.judge.numerics import signal
+from gate.judge.numerics.signal import Tally
+from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict
 from gate.model.result import OpStatus, Source
 
@@ -14,37 +18,81 @@ RANK: dict[OpStatus, int] = {"fail": 3, "known": 2, "pass": 1, "unchecked": 0}
 class Judged:
     verdict: Verdict
     aligned: Aligned  # where it was reached
+    members: tuple[Member, ...]  # the file's nodes that it answers for
+
+    @property
+    def is_failure(self) -> bool:
+        return self.verdict.status in ("fail", "known")
+
+
+def in_file(aligned: Aligned, verdict: Verdict) -> Judged:
+    """Glue is no node of the file. Where it alone is at fault, the node that it stands for is."""
+    unrolled = aligned.unrolled
+    own = [index for index in verdict.nodes if index not in unrolled.glue]
+    if not own and verdict.status in ("fail", "known"):
+        own = verdict.nodes
+    return Judged(verdict, aligned, tuple(dict.fromkeys(unrolled.members[index] for index in own)))
 
 
 def combine(found: Iterable[Judged]) -> list[Judged]:
-    """In the order of the graph."""
-    ranked = sorted(found, key=lambda each: (RANK[each.verdict.status], each.verdict.difference.severity), reverse=True)
-    taken: set[int] = set()
+    """In the order of the file."""
+    ranked = sorted(_with_labels_pooled(list(found)), key=_rank, reverse=True)
+    taken: set[Member] = set()
     dropped: set[tuple[Source, ...]] = set()  # ops without nodes go by their sources
     chosen = []
     for each in ranked:
         verdict = each.verdict
-        nodes = [index for index in verdict.nodes if index not in taken]
-        if not verdict.nodes:
-            is_new = verdict.status not in ("fail", "known") or verdict.sources not in dropped
+        members = tuple(member for member in each.members if member not in taken)
+        if not verdict.nodes and not each.members:
+            is_new = each.is_failure and verdict.sources not in dropped
             dropped.add(verdict.sources)
-        elif verdict.status in ("fail", "known"):
-            is_new = nodes == verdict.nodes
+        elif each.is_failure:
+            is_new = members == each.members
         else:
-            is_new = bool(nodes)
+            is_new = bool(members)
         if is_new:
-            taken.update(nodes)
-            chosen.append(replace(each, verdict=replace(verdict, nodes=nodes)))
+            taken.update(members)
+            chosen += _by_body(replace(each, members=members))
     for each in ranked:  # what only a repeated failure holds is part of that fault, and not judged
-        if nodes := [index for index in each.verdict.nodes if index not in taken]:
-            taken.update(nodes)
+        if members := tuple(member for member in each.members if member not in taken):
+            taken.update(members)
             difference = replace(each.verdict.difference, reason="it cannot be told apart from a failed op")
-            verdict = replace(each.verdict, status="unchecked", nodes=nodes, difference=difference)
-            chosen.append(replace(each, verdict=verdict))
-    return sorted(chosen, key=_position)
+            verdict = replace(each.verdict, status="unchecked", difference=difference, evidence="weak")
+            chosen += _by_body(Judged(verdict, each.aligned, members))
+    return sorted(chosen, key=position)
 
 
-def _position(judged: Judged) -> tuple[int, bool]:
-    """An op without nodes stands before the nodes that follow the gap."""
+def _rank(judged: Judged) -> tuple[object, ...]:
     verdict = judged.verdict
-    return (verdict.nodes or verdict.region.nodes)[-1], bool(verdict.nodes)
+    return RANK[verdict.status], verdict.evidence == "alone", verdict.evidence != "none", verdict.difference.severity
+
+
+def _with_labels_pooled(found: Sequence[Judged]) -> list[Judged]:
+    """Labels that are too few on each sample may be enough together."""
+    pools: dict[tuple[Member, ...], Tally] = {}
+    for each in found:
+        pools[each.members] = pools.get(each.members, Counter()) + each.verdict.matched
+    pooled = []
+    for each in found:
+        shown = each.verdict.if_shown
+        if shown and signal.is_beyond_chance(pools[each.members]):
+            each = replace(each, verdict=shown)
+        pooled.append(each)
+    return pooled
+
+
+def _by_body(judged: Judged) -> Iterator[Judged]:
+    """A failure stays one op, wherever its nodes are."""
+    bodies = dict.fromkeys(member.within for member in judged.members)
+    if judged.is_failure:
+        yield judged
+        return
+    for within in bodies:
+        yield replace(judged, members=tuple(member for member in judged.members if member.within == within))
+
+
+def position(judged: Judged) -> tuple[tuple[int, ...], bool]:
+    """An op without nodes stands before the nodes that follow the gap."""
+    if judged.members:
+        return judged.members[-1].position, True
+    return judged.aligned.unrolled.members[judged.verdict.region.nodes[-1]].position, False

@@ -9,7 +9,7 @@ from gate.judge.align.regions import Region
 from gate.judge.execute.runner import RunFailure
 from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of
-from gate.judge.numerics.compare import Difference, Rule, compare, worst
+from gate.judge.numerics.compare import Difference, Rule, by_channel, compare, worst
 from gate.judge.verdict.op_verdict import Cause, Verdict, namesake_first, sources_of
 from gate.model.result import OpStatus
 from gate.worker import values
@@ -29,7 +29,7 @@ def judge(alignment: Alignment, region: Region) -> Verdict:
     if not all(name in alignment.made for name in region.results):
         return verdict("unchecked", None, Difference(True, "it reads a tensor that no node makes"))
     if _is_random(alignment, region) and all(map(alignment.fits, region.results)):
-        return verdict("unchecked", "random", Difference(True, "it is random, so only its shape and type compare"))
+        return verdict("unchecked", "random", Difference(True, "it is random. Only its shape and type compare"))
     if _overflows_on_entry(alignment, region):
         return verdict("unchecked", None, Difference(True, "its input does not fit float16"))
     compared = untied_results(alignment, region)
@@ -39,8 +39,6 @@ def judge(alignment: Alignment, region: Region) -> Verdict:
         return verdict("fail", "values", found)
     if len(compared) < len(region.results):
         return verdict("pass", "tie", replace(found, reason="it differs only among ties, or in an undefined order"))
-    if all(difference.vacuous for difference in differences):
-        return verdict("unchecked", None, Difference(True, "its result is all NaN on both sides"))
     return verdict("pass", None, found)
 
 
@@ -57,15 +55,16 @@ def compare_result(alignment: Alignment, region: Region, name: str, made: Ref, t
     pair = alignment.pairs[name]
     if tensor is None:
         tensor = pair.tensor
-    rule = _rule(alignment, region, [made, alignment.trace.values[tensor]])
+    rule = rule_for(alignment, region, [made, alignment.trace.values[tensor]])
     is_as_paired = made is alignment.made.get(name) and tensor == pair.tensor
-    if is_as_paired and pair.match and pair.match.rule == rule:
-        return pair.match.difference
     got = alignment.matcher.comparable(made, tensor) if pair.basis == "value" else values.load(made)
-    return compare(got, alignment.trace.load(tensor), rule)
+    want = alignment.trace.load(tensor)
+    if is_as_paired and pair.match and pair.match.rule == rule:
+        return by_channel(got, want, rule, pair.match.difference)
+    return by_channel(got, want, rule, compare(got, want, rule))
 
 
-def _rule(alignment: Alignment, region: Region, compared: list[Ref]) -> Rule:
+def rule_for(alignment: Alignment, region: Region, compared: list[Ref]) -> Rule:
     graph, rules = alignment.graph, alignment.matcher.rules
     involved = [*compared, *(alignment.fed.get(name) for name in graph.needs(region.nodes))]
     if rules.budget:  # a conversion may cast there and back inside the op

@@ -8,7 +8,7 @@ from gate.judge.align.regions import Region
 from gate.judge.execute.runner import RunFailure
 from gate.judge.numerics.compare import Difference, compare
 from gate.judge.verdict import outputs
-from gate.judge.verdict.candidate import Aligned
+from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict, sources_of
 from gate.judge.verdict.pardons import OutputPardons, must_be_pinned
 from gate.worker import values
@@ -33,7 +33,7 @@ def _is_right_unoptimized(pardons: OutputPardons, pinned: Sequence[Verdict]) -> 
 def _blame_magnified(pardons: OutputPardons, verdicts: list[Verdict]) -> list[Verdict] | None:
     """The first op whose exact value mends the outputs."""
     alignment = pardons.aligned.alignment
-    passing = [verdict for verdict in verdicts if verdict.status == "pass" and verdict.region.results]
+    passing = [verdict for verdict in verdicts if verdict.agrees]
 
     def mends(last: int) -> bool:
         return _is_right_unoptimized(pardons, [*must_be_pinned(verdicts), *passing[: last + 1]])

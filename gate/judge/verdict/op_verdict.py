@@ -1,14 +1,16 @@
 """The verdict on one op, while it is being worked out."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from gate.judge.align.regions import Region
 from gate.judge.execute.trace import SourceOp, Trace
 from gate.judge.numerics.compare import Difference
+from gate.judge.numerics.signal import Tally
 from gate.model.plan import KnownFailure
-from gate.model.result import OpStatus, Source
+from gate.model.result import Evidence, OpStatus, Source
 
 Cause = Literal[
     "values",  # its result differs
@@ -20,8 +22,11 @@ Cause = Literal[
     "read",  # the export froze a value that Python took from a tensor
     "fusion",  # it is right alone, and wrong when the runtime optimizes it with its neighbours
     "magnified",  # it is right alone, and what follows magnifies its rounding
+    "distribution",  # it is random, and its draws are not like the original's
     "random",  # no failure: why it is unchecked
-    "tie",  # no failure: why it passes although it differs
+    "tie",  # no failures: these three say why it passes although it differs
+    "rounding",
+    "outliers",
 ]
 
 
@@ -36,6 +41,16 @@ class Verdict:
     right_on: str | None = None  # a sample of another size on which it passes
     shown_by: Region | None = None  # where it takes other nodes than `region` to show the failure
     known_as: tuple[KnownFailure, ...] = ()
+    evidence: Evidence | None = None  # None until it is weighed
+    shows_data: bool = False  # it agrees in more than arithmetic on sizes and weights
+    matched: Tally = field(default_factory=Counter)  # labels, where it is weak because they are too few
+    if_shown: "Verdict | None" = None  # what it becomes if other samples add enough of them
+
+    @property
+    def agrees(self) -> bool:
+        """Whether its results were compared and found equal, whatever that shows."""
+        was_compared = self.evidence == "weak" and bool(self.region.results) and self.cause != "random"
+        return self.status == "pass" or (self.status == "unchecked" and was_compared)
 
 
 def sources_of(trace: Trace, ops: Iterable[int], *, failed: bool = False) -> tuple[Source, ...]:

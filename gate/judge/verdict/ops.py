@@ -1,24 +1,29 @@
 """The verdict on each op, for one sample."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from gate.judge.align.regions import regions
 from gate.judge.graph.load import Graph
 from gate.judge.numerics.compare import Difference
-from gate.judge.verdict import alone, dropped, ownership, pardons
-from gate.judge.verdict.candidate import Aligned
+from gate.judge.verdict import alone, draws, dropped, evidence, ownership, pardons
+from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict, namesake_first
+from gate.judge.verdict.variation import Variation
 
 
-def judge_ops(aligned: Aligned, invalid: Mapping[int, str]) -> list[Verdict]:
-    """`invalid` holds the checker's complaints, by node."""
+def judge_ops(
+    aligned: Aligned, variation: Variation, invalid: Mapping[int, str], settled: Container[int]
+) -> list[Verdict]:
+    """`invalid` holds the checker's complaints, by node. `settled` are the nodes that another sample has shown."""
     alignment = aligned.alignment
     verdicts = [alone.judge(alignment, region) for region in regions(alignment)]
     verdicts = pardons.for_ops(aligned, verdicts)
+    verdicts = [draws.judge(aligned, variation, verdict) for verdict in verdicts]
     verdicts = [each for verdict in verdicts for each in dropped.separate(alignment, verdict)]
     verdicts = ownership.share_out(alignment, verdicts)
-    return [_with_complaint(alignment.graph, verdict, invalid) for verdict in verdicts]
+    verdicts = [_with_complaint(alignment.graph, verdict, invalid) for verdict in verdicts]
+    return evidence.weigh(aligned, variation, verdicts, settled)
 
 
 def _with_complaint(graph: Graph, verdict: Verdict, invalid: Mapping[int, str]) -> Verdict:

@@ -1,12 +1,16 @@
 """The verdict on a file's outputs: as deployed, and with some of its ops pinned to the original's values."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gate.judge.execute.runner import Run, RunFailure, Runner
+from gate.judge.graph import op_kinds
+from gate.judge.graph.load import Graph
 from gate.judge.inputs.sample import Sample
-from gate.judge.numerics.compare import Difference, compare
-from gate.judge.verdict.candidate import Aligned, Candidate
+from gate.judge.numerics.compare import Difference, by_channel, compare
+from gate.judge.numerics.tolerance import APPROXIMATION
+from gate.judge.verdict.aligned import Aligned
+from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.op_verdict import Verdict
 from gate.worker import values
 from gate.worker.protocol import Feed, Ref
@@ -68,8 +72,26 @@ def compared(
         made_by = None if producer is None else graph.nodes[producer].op_type
         expected = want[output.in_original] if output.in_original < len(want) else None
         rule = candidate.rules.for_output(output.name if configured else None, [ref, expected], made_by)
-        differences.append(compare(values.load(ref), values.load(expected), rule))
+        ours, theirs = values.load(ref), values.load(expected)
+        difference = compare(ours, theirs, rule)
+        if _is_joined(graph, graph.outputs[output.in_file]):
+            difference = by_channel(ours, theirs, replace(rule, atol=APPROXIMATION), difference)
+        differences.append(difference)
     return Outcome(sample, got, differences)
+
+
+def _is_joined(graph: Graph, name: str) -> bool:
+    """Only then has an output channels of their own scale. Elsewhere the large ones' errors have spread to all."""
+    while name in graph.producer:
+        node = graph.nodes[graph.producer[name]]
+        if (
+            node.op_type not in op_kinds.VIEWS
+            or not node.input
+            or graph.producer.get(node.input[0], -1) >= graph.producer[name]
+        ):
+            return node.op_type == "Concat"
+        name = node.input[0]
+    return False
 
 
 def recorded_outputs(aligned: Aligned) -> list[Ref]:
@@ -79,8 +101,8 @@ def recorded_outputs(aligned: Aligned) -> list[Ref]:
 
 def pinned(aligned: Aligned, verdicts: Sequence[Verdict]) -> Outcome:
     """The outputs as deployed, when these ops give the original's values. What goes into them must be right too."""
-    graph, alignment = aligned.candidate.graph, aligned.alignment
-    pins = _results(verdicts)
+    graph, alignment = aligned.alignment.graph, aligned.alignment
+    pins = results_of(verdicts)
     inputs = dict.fromkeys(name for verdict in verdicts for name in graph.needs(verdict.region.nodes))
     guarded = [name for name in inputs if name in alignment.pairs and name in graph.producer and name not in pins]
     return _run_pinned(aligned, aligned.runner, pins, guarded, optimize=True)
@@ -88,16 +110,16 @@ def pinned(aligned: Aligned, verdicts: Sequence[Verdict]) -> Outcome:
 
 def pinned_unoptimized(aligned: Aligned, verdicts: Sequence[Verdict]) -> Outcome:
     """The outputs in the reference runtime, with its optimizer off, when these ops give the original's values."""
-    return _run_pinned(aligned, aligned.candidate.reference_runtime, _results(verdicts), [], optimize=False)
+    return _run_pinned(aligned, aligned.candidate.reference_runtime, results_of(verdicts), [], optimize=False)
 
 
-def _results(verdicts: Sequence[Verdict]) -> set[str]:
+def results_of(verdicts: Sequence[Verdict]) -> set[str]:
     return {name for verdict in verdicts for name in verdict.region.results}
 
 
 def _run_pinned(aligned: Aligned, runner: Runner, pins: set[str], guarded: list[str], *, optimize: bool) -> Outcome:
     candidate, sample, fed = aligned.candidate, aligned.sample, aligned.alignment.fed
-    outputs = [candidate.graph.outputs[each.in_file] for each in candidate.outputs]
+    outputs = [aligned.alignment.graph.outputs[each.in_file] for each in candidate.outputs]
     try:
         got = tensors(aligned, runner, [*outputs, *guarded], pins, optimize=optimize)
     except RunFailure as failure:
@@ -112,7 +134,7 @@ def _run_pinned(aligned: Aligned, runner: Runner, pins: set[str], guarded: list[
 
 def tensors(aligned: Aligned, runner: Runner, names: list[str], pins: Collection[str], *, optimize: bool) -> Feed:
     """These tensors, from one run of the graph in which only `pins` are the original's. Raises RunFailure."""
-    graph, fed = aligned.candidate.graph, aligned.alignment.fed
+    graph, fed = aligned.alignment.graph, aligned.alignment.fed
     wanted = [name for name in dict.fromkeys(names) if name not in pins and name in graph.producer]
     given = [name for name in names if name not in wanted]
     nodes = graph.cone(wanted, pins)

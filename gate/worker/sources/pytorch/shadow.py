@@ -80,6 +80,7 @@ class Shadow(Recorder):
         if turn > 0:
             nudge = torch.rand(wide.shape, generator=self.generator, dtype=torch.float64).to(wide.device) * 2 - 1
             ulp = max(torch.finfo(value.dtype).eps, FLOAT32_EPSILON)
+            nudge[_is_exact(value)] = 0
             wide *= 1 + nudge * (ulp * SHRINK)
         return wide
 
@@ -97,6 +98,11 @@ class Shadow(Recorder):
             live.shadows = shadows
             if live.index in self.wanted:
                 self.deviations[live.index] = _deviation(real, shadows, self.typical)
+
+
+def _is_exact(tensor: Any) -> Any:
+    """The ones of a mask are not rounded, and `(1 - mask) * finfo.min` would magnify a nudge beyond all measure."""
+    return tensor.abs() == 1
 
 
 def _finite(tensor: Any) -> Any:

@@ -1,0 +1,82 @@
+"""Which tensors inside an op could be wrong without its result showing it."""
+
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
+
+from gate.judge.graph import op_kinds
+from gate.judge.graph.load import Graph
+from gate.judge.graph.refs import dtype_of, is_float, size_of
+from gate.judge.numerics import signal
+from gate.worker import values
+from gate.worker.protocol import Ref
+
+SMALL_PART = 0.5  # of a tensor's elements
+
+
+class Hidden(NamedTuple):
+    tensors: set[str]  # floats that reach the results only through `hiders`
+    hiders: list[int]
+    nodes: set[int]  # the hiders, and all that the results show only through them
+
+
+def find(
+    graph: Graph,
+    nodes: Sequence[int],
+    results: Sequence[str],
+    known: Mapping[str, Ref],
+    variable: Container[str],
+    *,
+    by_selection: bool = False,
+) -> Hidden:
+    """With `by_selection`, taking a small part of a tensor hides it too."""
+    seen = set(results)
+    behind: set[str] = set()
+    hiders = []
+    for index in reversed(nodes):
+        if graph.nodes[index].op_type in op_kinds.IGNORE_VALUES:
+            continue
+        floats = [name for name in graph.reads[index] if name in variable and is_float(dtype_of(known.get(name)))]
+        if seen.isdisjoint(graph.writes[index]):
+            if not behind.isdisjoint(graph.writes[index]):
+                behind.update(graph.reads[index])
+        elif floats and (_hides(graph, index, known, seen) or (by_selection and _selects(graph, index, known))):
+            hiders.append(index)
+            behind.update(graph.reads[index])
+        else:
+            seen.update(graph.reads[index])
+    behind -= seen
+    tensors = {name for name in behind if name in variable and is_float(dtype_of(known.get(name)))}
+    hiders = [index for index in hiders if not tensors.isdisjoint(graph.reads[index])]
+    if not hiders:
+        return Hidden(set(), [], set())
+    unseen = {index for index in nodes if seen.isdisjoint(graph.writes[index])}
+    return Hidden(tensors, hiders, unseen | set(hiders))
+
+
+def _hides(graph: Graph, index: int, known: Mapping[str, Ref], seen: set[str]) -> bool:
+    node = graph.nodes[index]
+    first = graph.writes[index][0]
+    if node.op_type == "TopK":
+        return first not in seen
+    if node.op_type == "Cast":
+        return not is_float(dtype_of(known.get(first)))
+    if node.op_type in op_kinds.COARSE:
+        return True
+    if not is_float(dtype_of(known.get(first))):
+        return False
+    return bool(signal.blank(values.load(known[first]))) or is_saturated(graph, index, known)
+
+
+def _selects(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:
+    node = graph.nodes[index]
+    if node.op_type not in op_kinds.SELECTIONS:
+        return False
+    return size_of(known.get(node.output[0])) < SMALL_PART * size_of(known.get(node.input[0]))
+
+
+def is_saturated(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:
+    """Whether all of the node's results lie at the limits of its range."""
+    node = graph.nodes[index]
+    limits = op_kinds.SATURATING.get(node.op_type) or op_kinds.clip_bounds(node, known)
+    result = known.get(node.output[0]) if node.output else None
+    return bool(limits) and is_float(dtype_of(result)) and signal.is_saturated(values.load(result), limits)
