@@ -10,7 +10,7 @@ from gate.judge.graph.outline import Member
 from gate.judge.graph.refs import shape_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.stop import Progress
-from gate.judge.verdict import across_samples, bodies, control_flow, evidence, fusion, known, variation
+from gate.judge.verdict import across_samples, bodies, control_flow, evidence, fusion, known, sight, variation
 from gate.judge.verdict.across_samples import Judged
 from gate.judge.verdict.aligned import Aligned, align
 from gate.judge.verdict.candidate import Candidate
@@ -26,6 +26,7 @@ CHEAP_NODES, CHEAP_ELEMENTS, CHEAP_SAMPLES = 100, 1 << 20, 3
 # While nodes are left that no sample has shown, more samples are judged: on a large model, for this share of them.
 UNSHOWN_SHARE, SAMPLES_FOR_EVIDENCE, CHEAP_SAMPLES_FOR_EVIDENCE = 0.02, 4, 32
 FAILING_SAMPLES = 3  # with a failed op each; the verdict is settled after the first
+BRANCHES_TURNED = 4  # each costs an alignment
 MANY_FAILURES = 10  # on one sample; others would only say the same, slowly
 
 
@@ -89,6 +90,7 @@ class Checker:
         if self._is_cheap(first) and all(outcome.ok for outcome in self._outcomes.values()):
             for outcome in outcomes[:CHEAP_SAMPLES]:
                 self._inspect(outcome.sample)
+        self._look_behind_outputs(outcomes, is_cheap=self._is_cheap(first))
         self._seek_evidence(outcomes, is_cheap=self._is_cheap(first))
         return self._result()
 
@@ -114,14 +116,31 @@ class Checker:
         ops = across_samples.combine(judged for each in inspections for judged in each.judged)
         return bodies.complete(ops, [each.aligned for each in inspections], self._unroller.members)
 
+    def _look_behind_outputs(self, outcomes: Sequence[Outcome], *, is_cheap: bool) -> None:
+        """Right outputs say little where a threshold or an argmax hides what leads to them. Ops must say it instead."""
+        label = outcomes[0].sample.label
+        first = self._inspections[label]
+        if self._has_failed() or not (hidden := sight.hidden_from_outputs(first.variation)):
+            return
+        if not self._candidate.rules.budget and (
+            located := fusion.locate_hidden(first.aligned, first.verdicts, hidden)
+        ):
+            self._inspections[label] = self._with_known(replace(first, verdicts=located))
+        for outcome in outcomes[: CHEAP_SAMPLES_FOR_EVIDENCE if is_cheap else SAMPLES_FOR_EVIDENCE]:
+            if not self._has_failed():
+                self._inspect(outcome.sample)
+
+    def _has_failed(self) -> bool:
+        return any(inspection.failures for inspection in self._inspections.values())
+
     def _seek_evidence(self, outcomes: Sequence[Outcome], *, is_cheap: bool) -> None:
         most = CHEAP_SAMPLES_FOR_EVIDENCE if is_cheap else SAMPLES_FOR_EVIDENCE
         for outcome in outcomes:
             if outcome.sample.label in self._inspections:
                 continue
-            ops = self._ops()
-            if len(self._inspections) >= most or any(each.verdict.status == "fail" for each in ops):
+            if len(self._inspections) >= most or self._has_failed():
                 return
+            ops = self._ops()
             unshown = sum(len(each.members) for each in ops if _may_yet_be_shown(each.verdict))
             if unshown <= (0 if is_cheap else UNSHOWN_SHARE * sum(len(each.members) for each in ops)):
                 return
@@ -180,7 +199,8 @@ class Checker:
         if sample.label not in self._inspections:
             unrolled = self._unroller.unroll(self._candidate.feed(sample), self._runner)
             self._inspections[sample.label] = inspection = self._judge_ops(sample, unrolled)
-            self._inspections[sample.label] = self._with_known(self._with_control_flow(inspection))
+            inspection = self._with_another_branch(inspection) or self._with_control_flow(inspection)
+            self._inspections[sample.label] = self._with_known(inspection)
         return self._inspections[sample.label]
 
     def _judge_ops(self, sample: Sample, unrolled: Unrolled) -> _Inspection:
@@ -196,6 +216,21 @@ class Checker:
         settled = {index for index, member in enumerate(members) if member in shown}
         varying = variation.of(aligned.alignment, sample.fixed)
         return _Inspection(aligned, varying, judge_ops(aligned, varying, invalid, settled))
+
+    def _with_another_branch(self, inspection: _Inspection) -> _Inspection | None:
+        """The nodes of a branch are not at fault where the file should not have taken it."""
+        if not inspection.failures:
+            return None
+        sample = inspection.aligned.sample
+        deciding = dict.fromkeys(decision.member for decision in inspection.aligned.unrolled.decisions)
+        for member in [each for each in deciding if each.node.op_type == "If"][:BRANCHES_TURNED]:
+            unrolled = self._unroller.unroll(self._candidate.feed(sample), self._runner, member)
+            if not any(decision.member is member for decision in unrolled.decisions):
+                continue
+            turned = self._judge_ops(sample, unrolled)
+            if not turned.failures:
+                return replace(turned, verdicts=bodies.blame_condition(turned.aligned, member, turned.verdicts))
+        return None
 
     def _with_control_flow(self, inspection: _Inspection) -> _Inspection:
         """Where the outputs are right on another sample, what differs between the two may be the cause."""

@@ -185,9 +185,7 @@ class ResultBuilder:
                 self.note(f"{_titles(pardoned)} {text}")
         known = [op for op in ops if op.status == "known"]
         if never_ran := [op for op in known if op.evidence == "none"]:
-            self.note(
-                f"the file as a whole does not run, and was not compared: {_titles(never_ran)} is a known failure"
-            )
+            self.note(f"the file as a whole was not compared: {_titles(never_ran)} is a known failure")
         elif known:
             self.note(f"{_titles(known)} is wrong, and accepted as a known failure")
 

@@ -18,6 +18,7 @@ BOTH = {
             "random_noise",
             "many_threshold_crossings",
             "tiny_probabilities",
+            "mean_of_tiny_probabilities",
             "offset_group_norm",
             "sharp_attention",
             "nothing_but_rounding",
@@ -46,6 +47,9 @@ MODELS = {
         },
         "outputs": ["logits", "new_keys", "new_values"],
     },
+    "random_policy": {"source": "random_policy", "inputs": ROWS, "export": {"exporter": "torchscript"}},
+    "random_durations": {"source": "random_durations", "inputs": {"x": [2, 8]}, "export": {"exporter": "torchscript"}},
+    "random_labels": {"source": "random_labels", "inputs": ROWS, "export": {"exporter": "torchscript"}},
     "conditional": {"source": "Conditional", "inputs": ROWS},
     "scripted": {"source": "scripted", "inputs": ROWS, "export": {"exporter": "torchscript"}},
     "dropped-outputs": {"source": "nested_outputs", "inputs": ROWS, "outputs": [None, "tanh", None, "scores"]},
@@ -89,8 +93,10 @@ def test_a_folded_convolution_lists_both_of_its_sources(outcome):
     assert [(s["op"].split(".")[1], s["name"]) for s in first["sources"]] == [("batch_norm", "1"), ("conv2d", "0")]
 
 
-def test_a_branch_in_the_graph_is_one_op(outcome):
-    assert ["If"] in [[node["op_type"] for node in op["nodes"]][-1:] for op in outcome["conditional"]["ops"]]
+def test_the_branches_in_a_graph_are_judged_op_by_op(outcome):
+    inside = [op for op in outcome["conditional"]["ops"] if op["within"]]
+    assert [op["nodes"][-1]["op_type"] for op in inside] == ["Sin", "Mul", "Cos", "Sub"]
+    assert {op["evidence"] for op in inside} == {"alone"}
 
 
 def test_sizes_that_the_original_rejects_are_noted_and_skipped(outcome):

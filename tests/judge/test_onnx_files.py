@@ -67,7 +67,7 @@ PAIRS = {
     **{name: (tower(), tower(faults), nodes) for name, (faults, nodes) in FAULTS.items()},
     **{f"{name}-renamed": (tower(), renamed(tower(faults)), nodes) for name, (faults, nodes) in FAULTS.items()},
     "loop": (looping("Add"), looping("Add"), []),
-    "loop-fault": (looping("Add"), looping("Mul"), [["r"]]),
+    "loop-fault": (looping("Add"), looping("Mul"), [["t"]]),
     "function-fault": (with_function("Cos"), with_function("Exp"), [["f"]]),
     "hidden-by-softmax": (shifted("Add"), shifted("Sub"), [["s"]]),
     "hidden-by-softmax-renamed": (shifted("Add"), renamed(shifted("Sub")), [["s"]]),
@@ -78,7 +78,7 @@ PAIRS = {
         small("h = Mul(x, three) y = Mul(h, two)", two=np.float32(2), three=np.float32(3)),
         [],
     ),
-    "ties": (with_ties(0), with_ties(1), []),
+    "ties": (with_ties(0), with_ties(1), [["y"]]),
     "random": (small("n = RandomNormalLike(x) y = Add(x, n)"), small("n = RandomNormalLike(x) y = Add(n, x)"), []),
     "random-fault": (
         small("n = RandomNormalLike(x) y = Add(x, n)"),

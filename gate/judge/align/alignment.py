@@ -47,6 +47,7 @@ class Alignment:
     errors: Mapping[int, RunFailure]  # by node
     frontier: Mapping[str, frozenset[int]]  # the nearest paired tensors that it was made from
     depth: Mapping[str, int]  # nodes since then
+    for_shape: frozenset[str]  # tensors whose values nothing uses, and which therefore cannot be wrong in them
     visited: int  # nodes before this one have run
     gave_up: frozenset[str] = frozenset()  # tensors before which the search for a fault was cut short
 

@@ -62,7 +62,7 @@ class Counterpart(NamedTuple):
 def before(alignment: Alignment, end: str, weakest: Likeness) -> list[Guess]:
     """Guesses among the tensors that lead to `end`, likeliest first. One that is too late is narrowed afterwards."""
     nodes = alignment.graph.cone([end], alignment.pairs)
-    sites = _nearest_first(alignment, _sites(alignment, nodes, end))
+    sites = _nearest_first(alignment, sites_before(alignment, nodes, end))
     if not sites:
         return []
     grader = _Grader(alignment, nodes, sites)
@@ -83,10 +83,11 @@ def before(alignment: Alignment, end: str, weakest: Likeness) -> list[Guess]:
     return guesses
 
 
-def _sites(alignment: Alignment, nodes: list[int], end: str) -> list[str]:
+def sites_before(alignment: Alignment, nodes: list[int], end: str) -> list[str]:
     graph = alignment.graph
     names = (name for index in nodes if graph.nodes[index].op_type != "Constant" for name in graph.writes[index])
-    return [name for name in names if name != end and name not in alignment.pairs and name in graph.consumers]
+    unpaired = (name for name in names if name != end and name not in alignment.pairs)
+    return [name for name in unpaired if name in graph.consumers and name not in alignment.for_shape]
 
 
 def _nearest_first(alignment: Alignment, sites: list[str]) -> list[str]:
@@ -166,7 +167,7 @@ def counterparts(alignment: Alignment, name: str) -> Iterator[Counterpart]:
     if name not in alignment.pairs:
         return
     nodes = alignment.graph.cone([name], alignment.pairs)
-    sites = _sites(alignment, nodes, name)[-MOST_SITES:]
+    sites = sites_before(alignment, nodes, name)[-MOST_SITES:]
     if not sites:
         return
     for op in source_ops(alignment, nodes, [alignment.pairs[name].tensor])[:MOST_SUSPECTS]:
@@ -207,7 +208,7 @@ def first_retyped(alignment: Alignment, name: str, dtypes: Dtypes) -> tuple[str,
     matcher = alignment.matcher
     nodes = alignment.graph.cone([name], alignment.pairs)
     suspects = _unclaimed_results(alignment, source_ops(alignment, nodes, [alignment.pairs[name].tensor]))
-    for site in _sites(alignment, nodes, name)[:MOST_SITES]:
+    for site in sites_before(alignment, nodes, name)[:MOST_SITES]:
         made = alignment.made.get(site)
         alike = [tensor for tensor in suspects if matcher.differing_dtypes(made, tensor) == dtypes]
         if found := matcher.first_match(made, alike, ()):

@@ -28,12 +28,12 @@ def find(alignment: Alignment, name: str, attempt: Try) -> tuple[str, int] | Non
     pair = alignment.pairs[name]
     if pair.basis == "value" and pair.informative and (found := _behind_a_match(alignment, name, attempt)):
         return found
-    if pair.basis in ("value", "tie") or _is_drawn(alignment, name):
+    if pair.basis in ("value", "tie") or is_random(alignment, name):
         return _in_the_very_place(alignment, name, attempt)
     return None
 
 
-def _is_drawn(alignment: Alignment, name: str) -> bool:
+def is_random(alignment: Alignment, name: str) -> bool:
     graph = alignment.graph
     nodes = graph.cone([name], alignment.pairs)
     if not any(op_kinds.may_draw(graph, index) for index in nodes):
@@ -55,7 +55,7 @@ def _behind_a_match(alignment: Alignment, name: str, attempt: Try) -> tuple[str,
 def _in_the_very_place(alignment: Alignment, name: str, attempt: Try) -> tuple[str, int] | None:
     graph = alignment.graph
     nodes = graph.cone([name], alignment.pairs)
-    if len(nodes) < 2 or not size_of(alignment.made.get(name)):
+    if len(nodes) < 2:
         return None
     ops = source_ops(alignment, nodes, [alignment.pairs[name].tensor])
     candidates = list(_made_alike(alignment, nodes, ops, name))
@@ -63,15 +63,20 @@ def _in_the_very_place(alignment: Alignment, name: str, attempt: Try) -> tuple[s
         return None
     known = {**alignment.made, **alignment.fed}
     hidden = hiding.find(graph, nodes, [name], known, known)
-    is_drawn = _is_drawn(alignment, name)
-    candidates = [(site, tensor) for site, tensor in candidates if is_drawn or site in hidden.tensors]
+    is_drawn = is_random(alignment, name)
+    coarse = [index for index in nodes if graph.nodes[index].op_type in op_kinds.COARSE]
+    if not size_of(alignment.made.get(name)):  # what is filtered may take its final form after the filter
+        deciding = set(graph.cone([each for index in coarse for each in graph.reads[index]], alignment.pairs))
+        candidates = [(site, tensor) for site, tensor in candidates if graph.producer[site] in deciding]
+    elif not is_drawn:
+        candidates = [(site, tensor) for site, tensor in candidates if site in hidden.tensors]
     for site, tensor in candidates[:MOST_TRIALS]:
         if _is_in_another_form(alignment, site, tensor):
             continue
         result = attempt(site, tensor, False)
         if result is None:
             return None
-        is_last = _is_last_before(alignment, site, tensor, [*hidden.hiders, nodes[-1]], ops)
+        is_last = _is_last_before(alignment, site, tensor, [*hidden.hiders, *coarse, nodes[-1]], ops)
         if not result.broke and (result.followed or result.gained or is_last):
             return site, tensor
     return None
@@ -81,18 +86,14 @@ def _made_alike(alignment: Alignment, nodes: list[int], ops: list[int], name: st
     """Sites and suspects of one shape, each the first thing that is computed from the same pairs."""
     graph, trace = alignment.graph, alignment.trace
     drawn = graph.made_from(each for i in nodes if op_kinds.may_draw(graph, i) for each in graph.writes[i])
-    written = [each for index in nodes for each in graph.writes[index]]
-    sites = [each for each in written if each != name and each not in alignment.pairs and each not in drawn]
+    sites = [each for each in guesses.sites_before(alignment, nodes, name) if each not in drawn][: guesses.MOST_SITES]
     for op in ops[: guesses.MOST_SUSPECTS]:
         for tensor in filter(alignment.is_unclaimed, trace.ops[op].outputs):
             roots = _roots_of_first(alignment, tensor)
             if not roots:
                 continue
             for site in sites:
-                is_alike = alignment.frontier[site] == roots and alignment.matcher.fits(
-                    alignment.made.get(site), tensor
-                )
-                if is_alike:
+                if alignment.frontier[site] == roots and alignment.matcher.fits(alignment.made.get(site), tensor):
                     yield site, tensor
 
 
@@ -112,7 +113,9 @@ def _is_last_before(alignment: Alignment, site: str, tensor: int, hiders: list[i
     trace = alignment.trace
     is_read_by_hider = any(index in hiders for index in alignment.graph.consumers.get(site, ()))
     later = [op for op in ops if op > trace.producer[tensor] and not trace.ops[op].view]
-    return is_read_by_hider and len(later) == 1
+    results = [each for op in trace.consumers.get(tensor, ()) for each in trace.ops[op].outputs]
+    is_compared = any(dtype_of(trace.values[each]) == "bool" for each in results)
+    return is_read_by_hider and (len(later) == 1 or is_compared)
 
 
 def _is_in_another_form(alignment: Alignment, site: str, tensor: int) -> bool:

@@ -3,10 +3,14 @@
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
-from gate.judge.graph.refs import dtype_of, is_float, size_of
+from gate.judge.graph.refs import dtype_of, is_float, is_integer, size_of
 from gate.judge.numerics import signal
+from gate.judge.numerics.probes import is_informative
+from gate.judge.numerics.tolerance import OP_RTOL
 from gate.worker import values
 from gate.worker.protocol import Ref
 
@@ -14,7 +18,7 @@ SMALL_PART = 0.5  # of a tensor's elements
 
 
 class Hidden(NamedTuple):
-    tensors: set[str]  # floats that reach the results only through `hiders`
+    tensors: set[str]  # data that reaches the results only through `hiders`
     hiders: list[int]
     nodes: set[int]  # the hiders, and all that the results show only through them
 
@@ -30,22 +34,29 @@ def find(
 ) -> Hidden:
     """With `by_selection`, taking a small part of a tensor hides it too."""
     seen = set(results)
+
+    def is_data(name: str) -> bool:
+        return name in variable and is_numbers(known.get(name))
+
+    def is_hider(index: int) -> bool:
+        if graph.nodes[index].op_type == "TopK":
+            return graph.writes[index][0] not in seen
+        return hides(graph, index, known) or (by_selection and _selects(graph, index, known))
+
     behind: set[str] = set()
     hiders = []
     for index in reversed(nodes):
         if graph.nodes[index].op_type in op_kinds.IGNORE_VALUES:
             continue
-        floats = [name for name in graph.reads[index] if name in variable and is_float(dtype_of(known.get(name)))]
         if seen.isdisjoint(graph.writes[index]):
             if not behind.isdisjoint(graph.writes[index]):
                 behind.update(graph.reads[index])
-        elif floats and (_hides(graph, index, known, seen) or (by_selection and _selects(graph, index, known))):
+        elif any(map(is_data, graph.reads[index])) and is_hider(index):
             hiders.append(index)
             behind.update(graph.reads[index])
         else:
             seen.update(graph.reads[index])
-    behind -= seen
-    tensors = {name for name in behind if name in variable and is_float(dtype_of(known.get(name)))}
+    tensors = set(filter(is_data, behind - seen))
     hiders = [index for index in hiders if not tensors.isdisjoint(graph.reads[index])]
     if not hiders:
         return Hidden(set(), [], set())
@@ -53,18 +64,25 @@ def find(
     return Hidden(tensors, hiders, unseen | set(hiders))
 
 
-def _hides(graph: Graph, index: int, known: Mapping[str, Ref], seen: set[str]) -> bool:
+def is_numbers(ref: Ref) -> bool:
+    """Not truth values, and not a few sizes."""
+    if is_integer(dtype_of(ref)):
+        return is_informative(values.load(ref))
+    return is_float(dtype_of(ref))
+
+
+def hides(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:
     node = graph.nodes[index]
     first = graph.writes[index][0]
-    if node.op_type == "TopK":
-        return first not in seen
-    if node.op_type == "Cast":
+    if node.op_type == "Cast" and is_float(dtype_of(known.get(node.input[0]))):
         return not is_float(dtype_of(known.get(first)))
     if node.op_type in op_kinds.COARSE:
         return True
     if not is_float(dtype_of(known.get(first))):
         return False
-    return bool(signal.blank(values.load(known[first]))) or is_saturated(graph, index, known)
+    result = values.load(known[first])
+    atol = OP_RTOL["float32"] * float(np.abs(result.reshape(-1)[:1].astype(np.float64)).sum())
+    return bool(signal.blank(result, atol)) or is_saturated(graph, index, known)
 
 
 def _selects(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:

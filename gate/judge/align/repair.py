@@ -149,7 +149,7 @@ class _Repairer:
 
     def _split(self, name: str) -> bool:
         """Two faults in a row confirm nothing about each other, so inside a mismatch resemblance must do."""
-        if not self._may_search(name):
+        if hidden_faults.is_random(self.state, name) or not self._may_search(name):
             return False
         for site, tensor, certain in guesses.counterparts(self.state, name):
             if certain and self._brings_closer(name, site, tensor):

@@ -81,6 +81,7 @@ class Walk:
             errors=MappingProxyType(self._errors),
             frontier=MappingProxyType(self._frontier),
             depth=MappingProxyType(self._depth),
+            for_shape=op_kinds.needed_only_for_shape(graph),
             visited=0,
         )
         for name, tensor in ends.inputs.items():

@@ -52,14 +52,14 @@ class Unroller:
     def whole(self) -> Unrolled:
         return Unrolled(self.graph, self.members)
 
-    def unroll(self, feed: Feed, runner: Runner) -> Unrolled:
-        """A node stays whole where its path cannot be told, or is too long."""
+    def unroll(self, feed: Feed, runner: Runner, turned: Member | None = None) -> Unrolled:
+        """A node stays whole where its path cannot be told, or is too long. The If `turned` takes its other branch."""
         if not any(member.bodies for member in self.members) or not runner.backend.generic:
             return self.whole
         kept_whole: set[Member] = set()
         while True:
             try:
-                return _Unrolling(self, feed, runner, kept_whole).run()
+                return _Unrolling(self, feed, runner, kept_whole, turned).run()
             except _KeepWhole as problem:
                 kept_whole.add(problem.member)
 
@@ -71,7 +71,10 @@ class Unroller:
 
 
 class _Unrolling:
-    def __init__(self, unroller: Unroller, feed: Feed, runner: Runner, kept_whole: set[Member]) -> None:
+    def __init__(
+        self, unroller: Unroller, feed: Feed, runner: Runner, kept_whole: set[Member], turned: Member | None
+    ) -> None:
+        self.turned = turned
         self.unroller = unroller
         self.runner = runner
         self.kept_whole = kept_whole
@@ -173,7 +176,11 @@ class _Unrolling:
         return self._run_body(member, "body", arguments, scope)
 
     def _branch(self, member: Member, inputs: list[str], scope: Scope) -> list[str]:
-        body = "then_branch" if self._number(inputs[0]) else "else_branch"
+        holds = bool(self._number(inputs[0]))
+        if member is self.turned:
+            holds = not holds
+            self._add_glue(member, "Identity", inputs)  # to take the blame
+        body = "then_branch" if holds else "else_branch"
         self.decisions.append(Decision(member, inputs, body))
         return self._run_body(member, body, [], scope)
 

@@ -61,6 +61,24 @@ def _may_be_random(node: onnx.NodeProto) -> bool:
     return node.op_type in RANDOM
 
 
+def needed_only_for_shape(graph: Graph) -> frozenset[str]:
+    """The tensors whose values nothing uses. The tracer adds two up only to learn their broadcast shape."""
+    found: set[str] = set()
+
+    def ignores_values(index: int) -> bool:
+        return graph.nodes[index].op_type in IGNORE_VALUES or found.issuperset(graph.writes[index])
+
+    for written in reversed(graph.writes):
+        for name in written:
+            if (
+                name in graph.consumers
+                and name not in graph.outputs
+                and all(map(ignores_values, graph.consumers[name]))
+            ):
+                found.add(name)
+    return frozenset(found)
+
+
 def is_chooser(node: onnx.NodeProto) -> bool:
     return node.op_type in CHOOSERS and not node.domain
 

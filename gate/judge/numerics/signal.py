@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gate.judge.graph.refs import is_float
-from gate.judge.numerics.probes import PROBES, probe
+from gate.judge.numerics.probes import CLAMP, PROBES, probe
 
 Tally = Counter[object]  # how often each label, truth value or small whole number has matched
 ENOUGH_BITS = 10  # a wrong op gives the same labels once in a thousand times
@@ -25,7 +25,8 @@ def blank(value: Any, atol: float = 0.0) -> str | None:
     if value.dtype.kind in "Oc":
         return "constant" if value.size > 1 and (value == value.flat[0]).all() else None
     probed = probe(value)
-    if np.ptp(probed) > 2 * atol and len(np.unique(probed)) > 3:  # NaN and the two infinities are at most three
+    ordinary = probed[np.abs(probed) < CLAMP]
+    if ordinary.size and np.ptp(ordinary) > 2 * atol:
         return None
     return _blank_numbers(value.astype(np.float64).reshape(-1), atol)
 

@@ -29,17 +29,17 @@ def in_file(aligned: Aligned, verdict: Verdict) -> Judged:
     """Glue is no node of the file. Where it alone is at fault, the node that it stands for is."""
     unrolled = aligned.unrolled
     own = [index for index in verdict.nodes if index not in unrolled.glue]
-    if not own and verdict.status in ("fail", "known"):
+    if verdict.cause == "condition" or (not own and verdict.status in ("fail", "known")):
         own = verdict.nodes
     return Judged(verdict, aligned, tuple(dict.fromkeys(unrolled.members[index] for index in own)))
 
 
 def combine(found: Iterable[Judged]) -> list[Judged]:
     """In the order of the file."""
-    ranked = sorted(_with_labels_pooled(list(found)), key=_rank, reverse=True)
+    ranked = _suspicious_first(sorted(_with_labels_pooled(list(found)), key=_rank, reverse=True))
     taken: set[Member] = set()
     dropped: set[tuple[Source, ...]] = set()  # ops without nodes go by their sources
-    chosen = []
+    chosen: list[Judged] = []
     for each in ranked:
         verdict = each.verdict
         members = tuple(member for member in each.members if member not in taken)
@@ -65,6 +65,18 @@ def combine(found: Iterable[Judged]) -> list[Judged]:
 def _rank(judged: Judged) -> tuple[object, ...]:
     verdict = judged.verdict
     return RANK[verdict.status], verdict.evidence == "alone", verdict.evidence != "none", verdict.difference.severity
+
+
+def _suspicious_first(ranked: list[Judged]) -> list[Judged]:
+    """A node that matches the original on one sample, and matches nothing where it is hidden, may be wrong there."""
+    matching = {member for each in ranked if each.verdict.evidence == "alone" for member in each.members}
+
+    def is_suspicious(judged: Judged) -> bool:
+        return judged.verdict.cause == "hidden" and matching.issuperset(judged.members)
+
+    failures = [each for each in ranked if each.is_failure]
+    others = [each for each in ranked if not each.is_failure]
+    return failures + sorted(others, key=is_suspicious, reverse=True)
 
 
 def _with_labels_pooled(found: Sequence[Judged]) -> list[Judged]:

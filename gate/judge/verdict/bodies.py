@@ -16,6 +16,19 @@ ONE_WAY = "it went the same way on every sample. Give 'samples', or a 'value' or
 INSIDE_A_WHOLE = "it is in a body that was run as a whole, so it is not known whether it ran"
 
 
+def blame_condition(turned: Aligned, member: Member, verdicts: list[Verdict]) -> list[Verdict]:
+    """`verdicts` are from a run in which this If was made to take its other branch, and none of them fails."""
+    alignment, unrolled = turned.alignment, turned.unrolled
+    marker = min(index for index in unrolled.glue if unrolled.members[index] is member)
+    nodes = alignment.graph.cone(alignment.graph.writes[marker], alignment.pairs)
+    innocent = {index for verdict in verdicts if verdict.agrees for index in verdict.nodes} - {marker}
+    blamed = [index for index in nodes if index not in innocent]
+    reads = [read.source for read in alignment.trace.reads if read.kind == "branch"]
+    difference = Difference(False, "it takes the wrong branch: with the other one, every op is right")
+    failed = Verdict("fail", "condition", Region([], nodes, []), blamed, tuple(dict.fromkeys(reads)), difference)
+    return [failed, *(verdict for verdict in verdicts if set(blamed).isdisjoint(verdict.nodes))]
+
+
 def complete(ops: Sequence[Judged], inspected: Sequence[Aligned], members: Sequence[Member]) -> list[Judged]:
     """`members` are the file's outermost nodes."""
     if not any(member.bodies for member in members):

@@ -16,6 +16,7 @@ from gate.model.result import Evidence
 
 ROUNDS = 3 * len(made_up.STYLES)  # for one op; a single truth value needs about a dozen
 ROUNDS_IN_ALL = 1500
+DIFFERS = "on made-up values it differs from the original"
 HELP = "Give 'samples', or a 'range' or 'dims', on which it has more to show"
 
 
@@ -72,15 +73,16 @@ def _split(variation: Variation, verdict: Verdict, nodes: list[int], seen: Sight
     hidden = sorted(seen.hidden.intersection(nodes))
     if seen.hider is not None and hidden:
         hider = variation.alignment.graph.label(seen.hider)
-        reason = (
-            f"{hider.op_type} {hider.name} hides its values, which match none of the original's. Make them an output"
-        )
-        parts.append(_weak(verdict, hidden, reason))
+        cause = f"{hider.op_type} {hider.name} hides its values, which match none of the original's"
+        weak = _weak(verdict, hidden, f"{cause}. Make them an output to have them judged")
+        parts.append(replace(weak, cause="hidden"))
     rest = sorted(set(nodes) - seen.hidden)
     shows_data = not variation.in_export.isdisjoint(verdict.region.results)
     judged = replace(verdict, nodes=rest, evidence=isolation(variation, verdict), shows_data=shows_data)
     if seen.doubt:
         weak = _weak(verdict, rest, f"{seen.doubt}. {HELP}")
+        if variation.leaves_numbers_unpaired(verdict.region.ops) or DIFFERS in seen.doubt:
+            weak = replace(weak, cause="hidden")
         judged = replace(weak, matched=seen.matched, if_shown=judged) if seen.doubt == FEW_LABELS else weak
     return [*parts, judged] if rest or not verdict.nodes else parts
 
@@ -102,7 +104,7 @@ class _Examiner:
     def examine(self, verdict: Verdict) -> Sight:
         alignment, region = self.aligned.alignment, verdict.region
         was_cut_short = not alignment.gave_up.isdisjoint(region.results)
-        if was_cut_short and self.variation.leaves_floats_unpaired(region.ops):
+        if was_cut_short and self.variation.leaves_numbers_unpaired(region.ops):
             return Sight("the search for a fault inside it was cut short")
         seen = sight.look(self.variation, region, alignment.fed, verdict.difference)
         if not seen.doubt or all(index in self.settled for index in verdict.nodes):
@@ -123,7 +125,7 @@ class _Examiner:
                     break
                 continue
             if not replayed.difference.ok:
-                return Sight(f"{seen.doubt}, and on made-up values it differs from the original")
+                return Sight(f"{seen.doubt}, and {DIFFERS}")
             known = ChainMap(dict(replayed.known))
             found = sight.look(self.variation, verdict.region, known, replayed.difference).with_labels(matched)
             if not found.doubt:

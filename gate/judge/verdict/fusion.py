@@ -6,12 +6,14 @@ from dataclasses import replace
 
 from gate.judge.align.regions import Region
 from gate.judge.execute.runner import RunFailure
+from gate.judge.graph import op_kinds
 from gate.judge.numerics.compare import Difference, compare
 from gate.judge.verdict import outputs
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict, sources_of
 from gate.judge.verdict.pardons import OutputPardons, must_be_pinned
 from gate.worker import values
+from gate.worker.protocol import Ref
 
 PRUNED_NODES = 48  # a longer run is not thinned node by node
 SLACKS = (20.0, 1.0)  # far past the tolerance where possible, so that rounding on the way is not taken for the fault
@@ -20,10 +22,35 @@ SLACKS = (20.0, 1.0)  # far past the tolerance where possible, so that rounding 
 def locate(pardons: OutputPardons, verdicts: list[Verdict]) -> list[Verdict] | None:
     """The verdicts with the culprit failed, if one is found."""
     if _is_right_unoptimized(pardons, must_be_pinned(verdicts)):
-        return _blame_fusion(pardons.aligned, verdicts)
+        return _blame_fusion(pardons.aligned, verdicts, _nodes_of(must_be_pinned(verdicts)), SLACKS)
     if pardons.aligned.candidate.rules.budget:  # the losses of many ops add up, and no one of them is to blame
         return None
     return _blame_magnified(pardons, verdicts)
+
+
+def locate_hidden(aligned: Aligned, verdicts: list[Verdict], hidden: list[str]) -> list[Verdict] | None:
+    """The same where the outputs are right, but would not show that the `hidden` tensors are wrong."""
+    graph, fed = aligned.alignment.graph, aligned.alignment.fed
+    coarse = [verdict for verdict in verdicts if any(graph.nodes[i].op_type in op_kinds.JUMPS for i in verdict.nodes)]
+    pinned = [*must_be_pinned(verdicts), *coarse]
+    try:
+        got = outputs.tensors(aligned, aligned.runner, hidden, outputs.results_of(pinned), optimize=True)
+    except RunFailure:
+        return None
+    wrong = [name for name in hidden if not _difference(aligned, got[name], fed[name], SLACKS[0]).ok]
+    if not wrong:
+        return None
+    unrelated = set(range(len(graph.nodes))) - set(graph.cone(wrong))
+    return _blame_fusion(aligned, verdicts, unrelated | _nodes_of(pinned), SLACKS[:1])
+
+
+def _nodes_of(verdicts: Sequence[Verdict]) -> set[int]:
+    return {index for verdict in verdicts for index in verdict.nodes}
+
+
+def _difference(aligned: Aligned, got: Ref, want: Ref, slack: float) -> Difference:
+    rule = aligned.candidate.rules.for_output(None, [want])
+    return compare(values.load(got), values.load(want), replace(rule, rtol=rule.rtol * slack))
 
 
 def _is_right_unoptimized(pardons: OutputPardons, pinned: Sequence[Verdict]) -> bool:
@@ -55,11 +82,13 @@ def _blame_magnified(pardons: OutputPardons, verdicts: list[Verdict]) -> list[Ve
     return [blamed if verdict is culprit else verdict for verdict in verdicts]
 
 
-def _blame_fusion(aligned: Aligned, verdicts: list[Verdict]) -> list[Verdict] | None:
+def _blame_fusion(
+    aligned: Aligned, verdicts: list[Verdict], skipped: set[int], slacks: Sequence[float]
+) -> list[Verdict] | None:
     """The shortest run of nodes that the runtime gets wrong when it may optimize them."""
     alignment = aligned.alignment
     search = _FusionSearch(aligned)
-    nodes = search.shortest_failing({index for verdict in must_be_pinned(verdicts) for index in verdict.nodes})
+    nodes = search.shortest_failing(skipped, slacks)
     difference = search.failure(nodes)
     if difference is None:
         return None
@@ -85,11 +114,11 @@ class _FusionSearch:
         self.variable = self.graph.made_from(self.graph.inputs)
         self.slack = SLACKS[0]
 
-    def shortest_failing(self, skipped: set[int]) -> list[int]:
+    def shortest_failing(self, skipped: set[int], slacks: Sequence[float]) -> list[int]:
         """Empty if even all nodes together do not fail."""
         writes = self.graph.writes
         order = [i for i in range(len(writes)) if i not in skipped and not self.variable.isdisjoint(writes[i])]
-        for self.slack in SLACKS:
+        for self.slack in slacks:
             if self._fails(order):
                 return self._thinned(self._trimmed(order))
         return []
@@ -136,8 +165,7 @@ class _FusionSearch:
         except RunFailure as error:
             return Difference(False, f"together these nodes do not {error.stage}: {error}")
         for got, want in zip(optimized, unoptimized, strict=True):
-            rule = candidate.rules.for_output(None, [want])
-            difference = compare(values.load(got), values.load(want), replace(rule, rtol=rule.rtol * self.slack))
+            difference = _difference(self.aligned, got, want, self.slack)
             if not difference.ok:
                 return replace(difference, reason=f"run together, {difference.reason}")
         return None

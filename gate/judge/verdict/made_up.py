@@ -33,6 +33,7 @@ def like(recorded: np.ndarray, style: Style, marks: Sequence[float], generator: 
         return generator.choice(np.append(recorded.reshape(-1), ["", "word"]).astype(object), shape)
     if recorded.dtype == bool:
         return np.asarray(generator.random(shape) < 0.5)
+    made: np.ndarray
     if is_float(recorded.dtype.name):
         made = generator.standard_normal(shape) * style.scale
         if style.keeps_sign and recorded.any() and not (recorded < 0).any():

@@ -19,11 +19,13 @@ Cause = Literal[
     "checker",
     "dropped",  # the export lacks it
     "branch",  # the export holds only one of the paths that Python takes
+    "condition",  # an If takes the wrong branch
     "read",  # the export froze a value that Python took from a tensor
     "fusion",  # it is right alone, and wrong when the runtime optimizes it with its neighbours
     "magnified",  # it is right alone, and what follows magnifies its rounding
     "distribution",  # it is random, and its draws are not like the original's
     "random",  # no failure: why it is unchecked
+    "hidden",  # no failure: why it is unchecked
     "tie",  # no failures: these three say why it passes although it differs
     "rounding",
     "outliers",

@@ -82,13 +82,11 @@ def compared(
 
 def _is_joined(graph: Graph, name: str) -> bool:
     """Only then has an output channels of their own scale. Elsewhere the large ones' errors have spread to all."""
-    while name in graph.producer:
-        node = graph.nodes[graph.producer[name]]
-        if (
-            node.op_type not in op_kinds.VIEWS
-            or not node.input
-            or graph.producer.get(node.input[0], -1) >= graph.producer[name]
-        ):
+    for index in reversed(range(graph.producer.get(name, -1) + 1)):
+        node = graph.nodes[index]
+        if name not in node.output:
+            continue
+        if node.op_type not in op_kinds.VIEWS or not node.input:
             return node.op_type == "Concat"
         name = node.input[0]
     return False

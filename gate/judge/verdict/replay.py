@@ -18,7 +18,7 @@ from gate.judge.verdict import alone, made_up
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.variation import Variation
 from gate.worker import values
-from gate.worker.protocol import Feed, Ref
+from gate.worker.protocol import Ref
 
 MOST_NODES = MOST_OPS = 96
 MOST_ELEMENTS = 1 << 22  # of one tensor
@@ -70,9 +70,8 @@ class Replay:
         marks = self._marks()
         given = {}
         for tensor in dict.fromkeys(self.given.values()):
-            given[tensor] = alignment.graph.store.save(
-                made_up.like(alignment.trace.load(tensor), style, marks, generator)
-            )
+            made = made_up.like(alignment.trace.load(tensor), style, marks, generator)
+            given[tensor] = alignment.graph.store.save(made)
         answers = self.in_original(given)
         if answers is None:
             return None
@@ -80,8 +79,8 @@ class Replay:
             known = self.in_export(given)
         except RunFailure as failure:
             return Replayed({}, alone.does_not_run(failure))
-        made: Feed = {name: known[name] for name in self.region.results}
-        differences = [self._compare(ours, theirs) for ours, theirs in zip(made.values(), answers[0], strict=True)]
+        results = [known[name] for name in self.region.results]
+        differences = [self._compare(ours, theirs) for ours, theirs in zip(results, answers[0], strict=True)]
         return Replayed(known, worst(differences, Difference(True)))
 
     def _compare(self, ours: Ref, theirs: Ref) -> Difference:
@@ -92,7 +91,7 @@ class Replay:
         """The constants that the nodes compare with."""
         alignment = self.aligned.alignment
         graph = alignment.graph
-        marks = []
+        marks: list[float] = []
         for index in self.region.nodes:
             marks += op_kinds.clip_bounds(graph.nodes[index], alignment.fed)
             if graph.nodes[index].op_type in op_kinds.COMPARISONS:

@@ -54,9 +54,22 @@ def look(variation: Variation, region: Region, known: Mapping[str, Ref], differe
     tallies = [signal.tally(result) for result in results]
     if any(tally is None for tally in tallies):
         return Sight(hidden=frozenset(hidden.nodes), hider=hider)
-    return Sight(FEW_LABELS, Counter(), frozenset(hidden.nodes), hider).with_labels(
-        sum(filter(None, tallies), Counter())
-    )
+    matched: Tally = sum(filter(None, tallies), Counter())
+    return Sight(FEW_LABELS, Counter(), frozenset(hidden.nodes), hider).with_labels(matched)
+
+
+def hidden_from_outputs(variation: Variation) -> list[str]:
+    """The last paired tensors that the outputs show only through an op that hides them."""
+    alignment = variation.alignment
+    graph, known = alignment.graph, alignment.fed
+    hidden = hiding.find(graph, range(len(graph.nodes)), graph.outputs, known, variation.in_export).tensors
+    found = []
+    for index, written in enumerate(graph.writes):
+        for name in hidden.intersection(written).intersection(alignment.pairs):
+            is_last = any(hiding.hides(graph, reader, known) for reader in graph.consumers[name])
+            if is_last and graph.nodes[index].op_type != "Cast" and not hiding.hides(graph, index, known):
+                found.append(name)
+    return sorted(found)
 
 
 def _doubt_about_results(results: list[object], difference: Difference) -> str | None:
@@ -103,7 +116,7 @@ def _hidden(variation: Variation, region: Region, known: Mapping[str, Ref]) -> h
     alignment = variation.alignment
     if len(region.ops) < 2 and not any(alignment.trace.ops[op].opaque for op in region.ops):
         return hiding.Hidden(set(), [], set())
-    if not variation.leaves_floats_unpaired(region.ops):
+    if not variation.leaves_numbers_unpaired(region.ops):
         return hiding.Hidden(set(), [], set())
     is_recorded = not any(alignment.trace.ops[op].opaque for op in region.ops)
     graph, variable = alignment.graph, variation.in_export

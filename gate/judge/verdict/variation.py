@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gate.judge.align.alignment import Alignment
+from gate.judge.align.hiding import is_numbers
 from gate.judge.graph import op_kinds
-from gate.judge.graph.refs import dtype_of, is_float
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class Variation:
         computing = (index for index in nodes if graph.nodes[index].op_type not in op_kinds.VIEWS)
         return [index for index in computing if not self.in_export.isdisjoint(graph.writes[index])]
 
-    def leaves_floats_unpaired(self, ops: list[int]) -> bool:
-        """Whether these ops of the original compute floats on their way that no tensor of the export has matched."""
+    def leaves_numbers_unpaired(self, ops: list[int]) -> bool:
+        """Whether these ops of the original compute numbers on their way that no tensor of the export has matched."""
         alignment, trace = self.alignment, self.alignment.trace
         if any(trace.ops[op].opaque for op in ops):
             return True
         read = {tensor for op in ops for tensor in trace.ops[op].inputs}
         inner = [tensor for op in self.computing_ops(ops) for tensor in trace.ops[op].outputs if tensor in read]
-        return any(alignment.is_unclaimed(tensor) and is_float(dtype_of(trace.values[tensor])) for tensor in inner)
+        return any(alignment.is_unclaimed(tensor) and is_numbers(trace.values[tensor]) for tensor in inner)
 
 
 def of(alignment: Alignment, fixed: Iterable[str]) -> Variation:

@@ -54,6 +54,39 @@ def tiny_probabilities():
     return Net(lambda net, h: torch.sigmoid(h - 14))
 
 
+def mean_of_tiny_probabilities():
+    return Net(lambda net, h: torch.sigmoid(h - 12).mean(1) * 100)
+
+
+def random_policy():
+    def forward(net, h):
+        mean = net.head(h) * 0.003
+        return torch.distributions.Normal(mean, torch.ones_like(mean), validate_args=False).rsample()
+
+    return Net(forward)
+
+
+def random_durations():
+    """Rounding tips a few durations, and their sum is the length of a draw."""
+
+    def forward(net, h):
+        durations = torch.ceil(net.wide(h.tanh()).exp() * 300)
+        frames = torch.arange(durations.sum(dtype=torch.float64).long() % 1000 + 1).float()
+        return frames.sin() + torch.randn_like(frames)
+
+    net = Net(forward)
+    net.wide = nn.Linear(8, 50_000)
+    return net
+
+
+def random_labels():
+    def forward(net, h):
+        kept = torch.bernoulli(h.sigmoid())
+        return torch.multinomial(net.head(h * kept).softmax(1), 1)
+
+    return Net(forward)
+
+
 def offset_group_norm():
     return Net(lambda net, h: functional.group_norm((h + 1000).reshape(-1, 2, 4), 1).tanh())
 

@@ -113,6 +113,12 @@ def test_noise_pardons_its_own_size_but_one_unstable_element_does_not_pardon_all
     want = np.ones(1000, np.float32)
     got = want + np.float32(0.01)
     failed, spike = compare(got, want, AUTOMATIC), np.eye(1, 1000)[0] * 0.01
-    assert within_noise(got, want, np.full(1000, 0.005), failed).ok
-    assert not within_noise(got, want, np.full(1000, 0.001), failed).ok
-    assert not within_noise(got, want, spike, failed).ok
+    assert within_noise(got, want, np.full(1000, 0.005), failed, 1).ok
+    assert not within_noise(got, want, np.full(1000, 0.001), failed, 1).ok
+    assert not within_noise(got, want, spike, failed, 1).ok
+
+
+def test_no_noise_pardons_an_error_past_the_ceiling():
+    want = np.ones(1000, np.float32)
+    got = want + np.float32(0.5)
+    assert not within_noise(got, want, np.full(1000, 1e6), compare(got, want, AUTOMATIC), 1).ok
