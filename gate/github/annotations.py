@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gate.github import job_log
 from gate.model.result import Finding, ModelResult, Op, Report
-from gate.report import summary
+from gate.report import coverage, summary
 from gate.report.failures import from_root
 
 MOST = 9  # a step may have 10, and the runner adds one of its own when the action fails
@@ -35,7 +35,10 @@ def render(report: Report, root: str, here: str) -> list[str]:
     if cut:
         notice = f"The job summary has {summary.count(len(cut), 'more failure')}."
         shown[-1] = replace(shown[-1], message=_paragraph(shown[-1].message, notice))
-    return [_command(annotation) for annotation in shown]
+    commands = [_command(annotation) for annotation in shown]
+    if coverage.caveats(report.models, "model"):  # a green job is seldom opened
+        commands.append(job_log.command("notice", f"{report.status.upper()}: {summary.headline(report)}"))
+    return commands
 
 
 def _in_turns(report: Report) -> Iterator[Annotation]:

@@ -6,7 +6,7 @@ from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gate.model.result import Finding, ModelResult, Op, Report
-from gate.report import summary
+from gate.report import coverage, summary
 from gate.report.failures import from_root
 from gate.text import one_line
 
@@ -37,11 +37,16 @@ def _suite(root: Element, model: ModelResult, folder: str) -> None:
         _outcome(verdict, "failure", _findings(model.findings))
     elif model.status != "pass":
         _outcome(verdict, "error", _findings(model.findings))
-    if model.notes:
-        SubElement(verdict, "system-out").text = "\n".join(map(_text, model.notes))
+    elif coverage.compared_nothing(model):
+        SubElement(verdict, "skipped", message=summary.model_line(model))
+    said = list(model.notes)
+    if coverage.caveats([model], "model"):
+        said.insert(0, f"{model.status.upper()}: {summary.model_line(model)}")
+    if said:
+        SubElement(verdict, "system-out").text = "\n".join(map(_text, said))
     seen: Counter[str] = Counter()
     for op in model.ops:
-        name = _text(" ".join(filter(None, (summary.op_title(op), summary.context(op)))))
+        name = _text(" ".join(filter(None, (summary.op_title(op), summary.inside(op), summary.context(op)))))
         seen[name] += 1
         if seen[name] > 1:  # GitLab keeps only the first case of a name
             name = f"{name} #{seen[name]}"
@@ -61,6 +66,8 @@ def _op(case: Element, op: Op, folder: str) -> None:
         _outcome(case, "failure", lines)
     elif op.status != "pass":
         SubElement(case, "skipped", message=_text(f"{op.status}: {op.reason or ''}"))
+    if op.status != "fail" and op.evidence not in (None, "alone"):
+        SubElement(case, "system-out").text = _text(f"judged: {summary.how_judged(op)}")
 
 
 def _findings(findings: Iterable[Finding]) -> list[str]:

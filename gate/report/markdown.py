@@ -84,7 +84,7 @@ def _notes(report: Report) -> Iterable[tuple[str, str]]:
     """The variants of a matrix often share a note."""
     names: dict[tuple[str, str], list[str]] = {}
     for model in report.models:
-        for note in model.notes:
+        for note in summary.remarks(model):
             names.setdefault((model.base or model.name, note), []).append(model.name)
     for (base, note), variants in names.items():
         if len(variants) == 1:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gate.model.result import Applied, Finding, Layer, ModelResult, Op, OpStatus, Output, Report, Source, Stage, Status
+from gate.report import coverage
 
-DetailLabel = Literal["in", "what", "size", "layer", "next", "repro"]
+DetailLabel = Literal["in", "within", "judged", "what", "size", "layer", "next", "repro"]
 VariantOutcome = Literal[Status, "known"]
 
 # A report from a newer version may hold other layers and statuses, so each look-up has a default.
@@ -25,6 +26,7 @@ NOT_RIGHT: dict[VariantOutcome, str] = {"fail": "failed", "error": "without a ve
 STAGES_OF_FAILED_OPS: tuple[Stage, ...] = ("ops", "optimizer")
 MOST_NODE_TYPES = 4  # in an op's title
 MOST_SOURCE_OPS = 3
+MOST_UNJUDGED = 3  # reasons, for one model
 LARGEST_RATIO = 1e30  # a larger multiple of a tolerance tells the reader nothing
 FIGURES = re.compile(r"\b\d[\d.]*(e[+-]?\d+)?|[\s,-]")
 # Nodes that only move data say little about what an op is.
@@ -77,6 +79,10 @@ def figure(number: float | None) -> str:
 
 
 def headline(report: Report) -> str:
+    return "; ".join([_tally(report), *coverage.caveats(report.models, "model")])
+
+
+def _tally(report: Report) -> str:
     models = Counter(model.status for model in report.models)
     ops = Counter(op.status for model in report.models for op in model.ops)
     total = count(len(report.models), "model")
@@ -127,7 +133,7 @@ def matrix_line(matrix: Matrix) -> str:
     ops = Counter(op.status for model in matrix.variants for op in model.ops)
     if ops["unchecked"]:
         parts.append(f"{count(ops['unchecked'], 'op')} unchecked")
-    return ", ".join(parts)
+    return "; ".join([", ".join(parts), *coverage.caveats(matrix.variants, "variant")])
 
 
 def _outcome(model: ModelResult) -> VariantOutcome:
@@ -208,9 +214,38 @@ def model_line(model: ModelResult) -> str:
     if statuses["unchecked"]:
         line += f", {statuses['unchecked']:,} unchecked"
     if any(op.nodes for op in model.ops):
-        percent = int(model.coverage * 100 + 1e-9)  # rounded down, so that 100% means every node
-        line += f", {percent}% of nodes judged"
+        line += f", {coverage.judged([model])}"
+    if coverage.compared_nothing(model):
+        line += "; nothing compared"
+    if coverage.is_mostly_merged(model):
+        line += "; judged mostly as merged ops"
     return line
+
+
+def remarks(model: ModelResult) -> list[str]:
+    """Its notes, and why ops were not judged."""
+    found = list(model.notes)
+    for reason, ops in list(coverage.unjudged(model).items())[:MOST_UNJUDGED]:
+        first, *others = ops
+        title = " ".join(filter(None, (op_title(first), inside(first))))
+        if lines := places(first):
+            title += f" ({location(lines[0].file, lines[0].line)})"
+        if others:
+            title += f" and {count(len(others), 'more op')}"
+        found.append(f"{title} not judged: {reason}")
+    return found
+
+
+def inside(op: Op) -> str:
+    if not op.within:
+        return ""
+    return f"within {op.within}"
+
+
+def how_judged(op: Op) -> str:
+    if op.evidence is None:
+        return ""
+    return coverage.HOW_JUDGED.get(op.evidence, op.evidence)
 
 
 def op_title(op: Op) -> str:
@@ -269,13 +304,31 @@ def measurement(item: Op | Output) -> str:
     if item.error_ratio and item.error_ratio < LARGEST_RATIO:
         times = f"{figure(item.error_ratio)} times"
     applied = f"{item.tolerance.kind} tolerance {bounds(item.tolerance)}"
-    return f"error {figure(item.max_abs_error)}, {times} the {applied}; would pass with {bounds(item.would_pass)}"
+    remedy = " ".join(filter(None, (bounds(item.would_pass), _tolerance_key(item))))
+    return f"error {figure(item.max_abs_error)}, {times} the {applied}; would pass with {remedy}"
+
+
+def _tolerance_key(item: Op | Output) -> str:
+    """Where in the config it would apply: the model's `tolerance` reaches no step, and its `atol` no op."""
+    if isinstance(item, Output):
+        key = f"tolerance.outputs.{item.name}"
+    else:
+        types = [node.op_type for node in item.nodes if node.op_type != "Constant"]
+        telling = [name for name in types if name not in PLUMBING] or types
+        if not telling:
+            return ""
+        key = f"tolerance.ops.{telling[-1]}"
+    if item.step:
+        return f"under {key} of the step {item.step}"
+    return f"under {key}"
 
 
 def op_details(op: Op) -> list[tuple[DetailLabel, str]]:
     """Labelled lines about a failed op, without its source lines."""
     details: dict[DetailLabel, str | None] = {
         "in": _source_name(op),
+        "within": op.within,
+        "judged": how_judged(op) if op.nodes and op.evidence != "alone" else None,
         "what": _reason(op),
         "size": measurement(op),
         "layer": _layer(op),

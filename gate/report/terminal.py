@@ -128,7 +128,7 @@ def _fault(fault: Fault, verbosity: Verbosity) -> Iterator[Line]:
 
 
 def _matrix_notes(matrix: Matrix) -> Iterator[Line]:
-    notes = Counter(note for model in matrix.variants for note in model.notes)
+    notes = Counter(note for model in matrix.variants for note in summary.remarks(model))
     for note, times in notes.most_common(MOST_NOTES):
         yield "dim", f"  note ({summary.count(times, 'variant')}): {note}"
     if len(notes) > MOST_NOTES:
@@ -139,7 +139,7 @@ def _model(model: ModelResult, verbosity: Verbosity) -> Iterator[Line]:
     yield model.status, f"{model.status.upper():5} {model.name}: {summary.model_line(model)} ({_duration(model)})"
     yield from _details(model, verbosity)
     if not verbosity.brief:
-        for note in model.notes:
+        for note in summary.remarks(model):
             yield "dim", f"  note: {note}"
     if model.status != "pass":
         yield BLANK

@@ -20,6 +20,10 @@ CONVERSIONS = """
         scale.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scale) * factor, scale.name))
         return model
 
+    def unknown_attribute(model):
+        model.graph.node[-1].attribute.append(onnx.helper.make_attribute("no_such", 1))
+        return model
+
     def nothing(model):
         return None
 """
@@ -43,7 +47,28 @@ OUTLIER = model(
     w=random(8, 8) * (1 - np.eye(8, 1, dtype=np.float32)),
     bias=random(8) + 20,
 )
+NORM = """g (float[4, 300] x) => (float[4, 300] y) <float two = {2}, float eps = {1e-5}> {
+    mean = ReduceMean <axes = [-1]> (x) centred = Sub(x, mean)
+    squares = Pow(centred, two) variance = ReduceMean <axes = [-1]> (squares) padded = Add(variance, eps)
+    spread = Sqrt(padded) unit = Div(centred, spread) scaled = Mul(unit, gain) h = Add(scaled, bias)
+    energy = Pow(h, two) power = ReduceMean <axes = [-1]> (energy) floored = Add(power, eps)
+    rms = Sqrt(floored) levelled = Div(h, rms) normed = Mul(gain, levelled)
+    y = Tanh(normed)
+}"""
+TOO_EARLY = "g (float[4, 8] x) => (float[4, 8] y) { y = LayerNormalization(x, gain) }"
+UPSAMPLING = """
+    from torch import nn
+
+    def build():
+        return nn.Sequential(nn.Conv2d(2, 2, 1), nn.Upsample(scale_factor=1.1), nn.Upsample(scale_factor=2)).eval()
+"""
+UPSAMPLED = {"source": "up.py:build", "inputs": {"x": [1, 2, 10, 10]}, "steps": ["fp16"]}
 MODELS = {
+    "norms": {"source": "norms.onnx", "steps": ["optimize"]},
+    "norms-invalid": {"source": "norms.onnx", "steps": ["optimize", {"call": "steps.py:unknown_attribute"}]},
+    "too-early": {"source": "too-early.onnx"},
+    "upsampled": UPSAMPLED,
+    "upsampled-traced": UPSAMPLED | {"export": {"exporter": "torchscript"}},
     "outlier": {"source": "outlier.onnx", "steps": ["int8"]},
     "behind-a-bias": {"source": "biased.onnx", "steps": [{"call": "steps.py:quantize", "options": {"factor": 2}}]},
     "chain": {"steps": [{"opset": 19}, "optimize", "fp16"]},
@@ -65,6 +90,9 @@ def outcome(shared_project):
     shared_project.write("steps.py", CONVERSIONS)
     for name, built in {"mlp": mlp(), "stale": mlp(scale=1.01), "overflows": OVERFLOWS, "masked": MASKED}.items():
         shared_project.write(f"{name}.onnx", built)
+    shared_project.write("norms.onnx", model(NORM, 14, gain=random(300), bias=random(300, seed=1)))
+    shared_project.write("too-early.onnx", model(TOO_EARLY, 14, gain=random(8)))
+    shared_project.write("up.py", UPSAMPLING)
     shared_project.write("biased.onnx", BIASED)
     shared_project.write("outlier.onnx", OUTLIER)
     return shared_project.check({name: {"source": "mlp.onnx", **keys} for name, keys in MODELS.items()}, "--out", "out")
@@ -74,6 +102,21 @@ def outcome(shared_project):
 def test_a_sound_conversion_passes(outcome, name):
     assert outcome[name]["status"] == "pass", messages(outcome[name])
     assert outcome[name]["coverage"] == 1
+
+
+@pytest.mark.parametrize("name", ["upsampled", "upsampled-traced"])
+def test_fp16_keeps_the_scales_of_a_resize(outcome, name):
+    assert outcome[name]["status"] == "pass", messages(outcome[name])
+
+
+def test_onnxruntimes_own_fusions_are_a_note(outcome):
+    assert outcome["norms"]["status"] == "pass", messages(outcome["norms"])
+    assert any("LayerNormalization, SimplifiedLayerNormalization" in note for note in outcome["norms"]["notes"])
+
+
+@pytest.mark.parametrize("name", ["norms-invalid", "too-early"])
+def test_a_fused_op_excuses_no_invalid_file(outcome, name):
+    assert "checker" in stages(outcome[name])
 
 
 def test_each_step_has_its_own_ops_and_file(outcome, shared_project):

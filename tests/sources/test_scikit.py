@@ -61,12 +61,27 @@ FAULTS = {
 def outcome(shared_project):
     shared_project.write("m.py", MODELS)
     models = HEALTHY | {name: keys for name, (keys, _) in FAULTS.items()}
+    models["wrong-option"] = {"source": "m.py:forest", "export": {"options": {"zip_map": False}}}
     return shared_project.check({name: {"source": f"m.py:{name}", **keys} for name, keys in models.items()})
 
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_correct_export_passes(outcome, name):
     assert (outcome[name]["status"], outcome[name]["coverage"]) == ("pass", 1), messages(outcome[name])
+
+
+def test_the_opset_that_skl2onnx_stamps_is_kept_and_noted(outcome):
+    assert any(note.startswith("export.opset is 17, and the exporter wrote") for note in outcome["regressor"]["notes"])
+
+
+def test_an_output_that_is_cut_is_noted(outcome):
+    assert any("skl2onnx also writes scores" in note for note in outcome["clusters"]["notes"])
+    assert not any("skl2onnx also writes" in note for note in outcome["forest"]["notes"])
+
+
+def test_a_wrong_option_is_no_steps_fault(outcome):
+    assert "remove 'zip_map' under export.options" in messages(outcome["wrong-option"])
+    assert not failed_ops(outcome["wrong-option"])
 
 
 @pytest.mark.parametrize("name", FAULTS)

@@ -10,15 +10,19 @@ from gate.judge.stop import Stop
 from gate.worker.pairing import pair_names
 from gate.worker.protocol import Feed
 
+AMBIGUOUS = "The names that both have are in another order, so the others cannot be paired: name them alike"
+
 
 def input_names(graph: Graph, given: Iterable[str]) -> dict[str, str]:
     """Each of the graph's inputs to its name in the sample, which may hold more: exporters drop unused inputs."""
     names = list(given)
     paired = pair_names(graph.inputs, names)
-    if paired is None:
-        takes = ", ".join(graph.inputs)
-        raise Stop("run", f"the file takes the inputs {takes}, but the sample has {', '.join(names) or 'none'}")
-    return paired
+    if paired is not None:
+        return paired
+    message = f"the file takes the inputs {', '.join(graph.inputs)}, but the sample has {', '.join(names) or 'none'}"
+    if len(names) != len(graph.inputs):
+        raise Stop("run", message)
+    raise Stop("run", f"{message}. {AMBIGUOUS}", "error")
 
 
 def declared_dtype(declared: onnx.TypeProto) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
-from gate.judge.graph import binding, subgraph
+from gate.judge.graph import binding, files, portability, subgraph
 from gate.judge.graph.load import Graph
 from gate.worker.protocol import Axes, Feed, Ref
 
@@ -16,7 +16,22 @@ LONGEST_COMPLAINT = 400
 
 def check(graph: Graph) -> str | None:
     """The checker's complaint. It goes by path, as a model past 2 GB has no other form."""
+    if portability.in_default_domain(graph.model):
+        return _complaint(_without_external_weights(graph.path))
     return _complaint(graph.path)
+
+
+def _without_external_weights(path: str) -> onnx.ModelProto:
+    """They become inputs, since the checker cannot find them from a model in memory."""
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    listed = {value.name for value in model.graph.input}
+    for graph in [model.graph, *(body for node in files.all_nodes(model) for body in files.subgraphs(node))]:
+        for tensor in [tensor for tensor in graph.initializer if files.external_place(tensor)]:
+            if tensor.name not in listed:
+                listed.add(tensor.name)
+                model.graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+            graph.initializer.remove(tensor)
+    return model
 
 
 def invalid_nodes(graph: Graph, known: Mapping[str, Ref]) -> dict[int, str]:
@@ -56,6 +71,10 @@ def fixed_axes(graph: Graph, feed: Feed, axes: Axes) -> Iterator[str]:
 
 
 def _complaint(model: onnx.ModelProto | str) -> str | None:
+    """A model in memory is changed: onnxruntime's own ops go to its own domain, where the checker lets them be."""
+    if isinstance(model, onnx.ModelProto):
+        for node in portability.in_default_domain(model):
+            node.domain = portability.OWN_DOMAIN
     try:
         onnx.checker.check_model(model, full_check=True)
     except COMPLAINTS as error:

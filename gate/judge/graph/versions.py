@@ -1,7 +1,8 @@
-"""A file that is too new for a runtime, and the version that would run it."""
+"""A file that is too new for a runtime, or that does not say which opset it is for."""
 
 import re
 
+from gate.judge.graph import files
 from gate.judge.graph.load import Graph
 
 # The first onnxruntime that runs each opset, and each IR version.
@@ -25,6 +26,21 @@ def too_new(graph: Graph, load_error: str) -> str | None:
     if "Unknown model file format version" in load_error:  # old runtimes do not say which they know
         return _advice(f"IR version {ir_version}", RUNTIME_FOR_IR.get(ir_version), "save it with a lower ir_version")
     return None
+
+
+def missing_import(graph: Graph) -> str | None:
+    """The rest of a sentence that starts with the file's name."""
+    if graph.model.ir_version < 3:  # from before there were opsets
+        return None
+    imported = {entry.domain or "ai.onnx" for entry in graph.model.opset_import}
+    users: dict[str, list[str]] = {}
+    for outer in graph.nodes:
+        for node in files.with_nested(outer):
+            users.setdefault(node.domain or "ai.onnx", []).append(node.op_type)
+    missing = [f"'{domain}' (of {users[domain][0]})" for domain in users if domain not in imported]
+    if not missing:
+        return None
+    return f"has no opset import for the domain {', '.join(missing)}. Add it to the model's opset_import"
 
 
 def _advice(what: str, needed: str | None, remedy: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gate.judge.graph import files
+from gate.judge.graph import binding, files
 from gate.judge.graph.refs import Shape, cast, dtype_of, is_same_kind, shape_of
 from gate.judge.inputs.sizes import Sizes
 from gate.judge.stop import Stop
@@ -74,13 +74,23 @@ def conform(label: str, feed: Feed, inputs: Mapping[str, Input], store: values.S
         return feed
     paired = pair_names(inputs, feed)
     if paired is None:
-        raise Stop("build", f"{label} has {', '.join(feed)}, but 'inputs' names {', '.join(inputs)}", "error")
+        message = f"{label} has {', '.join(feed)}, but 'inputs' names {', '.join(inputs)}"
+        if len(feed) == len(inputs):
+            message += f". {binding.AMBIGUOUS}"
+        raise Stop("build", message, "error")
     for name, spec in inputs.items():
         shape = shape_of(feed[paired[name]]) or ()
         if not _fits(shape, spec):
             message = f"in {label}, '{name}' has shape {list(shape)}, but 'inputs' says {list(spec.shape)}"
             raise Stop("build", message, "error")
     return {name: _as_declared(label, name, feed[paired[name]], spec.dtype, store) for name, spec in inputs.items()}
+
+
+def in_one_order(given: list[tuple[str, Feed]]) -> list[tuple[str, Feed]]:
+    """Names that bind by order must bind alike in every sample."""
+    if not given or any(feed.keys() != given[0][1].keys() for _, feed in given):
+        return given
+    return [(label, {name: feed[name] for name in given[0][1]}) for label, feed in given]
 
 
 def _fits(shape: Shape, spec: Input) -> bool:

@@ -47,7 +47,8 @@ class Sampler:
         self._note = note
         self._accepted: list[Sizes] = []
         self._generator = np.random.default_rng(seed)
-        self._given = [(label, real.conform(label, feed, domain.configured, store)) for label, feed in domain.given]
+        given = real.in_one_order(list(domain.given))
+        self._given = [(label, real.conform(label, feed, domain.configured, store)) for label, feed in given]
         self.inputs = self._settle_inputs()
         self.axes: Axes = {name: sizes.axes_of(spec) for name, spec in self.inputs.items()}
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from gate.judge.check import Checker, RuntimeCheck
 from gate.judge.execute.live_original import LiveOriginal
@@ -10,9 +11,10 @@ from gate.judge.execute.runner import RunFailure, Runner
 from gate.judge.execute.runtime_worker import RuntimeWorker
 from gate.judge.explain import advice, experiments
 from gate.judge.graph import checker, policy, versions
+from gate.judge.graph.output_pairs import Naming
 from gate.judge.inputs.sampler import WHEN_VALUES_STEER, Sampler, Unusable
 from gate.judge.numerics.tolerance import Rules
-from gate.judge.pipeline import export, paths, source, steps
+from gate.judge.pipeline import export, interface, lost_inputs, names, paths, refusal, source, steps
 from gate.judge.pipeline.export import ExportFailed, Obtained
 from gate.judge.pipeline.source import Built
 from gate.judge.results import ResultBuilder
@@ -22,9 +24,9 @@ from gate.judge.verdict.baseline import Baseline
 from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.outputs import Outcome
 from gate.model.plan import KnownFailure, Runtime, Step
-from gate.model.result import Finding, Op, RuntimeUsed, Source, Stage
+from gate.model.result import Finding, Op, RuntimeUsed, Source
 from gate.process.job import Job
-from gate.worker import protocol, values
+from gate.worker import values
 
 
 class Pipeline:
@@ -38,6 +40,7 @@ class Pipeline:
         self._store = values.Store(job.scratch)
         self._matched: list[KnownFailure] = []
         self._frozen: tuple[Source, ...] = ()
+        self._own_names: tuple[Naming, ...] = ()
         self._backends: dict[Runtime, RuntimeWorker] = {}
         self._runners = [self._runner(runtime, f"runtime:{runtime.id}") for runtime in job.model.runtimes]
         shared = [runner for runner in self._runners if runner.runtime == Runtime()]
@@ -72,7 +75,7 @@ class Pipeline:
             self._add_export_failure(failed)
         else:
             self._results.versions |= built.versions()
-            self._judge_all(built, baseline, sampler.axes, obtained)
+            self._judge_all(built, baseline, sampler, obtained)
         finally:
             self._results.versions |= built.versions()
         self._hold_to_own_rules()
@@ -82,26 +85,30 @@ class Pipeline:
         self._progress("build", "running the original")
         with built.original.running() as run:
             sampler.draw(run)
-        names = source.output_names(self._model, built, sampler.samples)
-        baseline = Baseline(built.original, sampler.samples, names, built.about.get("lenient", False))
+        named = names.of_outputs(self._model, built, sampler.samples, self._results.note)
+        self._own_names = named.own
+        baseline = Baseline(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
         reads_values = any(read.kind != "length" for read in baseline.trace(sampler.samples[0]).reads)
         if reads_values and (self._model.exported or self._model.export.call):  # no tracer will warn us
             _look_for_branches(built, sampler)
+        if isinstance(built.original, LiveOriginal):
+            for name in lost_inputs.unread(baseline, sampler.inputs, self._store):
+                self._results.note(_unread(name, built))
         return baseline
 
-    def _judge_all(self, built: Built, baseline: Baseline, axes: protocol.Axes, obtained: Obtained) -> None:
-        model = self._model
+    def _judge_all(self, built: Built, baseline: Baseline, sampler: Sampler, obtained: Obtained) -> None:
+        model, graph = self._model, obtained.graph
         rules = Rules(model.tolerance, model.tolerance.budget, baseline.lenient)
-        label = paths.label_of(self._job, obtained.graph)
-        candidate = Candidate(obtained.graph, label, baseline, rules, self._reference_runtime)
-        self._hold_to_request(candidate, axes, obtained.opset)
-        self._judge(candidate, built, self._exporter(built, obtained), is_final=not model.steps)
+        label = paths.label_of(self._job, graph)
+        candidate = Candidate(graph, label, baseline, rules, self._reference_runtime, own_names=self._own_names)
+        if model.export.opset and obtained.opset == graph.opset != model.export.opset:
+            self._results.note(f"export.opset is {model.export.opset}, and the exporter wrote opset {graph.opset}")
+        self._judge(candidate, built, sampler, obtained.opset, self._exporter(built, obtained))
         for step in model.steps:
             if not candidate.outputs:
                 return
             candidate = self._after(step, candidate, built)
-            self._hold_to_request(candidate, axes, step.opset)
-            self._judge(candidate, built, None, is_final=step is model.steps[-1])
+            self._judge(candidate, built, sampler, step.opset, None)
         for text in policy.breaches(model.policy, candidate.graph):
             self._results.findings.append(Finding("policy", text, step=self.step))
 
@@ -113,22 +120,22 @@ class Pipeline:
         self._progress("step", f"converting: {step.id}")
         graph = steps.apply(self._job, self._workers, built.worker, step, before.graph)
         rules = Rules(step.tolerance, steps.budget(step, before.graph, graph))
-        return Candidate(graph, f"the result of {step.id}", baseline, rules, self._reference_runtime, step.id)
-
-    def _hold_to_request(self, candidate: Candidate, axes: protocol.Axes, opset: int | None) -> None:
-        """The dynamic axes and the opset that were asked for."""
-        graph = candidate.graph
-        messages = list(checker.fixed_axes(graph, candidate.baseline.samples[0].feed, axes))
-        if opset and graph.opset != opset:
-            messages.append(f"opset {opset} was asked for, but {candidate.label} has opset {graph.opset}")
-        stage: Stage = "step" if candidate.step else "export"
-        self._results.findings += [Finding(stage, message, step=candidate.step) for message in messages]
+        label = f"the result of {step.id}"
+        return Candidate(graph, label, baseline, rules, self._reference_runtime, step.id, (before.graph.outputs,))
 
     def _judge(
-        self, candidate: Candidate, built: Built, exporter: experiments.Exporter | None, *, is_final: bool
+        self,
+        candidate: Candidate,
+        built: Built,
+        sampler: Sampler,
+        opset: int | None,
+        exporter: experiments.Exporter | None,
     ) -> None:
+        """`opset` is the one that the file must have."""
+        interface.admit(candidate, self._results.note)
         # Only the final file is deployed. Those before it need not run anywhere but in the reference runtime.
-        first, *others = self._runners if is_final else [self._reference_runtime]
+        all_steps = [None, *(step.id for step in self._model.steps)]
+        first, *others = self._runners if candidate.step == all_steps[-1] else [self._reference_runtime]
         samples = candidate.baseline.samples
         with ThreadPoolExecutor(1) as pool:  # the runtime loads the file meanwhile
             running = pool.submit(outputs.run_file, candidate, first, samples)
@@ -136,6 +143,9 @@ class Pipeline:
             complaint = checker.check(candidate.graph)
             self._progress("run", f"running {candidate.label}")
             outcomes = running.result()
+        if interface.is_named_by_user(self._model, candidate):
+            interface.refuse_swaps(candidate, first, outcomes)
+        self._results.findings += interface.breaches(candidate, sampler, opset)
         checks = [self._checker(candidate, first, complaint).check(outcomes)]
         for runner in others:
             self._progress("run", f"running {candidate.label} in {runner.runtime.id}")
@@ -176,21 +186,19 @@ class Pipeline:
         return experiments.Exporter(built.original.run_captured, export_unoptimized)
 
     def _add_export_failure(self, failed: ExportFailed) -> None:
+        reason, newline, frames = str(failed.stop).partition("\n")
+        if remedy := refusal.wrong_option(self._model.export, reason):
+            raise Stop(failed.stop.stage, f"{reason.rstrip('.')}. {remedy}{newline}{frames}", failed.stop.status)
         if failed.stop.status == "error" or not failed.sources:
             raise failed.stop
-        reason = str(failed.stop).partition("\n")[0]
         entries = known.matching(self._model.known_failures, (), failed.sources, None)
-        next_step = advice.for_refused_export(failed.layer)
+        next_step = refusal.higher_opset(reason) or advice.for_refused_export(failed.layer)
+        op = Op("fail", (), failed.sources, reason=reason, layer=failed.layer, next_step=next_step, evidence="none")
         if not entries:
-            self._results.ops.append(
-                Op("fail", (), failed.sources, reason=reason, layer=failed.layer, next_step=next_step)
-            )
+            self._results.ops.append(op)
             raise failed.stop
         self._matched += entries
-        reason += f" (known: {entries[0].reason})"
-        self._results.ops.append(
-            Op("known", (), failed.sources, reason=reason, layer=failed.layer, next_step=next_step)
-        )
+        self._results.ops.append(replace(op, status="known", reason=f"{reason} (known: {entries[0].reason})"))
         self._results.note("nothing was compared: a known failure stops the export")
 
     def _locate_source_failure(self, built: Built, unusable: Unusable) -> None:
@@ -199,6 +207,7 @@ class Pipeline:
         if graph is None:
             raise unusable.stop
         label = paths.label_of(self._job, graph)
+        interface.require_imports(graph, label)
         if too_new := versions.too_new(graph, str(unusable.stop)):
             raise Stop("load", f"{label} {too_new}")
         baseline = Baseline(built.original, [unusable.sample], list(graph.outputs))
@@ -220,6 +229,13 @@ class Pipeline:
         if least is not None and coverage < least:
             message = f"{coverage:.1%} of the nodes were judged, below the min_coverage of {least:.1%}"
             findings.append(Finding("policy", message))
+
+
+def _unread(name: str, built: Built) -> str:
+    text = f"the original never reads the input '{name}', so its values show nothing"
+    if built.about["framework"] == "torch":
+        text += ". If its name is not one of forward's parameters, it is lost in **kwargs"
+    return text
 
 
 def _look_for_branches(built: Built, sampler: Sampler) -> None:

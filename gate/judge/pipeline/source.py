@@ -1,7 +1,6 @@
 """Build the original, and draw its samples."""
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gate import records
@@ -12,11 +11,10 @@ from gate.judge.execute.processes import Worker, Workers
 from gate.judge.execute.runner import Runner
 from gate.judge.graph.load import Graph
 from gate.judge.inputs import generated, real
-from gate.judge.inputs.sample import Sample
 from gate.judge.inputs.sampler import Domain
 from gate.judge.pipeline import paths
 from gate.judge.stop import Note, Stop
-from gate.model.plan import Input, Model, is_callable
+from gate.model.plan import Input, is_callable
 from gate.process.child import Raised
 from gate.process.job import Job
 from gate.worker import protocol, values
@@ -71,28 +69,6 @@ def domain(job: Job, built: Built, store: values.Store) -> Domain:
     given = _given(job, built, store)
     declared = _declared(job, built, is_needed=not (given or job.model.inputs))
     return Domain(job.model.inputs, declared, job.model.dims, given)
-
-
-def output_names(model: Model, built: Built, samples: Sequence[Sample]) -> list[str | None]:
-    """For each of the original's outputs; None for one that is dropped."""
-    first = samples[0]
-    count = len(first.outputs)
-    if not count:
-        raise Stop("outputs", "the original has no outputs, so there is nothing to compare")
-    for sample in samples:
-        if len(sample.outputs) != count:
-            counts = f"{count} outputs on {first.label}, but {len(sample.outputs)} on {sample.label}"
-            raise Stop("outputs", f"the original has {counts}, which no ONNX graph can do")
-    own = built.graph.outputs if built.graph else built.about.get("outputs")
-    names = list(model.outputs or own or (f"output_{index}" for index in range(count)))
-    if len(names) != count:
-        advice = "List them all, with null for those to drop"
-        raise Stop("outputs", f"'outputs' names {len(names)}, but the original has {count}. {advice}")
-    for name in model.tolerance.outputs:
-        if name not in names:
-            listed = ", ".join(filter(None, names))
-            raise Stop("outputs", f"tolerance.outputs names '{name}', but the outputs are {listed}", "error")
-    return names
 
 
 def _require_files(job: Job) -> None:

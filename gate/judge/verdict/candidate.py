@@ -11,6 +11,7 @@ from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.runner import Runner
 from gate.judge.graph import binding, op_kinds
 from gate.judge.graph.load import Graph
+from gate.judge.graph.output_pairs import Naming, pair_outputs
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics.tolerance import Rules
 from gate.judge.verdict.baseline import Baseline
@@ -31,16 +32,14 @@ class Candidate:
     rules: Rules
     reference_runtime: Runner  # onnxruntime, to run the file without optimizations
     step: str | None = None
+    own_names: tuple[Naming, ...] = ()  # of the original's outputs, by which the file's are paired
 
     @functools.cached_property
     def outputs(self) -> list[PairedOutput]:
-        """Empty if the file has another number of them than the original."""
-        kept, names = self.baseline.kept, self.baseline.names
-        if len(self.graph.outputs) == len(kept):
-            return [PairedOutput(names[theirs] or "", theirs, ours) for ours, theirs in enumerate(kept)]
-        if len(self.graph.outputs) == len(names):
-            return [PairedOutput(names[position] or "", position, position) for position in kept]
-        return []
+        """Empty if the file has another number of them than the original. Raises Stop."""
+        names = self.baseline.names
+        paired = pair_outputs(names, self.own_names, self.graph.outputs)
+        return [PairedOutput(names[theirs] or "", theirs, ours) for theirs, ours in paired.items()]
 
     @functools.cached_property
     def has_trees(self) -> bool:

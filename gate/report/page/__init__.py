@@ -85,7 +85,7 @@ def _model(model: ModelResult, first_row: int) -> Html:
     if rest := failed[MOST_CARDS:]:
         parts.append(tag("p", f"The table below has {summary.count(len(rest), 'more failed op')}."))
     parts += [_finding(failure) for failure in failures.of_model(model) if isinstance(failure, Finding)]
-    parts += [tag("p", f"Note: {note}", class_="quiet") for note in model.notes]
+    parts += [tag("p", f"Note: {note}", class_="quiet") for note in summary.remarks(model)]
     return join(*parts)
 
 
@@ -161,6 +161,11 @@ def _figure_cell(number: float | None) -> Html:
     return tag("td", summary.figure(number), data_key=sort_key)
 
 
+def _about(op: Op) -> list[str | None]:
+    evidence = op.evidence and f"evidence: {op.evidence}"
+    return [", ".join(filter(None, (summary.inside(op), evidence))), op.reason]
+
+
 def _row(row: int, model: ModelResult, place: int, op: Op, *, hidden: bool) -> Html:
     lines = (tag("div", _place(source), " ", tag("code", source.code)) for source in summary.places(op)[:2])
     return tag(
@@ -168,7 +173,7 @@ def _row(row: int, model: ModelResult, place: int, op: Op, *, hidden: bool) -> H
         tag("td", badge(op.status), data_key=_rank(op)),
         tag("td", model.name, tag("div", summary.context(op), class_="quiet")),
         tag("td", str(place), data_key=place),
-        tag("td", summary.op_title(op), op.reason and tag("div", op.reason, class_="quiet")),
+        tag("td", summary.op_title(op), *(tag("div", text, class_="quiet") for text in _about(op) if text)),
         tag("td", *lines),
         _figure_cell(op.max_abs_error),
         _figure_cell(op.error_ratio),

@@ -12,12 +12,12 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
-from .. import protos, values
+from .. import edits, protos, values
 from ..failures import ExportError, Misconfigured, frames_of
 from ..pairing import pair_names
 from ..protocol import Description, Feed, Json, OpSource, Ref
 from ..recording import Recording
-from . import Context, ExportRequest
+from . import Context, ExportFacts, ExportRequest
 
 
 class Part(NamedTuple):
@@ -47,7 +47,7 @@ class ScikitSource:
         given = list(recording.inputs.values())
         _, recording.outputs = self._record(recording, self.model, None, self._table(feed), given, final=True)
 
-    def export(self, request: ExportRequest) -> None:
+    def export(self, request: ExportRequest) -> ExportFacts:
         import skl2onnx
 
         # An option that convert_sklearn has no parameter for is one for the converters, such as `zipmap`.
@@ -61,11 +61,13 @@ class ScikitSource:
             **for_exporter,
         }
         model = skl2onnx.convert_sklearn(self.model, **settings)
-        _keep_outputs(model.graph, request.outputs)
-        for entry in model.opset_import:  # skl2onnx writes for the opset asked, then stamps the lowest that it can
-            if request.opset and entry.domain == "":
-                entry.version = max(entry.version, request.opset)
+        _keep_outputs(model, request.outputs)
         protos.save(model, request.path)
+        # skl2onnx writes for the opset asked, and then stamps the lowest that it can.
+        stamped = next((entry.version for entry in model.opset_import if entry.domain == ""), None)
+        if request.opset and stamped and stamped > request.opset:
+            return ExportFacts(request.opset, optimized=False)
+        return ExportFacts(stamped, optimized=False)
 
     def blame(self, error: Exception) -> ExportError:
         steps = list(_steps(self.model, None))
@@ -207,13 +209,17 @@ def _steps(step: Any, name: str | None) -> Iterator[tuple[str | None, Any]]:
         yield from _steps(part.estimator, part.name)
 
 
-def _keep_outputs(graph: Any, names: list[str | None]) -> None:
-    """skl2onnx adds scores that the estimator's `predict` has no counterpart for."""
-    if len(graph.output) < len(names):
+def _keep_outputs(model: Any, names: list[str | None]) -> None:
+    """skl2onnx adds scores that the estimator's `predict` has no counterpart for, and cannot drop an output."""
+    graph = model.graph
+    cut = [position for position in range(len(graph.output)) if position >= len(names) or not names[position]]
+    if len(graph.output) < len(names) or not cut:
         return
-    for position in reversed(range(len(graph.output))):
-        if position >= len(names) or not names[position]:
-            del graph.output[position]
+    listed = ", ".join(graph.output[position].name for position in cut)
+    why = "which the estimator has no counterpart for, or 'outputs' drops"
+    edits.record(model, "outputs", f"skl2onnx also writes {listed}, {why}: cut from the judged file, and not compared")
+    for position in reversed(cut):
+        del graph.output[position]
     _drop_unused_nodes(graph)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+import onnx
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
@@ -11,6 +14,36 @@ from ..protocol import Json
 
 def convert(source: str, target: str, options: Json) -> None:
     settings = {"keep_io_types": True, **options}
-    model = convert_float_to_float16(protos.load(source), **settings)
+    model = protos.load(source)
+    _prepare(model.graph, can_add_weights=model.ir_version >= 4)  # before that, each had to be an input too
+    model = convert_float_to_float16(model, **settings)
     OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)  # the converter puts its casts last
     protos.save(model, target)
+
+
+def _prepare(graph: Any, *, can_add_weights: bool) -> None:
+    """The converter keeps some weights in float32, but would still declare them as float16."""
+    if can_add_weights:
+        _scales_to_weights(graph)
+    weights = {tensor.name for tensor in graph.initializer}
+    for position in reversed(range(len(graph.value_info))):
+        if graph.value_info[position].name in weights:
+            del graph.value_info[position]
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                _prepare(attribute.g, can_add_weights=False)  # it refuses two weights of one name, in any two bodies
+
+
+def _scales_to_weights(graph: Any) -> None:
+    """It rounds every Constant node, and a Resize by 1.0996 gives another shape than one by 1.1."""
+    scales = {name for node in graph.node if node.op_type == "Resize" for name in node.input[1:]}
+    for position in reversed(range(len(graph.node))):
+        node = graph.node[position]
+        if node.op_type != "Constant" or node.output[0] not in scales:
+            continue
+        tensor = node.attribute[0].t
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            graph.initializer.append(tensor)
+            graph.initializer[-1].name = node.output[0]
+            del graph.node[position]

@@ -11,8 +11,9 @@ import mxnet as mx
 import numpy as np
 
 from ... import frames, values
-from ...failures import ExportError, frames_of
+from ...failures import ExportError, Misconfigured, frames_of
 from ...mxnet_calls import to_mxnet
+from ...pairing import is_crosswise, pair_names
 from ...protocol import Description, Feed, OpSource, Ref
 from ...recording import Recording
 from .. import Context, ExportRequest
@@ -32,8 +33,6 @@ class SymbolSource:
             about["outputs"] = names
         if declared := self.network.declared_inputs():
             about["inputs"] = declared
-        if exporter.reorders(self.network):
-            about["notes"] = [*self.notes, exporter.REORDERED]
         return about
 
     def run(self, feed: Feed) -> list[Ref]:
@@ -104,15 +103,17 @@ class BlockSource:
         return self.model, _tensors(feed)
 
     def _call(self, inputs: dict[str, Any]) -> list[Any]:
-        """Blocks take no keywords, so names that all match only give the order."""
+        """Blocks take no keywords, so names that match only give the order."""
         if isinstance(self.model, mx.gluon.HybridBlock):
             parameters = list(inspect.signature(self.model.hybrid_forward).parameters)[1:]  # the first is F
         else:
             parameters = list(inspect.signature(self.model.forward).parameters)
-        order = parameters[: len(inputs)]
-        if set(order) != set(inputs):
-            order = list(inputs)
-        return _flatten(self.model(*(inputs[name] for name in order)))
+        paired = pair_names(parameters[: len(inputs)], inputs)
+        if paired is not None and len(paired) == len(inputs):
+            return _flatten(self.model(*(inputs[name] for name in paired.values())))
+        if is_crosswise(list(inputs), parameters):
+            raise Misconfigured(f"the block takes {', '.join(parameters)}, but the inputs are {', '.join(inputs)}")
+        return _flatten(self.model(*inputs.values()))  # it takes *args
 
     def _trace(self, feed: Feed) -> Network:
         variables = {name: mx.sym.var(name, dtype=(ref or {})["dtype"]) for name, ref in feed.items()}

@@ -12,6 +12,7 @@ from typing import Any, Iterator
 import mxnet as mx
 import numpy as np
 
+from ... import edits
 from ...failures import ExportError, Misconfigured, frames_of
 from .. import ExportRequest
 from . import watcher
@@ -48,11 +49,6 @@ def blame(error: Exception) -> ExportError:
             nodes = [{**each, "name": _unrenamed(each["name"], i)} for i, each in enumerate(kwargs["mx_graph"])]
             return ExportError([watcher.sources(nodes)[kwargs["idx"]]], "translation")
     return ExportError([])
-
-
-def reorders(network: Network) -> bool:
-    heads = [head[:2] for head in json.loads(network.symbol.tojson())["heads"]]
-    return heads != sorted(heads)
 
 
 def _unrenamed(name: str, index: int) -> str:
@@ -146,4 +142,5 @@ def _restore_order(symbol: Any, path: str) -> None:
         ordered = [onnx.ValueInfoProto.FromString(listed[name].SerializeToString()) for name in wanted]
         del model.graph.output[:]
         model.graph.output.extend(ordered)
+        edits.record(model, "order", REORDERED)
         onnx.save(model, path)

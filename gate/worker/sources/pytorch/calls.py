@@ -12,6 +12,7 @@ import torch
 
 from ... import values
 from ...failures import Misconfigured
+from ...pairing import is_crosswise
 from ...protocol import Feed, Ref
 
 
@@ -44,7 +45,7 @@ def save(tensor: Any, store: values.Store) -> Ref:
 
 
 def bind(model: Any, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """By name if all names match, otherwise by order. Positional wherever that means the same."""
+    """By name where names match, otherwise by order. Positional wherever that means the same."""
     try:
         parameters = list(inspect.signature(model.forward).parameters.values())
     except (TypeError, ValueError):  # a scripted module
@@ -62,7 +63,24 @@ def bind(model: Any, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, 
     is_in_order = [p.name for p in positional[: len(named)]] == list(named)
     if binds_by_name and not is_in_order:
         return (), dict(named)
+    if not binds_by_name and is_crosswise(list(named), names):
+        return (), _renamed(named, parameters, names)
     return tuple(named.values()), {}
+
+
+def _renamed(named: dict[str, Any], parameters: list[inspect.Parameter], names: list[str]) -> dict[str, Any]:
+    """In the same order, with the one name that `forward` lacks changed to that of the one parameter left."""
+    strangers = [name for name in named if name not in names]
+    required = [p.name for p in parameters if p.name in names and p.default is p.empty]
+    left = [name for name in required if name not in named]
+    left = left or [name for name in names[: len(named)] if name not in named]
+    if len(strangers) != 1 or len(left) != 1:
+        raise Misconfigured(
+            f"forward takes {', '.join(names)}, but the inputs are {', '.join(named)}. "
+            "The names that both have are in another order, so the others cannot be paired: name them alike"
+        )
+    renaming = {strangers[0]: left[0]}
+    return {renaming.get(name, name): value for name, value in named.items()}
 
 
 def flatten(result: Any) -> list[Any]:

@@ -1,0 +1,27 @@
+"""An export that is refused for its settings, which no rewriting of the model would mend."""
+
+import re
+
+from gate.model.plan import Export
+
+ABOUT_AN_OPTION = re.compile(r"\boptions?\b|keyword argument", re.IGNORECASE)
+ADDED_IN_OPSET = re.compile(r"Support for this operator was added in version (\d+)")
+
+
+def wrong_option(export: Export, reason: str) -> str | None:
+    """The next step, where the exporter's error is about an option and not about an op."""
+    if export.call and "export() got an unexpected keyword argument" in reason:
+        return f"Correct that argument in {export.call}."
+    if not ABOUT_AN_OPTION.search(reason):
+        return None
+    for key in export.options:
+        if re.search(rf"\b{re.escape(key)}\b", reason):
+            return f"Correct or remove '{key}' under export.options."
+    return None
+
+
+def higher_opset(reason: str) -> str | None:
+    """The next step, where the op has a translation from a later opset on."""
+    if found := ADDED_IN_OPSET.search(reason):
+        return f"Export with opset {found[1]} or higher."
+    return None
