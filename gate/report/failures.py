@@ -13,14 +13,12 @@ WINDOWS_ROOT = re.compile(r"[A-Za-z]:|\\")
 
 
 def of_model(model: ModelResult) -> list[Op | Finding]:
-    """Its failed ops, then the other findings. With no op to blame, how far each output is from passing."""
+    """Its failed ops, then the other findings, then how far each output is from passing."""
     findings = summary.other_findings(model)
-    if failed := summary.failed_ops(model):
-        return [*failed, *findings]
     for output in model.outputs:
         if size := summary.measurement(output):
             findings.append(Finding("outputs", f"{output.name}: {size}", output.runtime, output.step))
-    return [*findings]
+    return [*summary.failed_ops(model), *findings]
 
 
 def from_root(folder: str, file: str | None) -> str | None:

@@ -154,10 +154,9 @@ def _details(model: ModelResult, verbosity: Verbosity) -> Iterator[Line]:
         yield "normal", f"  and {summary.count(len(failed) - most, 'more failed op')}: see --json or --html"
     for finding in summary.other_findings(model)[:most]:
         yield from _finding(finding)
-    if not failed:
-        measured = [output for output in model.outputs if summary.measurement(output)]
-        for output in measured[:most]:
-            yield "normal", f"    {output.name}: {summary.measurement(output)}"
+    measured = [output for output in model.outputs if summary.measurement(output)]
+    for output in measured[:most]:
+        yield "normal", f"    {output.name}: {summary.measurement(output)}"
     if model.log:
         yield "dim", f"  log: {model.log}"
 

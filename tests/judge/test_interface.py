@@ -75,7 +75,8 @@ NETS = """
         return {"depth": torch.randint(9, (2,)), "picture": torch.randn(2, 5)}
 
     def in_any_order():
-        return [{"a": torch.randn(2, 5), "b": torch.tensor([1, 7])}, {"b": torch.tensor([0, 3]), "a": torch.randn(2, 5)}]
+        first = {"a": torch.randn(2, 5), "b": torch.tensor([1, 7])}
+        return [first, {"b": torch.tensor([0, 3]), "a": torch.randn(2, 5)}]
 """
 X = {"x": [2, 5]}
 BOTH = {"image": [2, 5], "depth": [2, 5]}
@@ -140,6 +141,7 @@ WRONG = {
     "wrong-option": (net("Heads", X, "misspelt_option"), "Correct that argument in nets.py:misspelt_option"),
 }
 OTHERS = {
+    "lost-and-dynamic": net("Open", {"image": ["batch", 5], "deep": ["batch", 5]}) | {"export": {}},
     "two-outputs-renamed": net("Heads", X, "two_renamed"),
     "operands": {"source": "difference.onnx", "exported": "operands.onnx"},
     "deaf": {"source": "source.onnx", "exported": "deaf.onnx", "inputs": {"b": {"shape": [2, 3], "value": 0}}},
@@ -184,6 +186,7 @@ def test_an_input_that_no_node_reads_is_as_good_as_lacking(outcome):
 
 def test_an_input_that_the_original_never_reads_is_named(outcome):
     assert any("'deep'" in note and "**kwargs" in note for note in outcome["lost-in-kwargs"]["notes"])
+    assert "never reads the input 'deep': it is lost in **kwargs" in messages(outcome["lost-and-dynamic"])
     assert not any("never reads" in note for note in outcome["frozen-input"]["notes"])
 
 

@@ -3,13 +3,14 @@
 import functools
 import re
 
+import numpy as np
 import pytest
 
 from gate.github import annotations
 from gate.model.result import Node, Report
 from gate.report import junit, markdown, page, summary, terminal
 from tests.report import reports
-from tests.support import messages, mlp
+from tests.support import messages, model
 
 VERDICT_LINES = {
     "terminal": lambda report: terminal.render(report).splitlines()[-1],
@@ -19,6 +20,7 @@ VERDICT_LINES = {
     "html": lambda report: re.search(r"<h1>.*?</h1>", page.render(report))[0],
     "job log": lambda report: annotations.render(report, "/repository", ".")[-1].replace("%25", "%"),
 }
+SHIFTED = "g (float[4, 8] x) => (float[4, 8] y) { h = Sin(x) shifted = Add(h, shift) y = Neg(shifted) }"
 ADVICE = re.compile(r"would pass with \{rtol: (\S+), atol: (\S+)\} under tolerance\.(\w+)\.(\S+)( of the step)?")
 
 
@@ -34,7 +36,7 @@ def partial(name="partial", **changes):
 
 @pytest.mark.parametrize("line", VERDICT_LINES.values(), ids=VERDICT_LINES)
 @pytest.mark.parametrize(
-    ("model", "said"),
+    ("result", "said"),
     [
         (partial(), "82% of nodes judged: 5 ran only on values that show nothing, 3 never ran"),
         (reports.model("m", op(0, "known", "none"), coverage=0.0, isolation=0.0), "nothing compared"),
@@ -42,8 +44,8 @@ def partial(name="partial", **changes):
         (reports.model("m", op(999, "pass", "alone"), op(1, "known", "weak"), coverage=0.999), "99% of nodes"),
     ],
 )
-def test_the_verdicts_line_says_what_was_not_shown(line, model, said):
-    assert said in line(Report((model,)))
+def test_the_verdicts_line_says_what_was_not_shown(line, result, said):
+    assert said in line(Report((result,)))
 
 
 def test_healthy_models_do_not_dilute_the_gaps_of_another():
@@ -70,16 +72,15 @@ def test_an_op_says_where_it_is_and_how_it_was_judged(render):
 
 
 def test_following_the_advice_on_a_tolerance_passes(project):
-    project.write("a.onnx", mlp())
-    project.write("b.onnx", mlp(scale=1.01))
+    project.write("a.onnx", model(SHIFTED, shift=np.float32(1)))
+    project.write("b.onnx", model(SHIFTED, shift=np.float32(1.105)))
     project.write("steps.py", "import onnx\n\ndef stale(model):\n    return onnx.load('b.onnx')\n")
     step = {"call": "steps.py:stale"}
     models = {"file": {"source": "a.onnx", "exported": "b.onnx"}, "step": {"source": "a.onnx", "steps": [step]}}
-    for expected in ("ops", "outputs"):
-        advice = ADVICE.findall(project.check(models).stdout)
-        assert [kind for _, _, kind, _, _ in advice] == [expected, expected]
-        for rtol, atol, kind, name, is_steps in advice:
-            holder = step if is_steps else models["file"]
-            holder.setdefault("tolerance", {})[kind] = {name: {"rtol": float(rtol), "atol": float(atol)}}
+    advice = ADVICE.findall(project.check(models).stdout)
+    assert [kind for _, _, kind, _, _ in advice] == ["ops", "outputs"] * 2
+    for rtol, atol, kind, name, is_steps in advice:
+        holder = step if is_steps else models["file"]
+        holder.setdefault("tolerance", {})[kind] = {name: {"rtol": float(rtol), "atol": float(atol)}}
     outcome = project.check(models)
-    assert outcome.code == 0, [messages(model) for model in outcome.report["models"]]
+    assert outcome.code == 0, [messages(each) for each in outcome.report["models"]]

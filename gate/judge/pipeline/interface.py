@@ -1,17 +1,19 @@
 """What is held against a file as a whole: its opset, its inputs and its outputs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gate.judge.execute.runner import Runner
 from gate.judge.graph import checker, portability, versions
 from gate.judge.graph.load import Graph
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.pipeline import lost_inputs, swaps
+from gate.judge.results import ResultBuilder
 from gate.judge.stop import Note, Stop
 from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.outputs import Outcome
 from gate.model.plan import Model
-from gate.model.result import Finding, Stage
+from gate.model.result import Finding, Output, Stage
 from gate.worker import edits
 
 
@@ -38,12 +40,22 @@ def is_named_by_user(model: Model, candidate: Candidate) -> bool:
     return bool(model.exported or model.export.call)
 
 
-def refuse_swaps(candidate: Candidate, runner: Runner, outcomes: Sequence[Outcome]) -> None:
+def refuse_swaps(candidate: Candidate, runner: Runner, outcomes: Sequence[Outcome], results: ResultBuilder) -> None:
     """Raises Stop, as judging the ops would blame each that touches a swapped tensor."""
-    if swapped := swaps.of_outputs(candidate, outcomes):
-        raise Stop("outputs", swapped)
-    if swapped := swaps.of_inputs(candidate, runner, outcomes):
-        raise Stop(_stage(candidate), swapped)
+    stage: Stage = "outputs"
+    swapped = swaps.of_outputs(candidate, outcomes)
+    if not swapped:
+        stage = _stage(candidate)
+        swapped = swaps.of_inputs(candidate, runner, outcomes)
+    if not swapped:
+        return
+    for place, output in enumerate(candidate.outputs):
+        failed = Output(output.name, "fail", reason=swapped, runtime=runner.runtime.id, step=candidate.step)
+        if any(outcome.failure or not outcome.differences[place].ok for outcome in outcomes):
+            results.outputs.append(failed)
+        else:
+            results.outputs.append(replace(failed, status="pass", reason=None))
+    raise Stop(stage, swapped)
 
 
 def breaches(candidate: Candidate, sampler: Sampler, opset: int | None) -> list[Finding]:

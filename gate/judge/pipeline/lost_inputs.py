@@ -46,6 +46,13 @@ def unread(baseline: Baseline, inputs: Mapping[str, Input], store: values.Store)
             yield name
 
 
+def never_read(name: str, framework: str) -> str:
+    text = f"the original never reads the input '{name}', so its values show nothing"
+    if framework == "torch":
+        text += ". If its name is not one of forward's parameters, it is lost in **kwargs"
+    return text
+
+
 def _output_changed_by(name: str, baseline: Baseline, spec: Input | None, store: values.Store) -> str | None:
     with baseline.original.running() as run:
         for sample in baseline.samples[:SAMPLES_VARIED]:

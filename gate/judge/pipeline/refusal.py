@@ -1,6 +1,7 @@
 """An export that is refused for its settings, which no rewriting of the model would mend."""
 
 import re
+from collections.abc import Sequence
 
 from gate.model.plan import Export
 
@@ -17,6 +18,14 @@ def wrong_option(export: Export, reason: str) -> str | None:
     for key in export.options:
         if re.search(rf"\b{re.escape(key)}\b", reason):
             return f"Correct or remove '{key}' under export.options."
+    return None
+
+
+def lost_input(unread: Sequence[str], reason: str) -> str | None:
+    """The next step, where the exporter stumbles over an input that went into `**kwargs` and was never read."""
+    for name in unread:
+        if f"'{name}'" in reason and "kwargs" in reason:
+            return f"The original never reads the input '{name}': it is lost in **kwargs. Correct its name."
     return None
 
 

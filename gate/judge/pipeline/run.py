@@ -41,6 +41,7 @@ class Pipeline:
         self._matched: list[KnownFailure] = []
         self._frozen: tuple[Source, ...] = ()
         self._own_names: tuple[Naming, ...] = ()
+        self._unread: list[str] = []  # inputs, by the original
         self._backends: dict[Runtime, RuntimeWorker] = {}
         self._runners = [self._runner(runtime, f"runtime:{runtime.id}") for runtime in job.model.runtimes]
         shared = [runner for runner in self._runners if runner.runtime == Runtime()]
@@ -92,8 +93,9 @@ class Pipeline:
         if reads_values and (self._model.exported or self._model.export.call):  # no tracer will warn us
             _look_for_branches(built, sampler)
         if isinstance(built.original, LiveOriginal):
-            for name in lost_inputs.unread(baseline, sampler.inputs, self._store):
-                self._results.note(_unread(name, built))
+            self._unread = list(lost_inputs.unread(baseline, sampler.inputs, self._store))
+        for name in self._unread:
+            self._results.note(lost_inputs.never_read(name, built.about["framework"]))
         return baseline
 
     def _judge_all(self, built: Built, baseline: Baseline, sampler: Sampler, obtained: Obtained) -> None:
@@ -144,7 +146,7 @@ class Pipeline:
             self._progress("run", f"running {candidate.label}")
             outcomes = running.result()
         if interface.is_named_by_user(self._model, candidate):
-            interface.refuse_swaps(candidate, first, outcomes)
+            interface.refuse_swaps(candidate, first, outcomes, self._results)
         self._results.findings += interface.breaches(candidate, sampler, opset)
         checks = [self._checker(candidate, first, complaint).check(outcomes)]
         for runner in others:
@@ -187,7 +189,7 @@ class Pipeline:
 
     def _add_export_failure(self, failed: ExportFailed) -> None:
         reason, newline, frames = str(failed.stop).partition("\n")
-        if remedy := refusal.wrong_option(self._model.export, reason):
+        if remedy := refusal.wrong_option(self._model.export, reason) or refusal.lost_input(self._unread, reason):
             raise Stop(failed.stop.stage, f"{reason.rstrip('.')}. {remedy}{newline}{frames}", failed.stop.status)
         if failed.stop.status == "error" or not failed.sources:
             raise failed.stop
@@ -229,13 +231,6 @@ class Pipeline:
         if least is not None and coverage < least:
             message = f"{coverage:.1%} of the nodes were judged, below the min_coverage of {least:.1%}"
             findings.append(Finding("policy", message))
-
-
-def _unread(name: str, built: Built) -> str:
-    text = f"the original never reads the input '{name}', so its values show nothing"
-    if built.about["framework"] == "torch":
-        text += ". If its name is not one of forward's parameters, it is lost in **kwargs"
-    return text
 
 
 def _look_for_branches(built: Built, sampler: Sampler) -> None:
