@@ -45,6 +45,7 @@ def judge(job: Job, workers: Workers) -> ModelResult:
         status = stop.status
         journal.doubt(f"it stopped at the stage '{stop.stage}', which may not happen again")
         results.findings.append(Finding(stop.stage, str(stop), step=pipeline.step))
+        results.ops += stop.ops
     except Exception as error:
         traceback.print_exc()
         status = "error"

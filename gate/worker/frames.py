@@ -6,22 +6,25 @@ import functools
 import linecache
 import os
 import re
+import sys
 import sysconfig
 from typing import Any, Iterable
 
 from .protocol import OpSource, Place
 
 LONGEST_CODE = 200  # characters of a source line
-_LIBRARIES = tuple(
-    os.path.realpath(folder) + os.sep
-    for folder in (sysconfig.get_path("stdlib"), sysconfig.get_path("platstdlib"), os.path.dirname(__file__))
-)
+_WORKER = os.path.realpath(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = (_WORKER, *(os.path.realpath(sysconfig.get_path(name)) + os.sep for name in ("stdlib", "platstdlib")))
+INSTALLED = "site-packages/"  # starts the file of a line that is in a library, not in the repository
+# A line in one of these is never what the model's author wrote.
+MACHINERY = ("torch", "onnx", "onnx_ir", "onnxscript", "numpy", "sympy", "mxnet", "tvm", "typing_extensions.py")
 _project: list[str] = []  # the config's folder, then the repository's root
 
 
 def set_project(folder: str, root: str) -> None:
     _project[:] = os.path.realpath(folder), os.path.realpath(root)
     in_repo.cache_clear()
+    in_library.cache_clear()
 
 
 def is_library(path: str) -> bool:
@@ -40,8 +43,41 @@ def in_repo(path: str) -> str | None:
     return os.path.relpath(real, _project[0]).replace(os.sep, "/")
 
 
+@functools.lru_cache(maxsize=None)
+def in_library(path: str) -> str | None:
+    """The same on every machine. None for the repository, the standard library, the gate and the frameworks."""
+    if not os.path.isabs(path) or in_repo(path) or os.path.realpath(path).startswith(_WORKER):
+        return None
+    parts = _import_path(path)
+    if not parts or parts[0] in MACHINERY or not os.path.isfile(path):
+        return None
+    return INSTALLED + "/".join(parts)
+
+
+def _import_path(path: str) -> list[str]:
+    """From the folder that it was imported from; nothing for the standard library."""
+    *before, inside = re.split(r"[\\/](?:site|dist)-packages[\\/]", path)
+    if before:
+        return re.split(r"[\\/]", inside)
+    if is_library(path):
+        return []
+    folders = [folder for folder in sys.path if folder and path.startswith(os.path.join(folder, ""))]
+    if not folders:
+        return []
+    return os.path.relpath(path, max(folders, key=len)).split(os.sep)
+
+
 def place(path: str, line: int) -> Place | None:
-    file = in_repo(path)
+    """Only in the repository."""
+    return _place(in_repo(path), path, line)
+
+
+def place_anywhere(path: str, line: int) -> Place | None:
+    """In the repository, or in a library that holds models."""
+    return _place(in_repo(path) or in_library(path), path, line)
+
+
+def _place(file: str | None, path: str, line: int) -> Place | None:
     if not file:
         return None
     return {"file": file, "line": line, "code": linecache.getline(path, line).strip()[:LONGEST_CODE]}
@@ -53,6 +89,16 @@ def innermost(stack: Iterable[tuple[str, int]]) -> Place:
         if found := place(path, line):
             return found
     return {}
+
+
+def innermost_anywhere(stack: Iterable[tuple[str, int]]) -> Place:
+    """As `innermost`, but where the repository has no place, the first in a library that holds models."""
+    in_a_library = None
+    for path, line in stack:
+        if found := place(path, line):
+            return found
+        in_a_library = in_a_library or place_anywhere(path, line)
+    return in_a_library or {}
 
 
 def op_at(op: str, where: Place) -> OpSource:

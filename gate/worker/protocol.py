@@ -45,7 +45,7 @@ Axes = Dict[str, List[Optional[str]]]  # for each input and axis, the name of a 
 
 
 class Place(TypedDict, total=False):
-    file: str | None  # from the config's folder
+    file: str | None  # from the config's folder; in a library, from `site-packages/`
     line: int | None
     code: str | None
 
@@ -124,6 +124,13 @@ class RecordedRead(TypedDict):
     ops: int  # how many came before
 
 
+class StateWrite(TypedDict):
+    """The run changed something in the model that a later run's result depends on."""
+
+    source: OpSource
+    state: str  # its path, such as `encoder.queue`
+
+
 class Recorded(TypedDict):
     key: int  # names it in a `Replay`
     tensors: list[RecordedTensor]
@@ -131,10 +138,12 @@ class Recorded(TypedDict):
     inputs: dict[str, int]
     outputs: list[int]
     reads: list[RecordedRead]
+    writes: list[StateWrite]
+    notes: list[str]  # why an op is opaque
 
 
 class PathEvent(OpSource):
-    """A line of the repository that was run, or an op, which also has `op`."""
+    """A line of the model that was run, or an op, which also has `op`."""
 
     ops: int  # how many came before
 
@@ -214,6 +223,9 @@ class Export(TypedDict):
     options: Json
     call: str | None  # the user's own export code
     unoptimized: bool  # turn the exporter's optimizer off
+
+
+FROZEN_CONDITION = "Tensor.bool"  # the op of a frozen value that only chose a path, as in an `assert`
 
 
 class Exported(TypedDict):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Sequence
 
-from .protocol import OpSource, Recorded, RecordedOp, RecordedRead, RecordedTensor, Ref
+from .protocol import OpSource, Recorded, RecordedOp, RecordedRead, RecordedTensor, Ref, StateWrite
 
 _keys = itertools.count()
 
@@ -13,11 +13,16 @@ _keys = itertools.count()
 class Recording:
     def __init__(self) -> None:
         self.key = next(_keys)
+        self.clear()
+
+    def clear(self) -> None:
         self.tensors: list[RecordedTensor] = []
         self.ops: list[RecordedOp] = []
         self.inputs: dict[str, int] = {}
         self.outputs: list[int] = []
         self.reads: list[RecordedRead] = []
+        self.writes: list[StateWrite] = []
+        self.notes: list[str] = []
 
     def tensor(self, value: Ref, hint: str | None = None) -> int:
         """`hint` is the name that the export probably gives it. A `value` of None is one that is not known."""
@@ -59,4 +64,6 @@ class Recording:
             "inputs": self.inputs,
             "outputs": self.outputs,
             "reads": self.reads,
+            "writes": self.writes,
+            "notes": self.notes,
         }

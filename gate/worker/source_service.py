@@ -115,7 +115,7 @@ class SourceService:
                 for warning in caught:
                     print(f"{warning.filename}:{warning.lineno}: {warning.message}", file=sys.stderr)
         traced = [warning for warning in caught if warning.category.__name__ == "TracerWarning"]
-        done["frozen"] = [{"file": warning.filename, "line": warning.lineno} for warning in traced]
+        done["frozen"] = list(map(_frozen_at, traced))
         return done
 
     def versions(self, request: protocol.Empty) -> dict[str, str]:
@@ -149,6 +149,14 @@ class SourceService:
         found = usercode.find(reference, self.context.folder)
         usercode.seed_everything(self.context.seed)
         return found
+
+
+def _frozen_at(warning: warnings.WarningMessage) -> protocol.OpSource:
+    """Without a file, where the line is in the framework itself."""
+    op = "python"
+    if "Python boolean" in str(warning.message):
+        op = protocol.FROZEN_CONDITION
+    return frames.op_at(op, frames.place_anywhere(warning.filename, warning.lineno) or {})
 
 
 def _arrays(sample: Any, reference: str) -> dict[str, Any]:

@@ -72,6 +72,8 @@ class Trace:
         self.inputs = recorded["inputs"]
         self.outputs = recorded["outputs"]
         self.reads = [Read(source_from(read["source"]), read["kind"], read["ops"]) for read in recorded["reads"]]
+        self.writes = {write["state"]: source_from(write["source"]) for write in recorded["writes"]}
+        self.notes = recorded["notes"]
         self.producer = {tensor: index for index, op in enumerate(self.ops) for tensor in op.outputs}
         self.consumers: dict[int, list[int]] = {}
         for index, op in enumerate(self.ops):

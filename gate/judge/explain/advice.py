@@ -1,16 +1,26 @@
 """Which layer broke, and what to do next."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import onnx
+
 from gate.judge.check import RuntimeCheck
+from gate.judge.execute.onnx_original import OnnxOriginal
+from gate.judge.explain import frozen, symptoms
 from gate.judge.explain.experiments import Clue
+from gate.judge.graph.load import attribute
 from gate.judge.verdict.candidate import Candidate
+from gate.judge.verdict.named_node import ONLY_IN_THE_FILE
 from gate.judge.verdict.op_verdict import Verdict
 from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
 REWRITE = "Write this op another way, or report it upstream with the reproducer and list it under known_failures."
+NEWER_OPSET = re.compile(
+    r"(?:added in version|try exporting with (?:opset )?version|[Pp]lease try opset version) (\d+)"
+)
 GENERAL: Remedies = {
     "branch": "Say it with tensor ops, so that the graph holds every path.",
     "read": "A value that leaves the framework is frozen. Keep it a tensor.",
@@ -32,46 +42,115 @@ class Origin:
     remedies: Remedies  # the framework's own words
     committed: bool  # it is a file that the user keeps, not one made in this run
     frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
+    call: str | None = None  # the user's own export code, which made it
 
 
 def advise(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice:
-    candidate, cause = check.candidate, verdict.cause
+    """REWRITE is for a fault of translation, so every other cause is ruled out first."""
     reason = verdict.difference.reason or ""
-    remedies = GENERAL | origin.remedies
-    if cause == "fusion" and check.runner.runtime.name == "onnxruntime":
+    if next_step := symptoms.of_the_machine(reason):
+        return Advice("runtime", next_step)
+    if advice := _for_runtime(check, verdict, origin, clue):
+        return advice
+    if check.candidate.step:
+        return Advice("step", _after_step(check.candidate, reason))
+    if clue == "right-unoptimized" and verdict.cause not in ("branch", "read"):
+        return Advice("exporter-optimizer", (GENERAL | origin.remedies)["optimizer"])
+    return _for_capture(check, verdict, origin) or _for_export(check.candidate, verdict, origin, clue)
+
+
+def _is_kept(candidate: Candidate, origin: Origin) -> bool:
+    """Whether the user has the file itself, and maybe no code that makes it."""
+    is_the_source = isinstance(candidate.baseline.original, OnnxOriginal) and not (origin.call or candidate.step)
+    return origin.committed or is_the_source
+
+
+def _for_runtime(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice | None:
+    reason = verdict.difference.reason or ""
+    runtime = check.runner.runtime.name
+    is_kept = _is_kept(check.candidate, origin)
+    if verdict.cause in ("branch", "read"):
+        return None
+    report = f"Try another version of {runtime} or another opset, or report it there with the reproducer."
+    if reason.startswith(ONLY_IN_THE_FILE):
+        shapes = "Check the shapes that the file declares for its tensors, by which the runtime plans its memory."
+        if verdict.cause == "fusion":
+            return Advice("runtime-optimizer", f"It runs with the runtime's optimizations off. {shapes} {report}")
+        return Advice("runtime", f"{shapes} {report}")
+    if verdict.cause == "fusion" and runtime == "onnxruntime":
+        avoid = "Deploy it so" if is_kept else "Write these lines another way so that they are not fused"
         return Advice(
             "runtime-optimizer",
-            "It passes with onnxruntime's graph optimizations off (ORT_DISABLE_ALL). Write these lines another way "
-            "so that they are not fused, and report it to onnxruntime with the reproducer.",
+            f"It passes with onnxruntime's graph optimizations off (ORT_DISABLE_ALL). {avoid}, "
+            "and report it to onnxruntime with the reproducer.",
         )
-    if cause == "branch":
+    if symptoms.lacks_kernel(reason):
+        lacks = f"{runtime} has no kernel for this op with these types. Try another version or provider of it"
+        if is_kept:
+            return Advice("runtime", f"{lacks}, or get the file in another dtype or opset.")
+        return Advice("runtime", f"{lacks}, another opset, or cast the op's inputs to float32 or int64.")
+    if verdict.cause == "fusion" or clue == "right-in-reference":
+        return Advice("runtime", f"The runtime lacks this op or gets it wrong. {report}")
+    return None
+
+
+def _for_capture(check: RuntimeCheck, verdict: Verdict, origin: Origin) -> Advice | None:
+    remedies = GENERAL | origin.remedies
+    if verdict.cause == "branch":
         return Advice("capture", remedies["branch"])
-    if cause == "read":
-        return Advice("capture", remedies["read"])
-    if cause == "fusion" or clue == "right-in-reference" or "NOT_IMPLEMENTED" in reason:
-        lacks = "The runtime lacks this op or gets it wrong. Try another dtype, opset or version."
-        return Advice("runtime", f"{lacks} {REWRITE}")
-    if candidate.step:
-        return Advice("step", _after_step(candidate, reason))
-    if clue == "right-unoptimized":
-        return Advice("exporter-optimizer", remedies["optimizer"])
-    if verdict.right_on:
-        return Advice("capture", f"It passes on {verdict.right_on}, so a size may be baked in. {remedies['size']}")
+    remedy = remedies["read"]
+    if verdict.right_on and verdict.cause != "read":
+        remedy = f"It passes on {verdict.right_on}, so a size may be baked in. {remedies['size']}"
+    if freezing := frozen.explaining(check, verdict, origin.frozen):
+        lines = ", ".join(f"{line.file}:{line.line}" for line in freezing.lines)
+        return Advice("capture", f"The tracer warns that it froze a value at {lines}. {remedy}", freezing.sources)
+    if verdict.cause == "read" or verdict.right_on:
+        return Advice("capture", remedy)
+    return None
+
+
+def _for_export(candidate: Candidate, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice:
     if origin.committed:
         again = f"If the source changed on purpose, export {candidate.label} again."
         return Advice(None, f"{again} Otherwise mend this op in it.")
-    if cause == "magnified":
+    if _is_kept(candidate, origin):
+        return Advice(None, f"Mend this node in {candidate.label}, or get the file anew from the tool that made it.")
+    if verdict.cause == "magnified":
         return Advice(
             "translation", "Export this op in float64, or make what follows it less sensitive to its last digit."
         )
-    if clue == "wrong-when-captured" or cause == "dropped":
+    if any(_trains(candidate.graph.nodes[index]) for index in verdict.nodes):
+        return Advice("capture", "It was exported in training mode. Export in eval mode, with no `training` option.")
+    if origin.call:
+        same = f"Check that {origin.call} exports the source as it is: the same weights, ops, mode and options."
+        return Advice(None, f"{same} If it fails without export.call too, the exporter is at fault.")
+    if verdict.cause == "dropped":
+        return Advice(
+            "capture",
+            "The exporter did not see this op. If it writes in place, make it return a new tensor; "
+            "otherwise look for code that skips it while exporting.",
+        )
+    if clue == "wrong-when-captured":
         return Advice(
             "capture", "The exporter did not see this op as it runs. Write it out of place, with plain tensor ops."
         )
+    if verdict.sources and verdict.sources[0].op.endswith(".apply"):
+        return Advice("translation", "This function brings its own translation. Make `symbolic` and `forward` agree.")
     return Advice("translation", REWRITE)
 
 
-def for_refused_export(layer: ExportLayer | None) -> str:
+def _trains(node: onnx.NodeProto) -> bool:
+    """Exporters leave a Dropout out in eval mode, or give it no third input."""
+    if node.op_type == "Dropout":
+        return len(node.input) > 2
+    return node.op_type == "BatchNormalization" and bool(attribute(node, "training_mode", 0))
+
+
+def for_refused_export(layer: ExportLayer | None, reason: str = "") -> str:
+    if needed := NEWER_OPSET.search(reason):
+        return f"Set export.opset to {needed[1]} or higher."
+    if "not part of the active trace" in reason:
+        return "The tracer cannot enter a scripted submodule. Script the whole model, or none of it."
     if layer == "capture":
         return "Say it with tensor ops that the exporter can capture."
     return REWRITE

@@ -13,6 +13,8 @@ from onnx import numpy_helper
 from gate.judge.align.alignment import Alignment
 from gate.judge.align.regions import Region
 from gate.judge.graph import checker, files, subgraph
+from gate.judge.graph.load import Graph
+from gate.judge.verdict.named_node import ONLY_IN_THE_FILE
 from gate.judge.verdict.op_verdict import Verdict
 from gate.model.result import Applied, Op
 from gate.names import file_name
@@ -34,6 +36,8 @@ def write(out: str, alignment: Alignment, verdict: Verdict, op: Op, versions: Ma
     same_dtype = not (alignment.matcher.rules.lenient or alignment.matcher.rules.budget)
     expected = _expected(alignment, region, same_dtype)
     model, feed = _model(alignment, region, expected)
+    if (verdict.difference.reason or "").startswith(ONLY_IN_THE_FILE):
+        _declare_as_the_file_does(model, graph)
     if verdict.cause == "checker":
         checker.declare(model, graph, region.nodes)
     relative = _free_folder(out, op)
@@ -74,6 +78,17 @@ def _model(alignment: Alignment, region: Region, expected: Feed) -> tuple[onnx.M
     for output in model.graph.output:
         _give_rank(output, alignment.made.get(output.name) or expected.get(output.name))
     return model, feed
+
+
+def _declare_as_the_file_does(model: onnx.ModelProto, graph: Graph) -> None:
+    """A runtime plans its memory by the declared shapes, and by which axes share a name."""
+    for value in (*model.graph.input, *model.graph.output):
+        if value.name in graph.types:
+            value.type.CopyFrom(graph.types[value.name])
+    made = {name for node in model.graph.node for name in node.output}
+    for value in graph.model.graph.value_info:
+        if value.name in made:
+            model.graph.value_info.add(name=value.name, type=value.type)
 
 
 def _free_folder(out: str, op: Op) -> str:

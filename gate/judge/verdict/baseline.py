@@ -9,8 +9,11 @@ from gate.judge.numerics.compare import Difference, compare
 from gate.judge.numerics.tolerance import Rules
 from gate.judge.stop import Stop
 from gate.model.plan import Tolerance
+from gate.model.result import Op, Source
 from gate.worker import values
 from gate.worker.protocol import Ref
+
+PASS_STATE = "Take the state as an input and return its new value as an output, so that the caller carries it."
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,9 @@ class Baseline:
     def trace(self, sample: Sample) -> Trace:
         if sample.label not in self._traces:
             trace = self.original.record(sample.feed)
-            if sample.outputs and not any(op.random for op in trace.ops):
+            # A source that reports writes has seen its draws repeat.
+            is_repeatable = bool(trace.writes) or not any(op.random for op in trace.ops)
+            if sample.outputs and is_repeatable:
                 self._insist_on_same_answer(sample, trace)
             self._traces[sample.label] = trace
         return self._traces[sample.label]
@@ -44,12 +49,7 @@ class Baseline:
             with self.original.running() as run:  # recording may itself have changed a kernel
                 difference = self._against_first_run(sample, run(sample.feed), position)
             if not difference.ok:
-                raise Stop(
-                    "build",
-                    f"the original is not deterministic: on a second run of {sample.label}, {self.names[position]} "
-                    f"differs from the first ({difference.reason}). No export can match it. "
-                    "Remove its hidden state or randomness, or make that an input",
-                )
+                raise _unrepeatable(trace, sample, f"{self.names[position]} differs from the first", difference)
             if not has_all:
                 raise Stop("build", "the original gives another number of outputs while its ops are recorded")
             trace.replace(trace.outputs[position], sample.outputs[position])  # the plain run is the truth
@@ -59,3 +59,20 @@ class Baseline:
         again = outputs[position] if position < len(outputs) else None
         rule = Rules(Tolerance(), None, self.lenient).for_output(None, [first])
         return compare(values.load(again), values.load(first), rule)
+
+
+def _unrepeatable(trace: Trace, sample: Sample, symptom: str, difference: Difference) -> Stop:
+    symptom = f"on a second run of {sample.label}, {symptom} ({difference.reason})"
+    if not trace.writes:
+        advice = "No export can match it. Remove its hidden state or randomness, or make that an input"
+        return Stop("build", f"the original is not deterministic: {symptom}. {advice}")
+    states: dict[Source, list[str]] = {}
+    for state, source in trace.writes.items():
+        states.setdefault(source, []).append(f"'{state}'")
+    ops = tuple(_state_write(source, names, sample) for source, names in states.items())
+    return Stop("export", f"{ops[0].reason}: {symptom}", ops=ops)
+
+
+def _state_write(source: Source, states: list[str], sample: Sample) -> Op:
+    reason = f"the model writes {', '.join(states)} for its next call, and an ONNX file keeps nothing between calls"
+    return Op("fail", (), (source,), reason=reason, layer="capture", next_step=PASS_STATE, sample=sample.label)

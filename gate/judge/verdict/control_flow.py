@@ -17,7 +17,7 @@ from gate.judge.verdict import outputs
 from gate.judge.verdict.candidate import Aligned
 from gate.judge.verdict.op_verdict import Verdict
 from gate.model.result import Source
-from gate.worker import values
+from gate.worker import frames, values
 from gate.worker.protocol import PathEvent
 
 DIFFED_EVENTS = 4000  # difflib is quadratic
@@ -26,7 +26,7 @@ REJOINED_AFTER = 8  # equal events; fewer are a coincidence inside two branches
 
 
 class _Divergence(NamedTuple):
-    branch: Source  # the last line that two runs share
+    branch: tuple[Source, ...]  # the last line that two runs share, and the repository's if that is a library's
     first_op: int  # the range of the failing run's ops until they meet again
     last_op: int
 
@@ -47,12 +47,12 @@ def blame(aligned: Aligned, verdicts: list[Verdict], good: Sample, healthy: set[
     return blamed + [_with_frozen_read(aligned.alignment, verdict) for verdict in fresh]
 
 
-def _frozen_branch(caught: list[Verdict], branch: Source, good: Sample) -> Verdict:
+def _frozen_branch(caught: list[Verdict], branch: tuple[Source, ...], good: Sample) -> Verdict:
     found = caught[0].difference
     reason = f"Python takes another path here than on {good.label}, and the export has only that one: {found.reason}"
     nodes = sorted(index for verdict in caught for index in verdict.nodes)
     region = joined([verdict.region for verdict in caught])
-    return Verdict("fail", "branch", region, nodes, (branch,), replace(found, reason=reason, would_pass=None))
+    return Verdict("fail", "branch", region, nodes, branch, replace(found, reason=reason, would_pass=None))
 
 
 def _touches(alignment: Alignment, verdict: Verdict, divergence: _Divergence) -> bool:
@@ -115,10 +115,14 @@ def _divergences(good: list[PathEvent], bad: list[PathEvent]) -> Iterator[_Diver
         rejoins = [(start + block.b, block.size) for block in blocks if block.size >= REJOINED_AFTER]
     ops_before = [event["ops"] for event in bad] + [bad[-1]["ops"] + 1]
     for end, length in [*rejoins, (len(bad) - ending, ending)]:
-        shared = bad[:start] or bad[:1]
-        lines = [event for event in shared if "op" not in event]
-        yield _Divergence(source_from((lines or shared)[-1]), ops_before[start], ops_before[end])
+        yield _Divergence(_last_lines(bad[:start] or bad[:1]), ops_before[start], ops_before[end])
         start = end + length
+
+
+def _last_lines(shared: list[PathEvent]) -> tuple[Source, ...]:
+    lines = [event for event in shared if "op" not in event] or shared[-1:]
+    own = [event for event in lines if not (event.get("file") or "").startswith(frames.INSTALLED)]
+    return tuple(dict.fromkeys(map(source_from, [*own[-1:], lines[-1]])))
 
 
 def _steps(path: list[PathEvent]) -> list[object]:

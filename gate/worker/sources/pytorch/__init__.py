@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import json
 import sys
 from typing import Any, Iterator
 
@@ -13,14 +14,17 @@ from ...failures import ExportError
 from ...protocol import Description, Feed, MeasureRounding, OpSource, PathEvent, Ref, Remedies, Replay
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest
-from . import blame, calls, exporters
+from . import attention, blame, calls, exporters, state
 from .exporters import warm_up
-from .recorder import Recorder, line_events
+from .lines import line_events
+from .recorder import Recorder
 from .replay import CallKeeper, Kept
 from .shadow import Shadow
+from .unseen import Unseen
 
 __all__ = ["adopt", "warm_up"]
 
+LONGEST_TROUBLE = 120  # characters
 REMEDIES: Remedies = {
     "branch": "Say it with tensor ops (torch.where, torch.cond, a reduction), so that the graph holds every path.",
     "read": "A value that leaves torch (.item(), .tolist(), .numpy()) is frozen. Keep it a tensor.",
@@ -39,9 +43,10 @@ class TorchSource:
         self.keys: list[str | None] = []
         self.kept: dict[int, Kept] = {}
         self.recorded: list[OpSource] = []  # the ops of the first recording, which is of the sample to export with
-        # The fused attention kernels zero padded positions, and no exporter sees them.
-        with contextlib.suppress(AttributeError):
-            torch.backends.mha.set_fastpath_enabled(False)
+        self.as_built = state.Snapshot(self.model)
+        self.unreadable: dict[str, str] = {}  # by sample, why its scripted code is not recorded op by op
+        if attention.has_fast_path(self.model):
+            self.notes.append(attention.NOTE)
 
     def describe(self) -> Description:
         return {"framework": "torch", "notes": self.notes, "remedies": REMEDIES}
@@ -49,7 +54,7 @@ class TorchSource:
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         torch.manual_seed(self.context.seed)  # random ops draw the same in every run of one sample
-        with torch.no_grad(), _without_compiling():
+        with torch.no_grad(), _without_compiling(), attention.without_fast_path():
             yield
 
     def _call(self, function: Any, tensors: dict[str, Any], mode: Any = None) -> list[Any]:
@@ -59,31 +64,59 @@ class TorchSource:
         self.keys = calls.keys(result)
         return [torch.as_tensor(leaf) for leaf in calls.flatten(result)]
 
-    def _watch(self, feed: Feed, recorder: Recorder) -> list[Any]:
+    def _outputs(self, feed: Feed) -> list[Any]:
+        return self._call(self.model, calls.tensors(feed, self.model))
+
+    def _unseen(self, feed: Feed, recorder: Recorder) -> Unseen:
+        return Unseen(recorder, self.unreadable.get(_key(feed)))
+
+    def _watch(self, feed: Feed, unseen: Unseen) -> list[Any]:
+        recorder = unseen.recorder
         tensors = calls.tensors(feed, self.model)
         recorder.begin(tensors, feed)
-        outputs = self._call(self.model, tensors, recorder)
+        with unseen.watching():
+            outputs = self._call(self.model, tensors, recorder)
         recorder.end(outputs)
         return outputs
 
     def run(self, feed: Feed) -> list[Ref]:
-        outputs = self._call(self.model, calls.tensors(feed, self.model))
-        return [calls.save(output, self.context.store) for output in outputs]
+        return [calls.save(output, self.context.store) for output in self._outputs(feed)]
 
     def output_keys(self) -> list[str | None]:
         return self.keys
 
     def record(self, feed: Feed, recording: Recording) -> None:
         keeper = CallKeeper(self.model, recording, self.context.store)
-        self._watch(feed, keeper)
+        if trouble := self._try_recording(feed, keeper):
+            self.unreadable[_key(feed)] = trouble
+            recording.clear()
+            keeper = CallKeeper(self.model, recording, self.context.store)
+            self._watch(feed, self._unseen(feed, keeper))
+        recording.writes = state.writes_that_matter(self.as_built, lambda: self._outputs(feed), keeper)
         self.kept[recording.key] = Kept(recording, keeper.calls)
         self.recorded = self.recorded or [op["source"] for op in recording.ops]
+
+    def _try_recording(self, feed: Feed, recorder: Recorder) -> str | None:
+        """Returns why scripted code cannot be run one node at a time, where it cannot."""
+        unseen = self._unseen(feed, recorder)
+        try:
+            outputs = self._watch(feed, unseen)
+        except Exception as error:
+            if not unseen.has_interpreted:
+                raise
+            return str(error).strip().partition("\n")[0][:LONGEST_TROUBLE]
+        if not unseen.has_interpreted:
+            return None
+        native = self._outputs(feed)
+        if state.same_outputs(outputs, native) or not state.same_outputs(native, self._outputs(feed)):
+            return None  # a model that does not repeat itself is reported as that
+        return "run one node at a time, it gives another result"
 
     def rounding(self, request: MeasureRounding) -> list[Ref]:
         """How far rounding alone moves these recorded tensors, within those ops (None: the whole model)."""
         tensors = request["tensors"]
         shadow = Shadow(self.model, request["ops"], tensors, request["rounds"])
-        self._watch(request["feed"], shadow)
+        self._watch(request["feed"], self._unseen(request["feed"], shadow))
         return [self.context.store.save(shadow.deviations.get(tensor)) for tensor in tensors]
 
     def replay(self, request: Replay) -> list[list[Ref]] | None:
@@ -94,7 +127,7 @@ class TorchSource:
         """The lines and ops that this sample goes through, in order."""
         recorder = Recorder(self.model, Recording(), None)
         with line_events(recorder) as events:
-            self._watch(feed, recorder)
+            self._watch(feed, self._unseen(feed, recorder))
         return events
 
     def run_captured(self, feed: Feed) -> list[Ref] | None:
@@ -106,7 +139,8 @@ class TorchSource:
 
     def export(self, request: ExportRequest) -> ExportFacts:
         torch.manual_seed(self.context.seed)
-        self.program = exporters.export(self.model, request)
+        with attention.without_fast_path():
+            self.program = exporters.export(self.model, request)
         optimized = self.program is not None and bool(request.options.get("optimize", True))
         return ExportFacts(request.options.get("opset_version", request.opset), optimized)
 
@@ -126,6 +160,10 @@ def adopt(built: Any, context: Context) -> TorchSource | None:
     if not isinstance(built, torch.nn.Module):
         return None
     return TorchSource(built, context)
+
+
+def _key(feed: Feed) -> str:
+    return json.dumps(feed, sort_keys=True)
 
 
 def _without_compiling() -> Any:

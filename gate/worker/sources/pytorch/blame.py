@@ -13,6 +13,7 @@ import torch
 from ... import frames
 from ...failures import ExportError, chain, frames_of
 from ...protocol import OpSource, Place
+from . import scripts
 
 
 def locate(error: Exception) -> ExportError:
@@ -25,7 +26,7 @@ def locate(error: Exception) -> ExportError:
             if source := _of_node(value):
                 return ExportError([source], "translation")
     for link in chain(error):  # dynamo quotes the user's frames
-        if place := frames.innermost(frames.in_text(str(link))):
+        if place := frames.innermost_anywhere(frames.in_text(str(link))):
             return ExportError([frames.op_at("python", place)], "capture")
     return ExportError([])
 
@@ -48,12 +49,12 @@ def _without_overload(source: OpSource) -> list[str]:
 
 
 def _place_in_model(stack: list[tuple[Any, int]]) -> Place:
-    """The innermost line of the repository that ran below a method of a module. `stack` is innermost first."""
+    """The innermost line of the model that ran below a method of a module. `stack` is innermost first."""
     methods = [at for at, (frame, _) in enumerate(stack) if isinstance(frame.f_locals.get("self"), torch.nn.Module)]
     if not methods:
         return {}
     outermost = stack.index(stack[methods[-1]])  # a chained exception lists a frame again
-    return frames.innermost((frame.f_code.co_filename, line) for frame, line in stack[: outermost + 1])
+    return frames.innermost_anywhere((frame.f_code.co_filename, line) for frame, line in stack[: outermost + 1])
 
 
 def _called_function(stack: list[tuple[Any, int]]) -> str:
@@ -73,7 +74,7 @@ def naming_specialized_sizes() -> Iterator[None]:
 
     def watched(self: Any, symbol: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
         if getattr(value, "is_number", False):
-            places.append(frames.innermost(frames.calling(sys._getframe())))
+            places.append(frames.innermost_anywhere(frames.calling(sys._getframe())))
         if replace is None:
             return None
         return replace(self, symbol, value, *args, **kwargs)
@@ -105,12 +106,10 @@ def _of_fx_node(node: Any) -> OpSource:
         op = getattr(node.target, "__name__", "python")
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     innermost_module = modules[-1] if modules else ""
-    place = frames.innermost(frames.in_text(node.meta.get("stack_trace") or ""))
+    place = frames.innermost_anywhere(frames.in_text(node.meta.get("stack_trace") or ""))
     return {"op": op, "name": innermost_module or None, **place}
 
 
 def _of_jit_node(node: Any) -> OpSource:
-    text = node.sourceRange()
-    stack = [(path, int(line)) for path, line in re.findall(r"^(.+?)\((\d+)\): ", text, re.MULTILINE)]
-    place = frames.innermost(stack or frames.in_text(text))
+    place = frames.innermost_anywhere(scripts.lines_of(node))
     return frames.op_at(node.kind().replace("::", "."), place)

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 import weakref
 from dataclasses import dataclass
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 import numpy as np
 import torch
 
 from ... import frames, values
-from ...protocol import Feed, OpSource, PathEvent, ReadKind
+from ...protocol import Feed, OpSource, ReadKind
 from ...recording import Recording
 from . import calls
+from .scripts import IN_PYTHON, Site
 
 READS: dict[str, ReadKind] = {
     "__bool__": "branch",
@@ -59,6 +61,10 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.live: dict[int, Live] = {}
         self.writes: dict[int, int] = {}  # storage to op
         self.variable: set[int] = set()  # recorded tensors that depend on the inputs
+        self.is_busy = False  # within one op, whose own calls are not written down
+        self.is_held = False  # within control flow of which the export holds every path
+        self.held_ops: set[int] = set()
+        self.assignments: dict[str, OpSource] = {}  # where scripted code last set an attribute, by its path
 
     def begin(self, tensors: dict[str, Any], feed: Feed) -> None:
         for name, tensor in tensors.items():
@@ -102,6 +108,42 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if self.is_busy:
+            return func(*args, **kwargs)
+        if type(func).__module__.startswith("torch._higher_order_ops"):
+            return self._higher_order(func, args, kwargs)
+        return self.call(func, args, kwargs, lambda: self.source(_op_name(func, args, kwargs)))
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        was_held, self.is_held = self.is_held, True
+        try:
+            yield
+        finally:
+            self.is_held = was_held
+
+    def _higher_order(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """An op that takes functions. torch has left this mode to call us, so we enter it again to run them."""
+        name = func.__name__
+        if name in CONTROL_FLOW and len(args) == 4 and not kwargs:
+            with self, self.holding():
+                return CONTROL_FLOW[name](*args)
+        self.note(f"torch's {name} is judged as one op, with all that it runs")
+        return self.call(func, args, kwargs, lambda: self.source(f"torch.{name}"), opaque=True)
+
+    def note(self, text: str) -> None:
+        if text not in self.recording.notes:
+            self.recording.notes.append(text)
+
+    def call(self, func: Any, args: Any, kwargs: Any, source: Callable[[], OpSource], opaque: bool = False) -> Any:
+        """Make the call, and write it down as one op if it makes or changes a tensor."""
+        was_busy, self.is_busy = self.is_busy, True
+        try:
+            return self._call(func, args, kwargs, source, opaque)
+        finally:
+            self.is_busy = was_busy
+
+    def _call(self, func: Any, args: Any, kwargs: Any, source: Callable[[], OpSource], opaque: bool) -> Any:
         given = tensors_in((args, kwargs))
         inputs = [live.index for live in map(self.find, given) if live]
         versions = {id(tensor): _version(tensor) for tensor in given}
@@ -110,9 +152,8 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         result = func(*args, **kwargs)
 
         variable = not self.variable.isdisjoint(inputs)
-        if variable and (name := getattr(func, "__name__", "")) in READS:
-            source = self.source(func, args, kwargs)
-            self.recording.reads.append({"source": source, "kind": READS[name], "ops": len(self.recording.ops)})
+        if variable and not self.is_held and (name := getattr(func, "__name__", "")) in READS:
+            self.recording.reads.append({"source": source(), "kind": READS[name], "ops": len(self.recording.ops)})
         written = [tensor for tensor in given if _version(tensor) != versions[id(tensor)]]
         returned = tensors_in(result)
         # An argument that is handed back unchanged is no result.
@@ -123,14 +164,17 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self.writes.update((_storage(tensor), len(self.recording.ops)) for tensor in written)
             outputs = [self.add(tensor, variable or random).index for tensor in made.values()]
             storages = set(map(_storage, given))
+            if self.is_held:
+                self.held_ops.add(len(self.recording.ops))
             self.recording.op(
-                self.source(func, args, kwargs),
+                source(),
                 inputs,
                 outputs,
                 random=random,
                 unordered=_is_unordered(func, args, kwargs),
                 picks_first=_picks_first(func, kwargs),
                 view=not written and all(_storage(tensor) in storages for tensor in made.values()),
+                opaque=opaque,
             )
             self.after(prepared, returned)
         return result
@@ -141,10 +185,19 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def after(self, prepared: Any, returned: list[Any]) -> None:
         """For subclasses: called with the result of `before`, once the call is recorded as an op."""
 
-    def source(self, func: Any, args: Any, kwargs: Any) -> OpSource:
-        caller = sys._getframe(2)  # past this method and __torch_function__
-        place = frames.innermost(frames.calling(caller))
-        return {"op": _op_name(func, args, kwargs), "name": self._running_module(caller), **place}
+    def source(self, op: str, site: Site = IN_PYTHON) -> OpSource:
+        """Of the call that is being made; `site` is where that is within scripted code."""
+        caller = sys._getframe()
+        place = frames.innermost_anywhere(itertools.chain(site.lines, frames.calling(caller)))
+        path = filter(None, (self._running_module(caller), *site.module))
+        return {"op": op, "name": ".".join(path) or None, **place}
+
+    def writer(self, tensor: Any) -> OpSource | None:
+        """The last op that wrote to this tensor in place."""
+        op = self.writes.get(_storage(tensor))
+        if op is None:
+            return None
+        return self.recording.ops[op]["source"]
 
     def _running_module(self, frame: Any) -> str | None:
         """The path of the innermost submodule that is being called; None for the model itself."""
@@ -157,35 +210,19 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return None
 
 
-@contextlib.contextmanager
-def line_events(recorder: Recorder) -> Iterator[list[PathEvent]]:
-    """Collects each line run in the repository and each op, with the number of ops before it."""
-    events: list[PathEvent] = []
-    ops = recorder.recording.ops
-    listed = 0  # how many of the ops are among the events
+def _cond(condition: Any, if_true: Any, if_false: Any, operands: Any) -> Any:
+    if condition:
+        return if_true(*operands)
+    return if_false(*operands)
 
-    def catch_up() -> None:
-        nonlocal listed
-        for index in range(listed, len(ops)):
-            events.append({**ops[index]["source"], "ops": index})
-        listed = len(ops)
 
-    def trace(frame: Any, event: str, argument: Any) -> Any:
-        place = frames.place(frame.f_code.co_filename, frame.f_lineno)
-        if not place:
-            return None
-        if event == "line":
-            catch_up()
-            events.append({"file": place["file"], "line": place["line"], "code": place["code"], "ops": len(ops)})
-        return trace
+def _while_loop(goes_on: Any, body: Any, carried: Any, others: Any) -> Any:
+    while goes_on(*carried, *others):
+        carried = body(*carried, *others)
+    return tuple(carried)
 
-    earlier = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        yield events
-    finally:
-        sys.settrace(earlier)
-    catch_up()
+
+CONTROL_FLOW: dict[str, Callable[..., Any]] = {"cond": _cond, "while_loop": _while_loop}
 
 
 def tensors_in(value: Any) -> list[Any]:
@@ -212,8 +249,13 @@ def _storage(tensor: Any) -> int:
         return id(tensor)
 
 
+def _base_name(func: Any) -> str:
+    """Without the overload, which scripted code names."""
+    return str(getattr(func, "__name__", "")).partition(".")[0]
+
+
 def _is_unordered(func: Any, args: Any, kwargs: Any) -> bool:
-    if getattr(func, "__name__", "") != "topk":
+    if _base_name(func) != "topk":
         return False
     if len(args) > TOPK_SORTED_POSITION:
         return not args[TOPK_SORTED_POSITION]
@@ -222,7 +264,7 @@ def _is_unordered(func: Any, args: Any, kwargs: Any) -> bool:
 
 def _picks_first(func: Any, kwargs: Any) -> bool:
     """torch documents which of several tied scores these choose."""
-    name = getattr(func, "__name__", "")
+    name = _base_name(func)
     if name in ("sort", "argsort"):
         return bool(kwargs.get("stable"))
     return name in ("argmax", "argmin", "max", "min")
