@@ -5,6 +5,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 from gate import __version__, records
 from gate.cache import verdicts
@@ -12,7 +13,7 @@ from gate.commands import reports
 from gate.commands.progress import Progress
 from gate.config import load, select
 from gate.errors import GateError
-from gate.model.plan import Model, Plan
+from gate.model.plan import Model, Plan, Search
 from gate.model.result import Report, Shard
 from gate.run import schedule
 from gate.run.placement import repository_root
@@ -46,6 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def configure_running(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PATH", help="the project's interpreter, instead of the config's")
+    parser.add_argument("--search", choices=get_args(Search), help="for every model, instead of its `search`")
     parser.add_argument("--out", metavar="DIR", help="keep exported models, reproducers and logs here")
     parser.add_argument("--verbose", "-v", action="store_true", help="show why each model runs, its stages and its log")
     reports.configure(parser)
@@ -61,6 +63,8 @@ def _check(arguments: argparse.Namespace) -> Report:
     cache = verdicts.Options(cache_folder, _cache_bytes(), enabled=not arguments.no_cache)
     options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python), cache)
     models = select.by_name(plan.models, arguments.model)
+    if arguments.search:
+        models = [replace(model, search=arguments.search) for model in models]
     part = None
     if arguments.shard:
         part = _shard_of(plan, models, *arguments.shard)

@@ -41,6 +41,7 @@ def _compare(arguments: argparse.Namespace) -> Report:
         "dims": dict(map(_axis_and_sizes, arguments.dim)),
         "tolerance": {"rtol": arguments.rtol, "atol": arguments.atol, "budget": arguments.budget},
         "seed": arguments.seed,
+        "search": arguments.search,
     }
     plan = _plan_of(os.path.basename(arguments.converted), model)
     options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from gate.config import limits, tensors
 from gate.config.document import BACKSLASH_HINT
@@ -200,6 +200,7 @@ MODEL: Keys = {
     "matrix": (map_of(list_of(ANYTHING, 1)), "Dotted key to values: one model for each combination."),
     "watch": (list_of(PATH), "More globs whose files affect this model."),
     "cache": (BOOLEAN, "`false` runs it every time."),
+    "search": (choice(*get_args(plan.Search)), "How hard to look for an input that breaks it. Default `quick`."),
     "seed": (number(0, 2**32 - 1, whole=True), "For building and for generated inputs. Default 0."),
     "timeout": (number(0.001, 10**6), "Seconds for the whole model, once its process has started. Default 900."),
 }

@@ -10,7 +10,17 @@ from gate.judge.graph.outline import Member
 from gate.judge.graph.refs import shape_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.stop import Progress
-from gate.judge.verdict import across_samples, bodies, control_flow, evidence, fusion, known, sight, variation
+from gate.judge.verdict import (
+    across_samples,
+    bodies,
+    control_flow,
+    evidence,
+    fusion,
+    known,
+    named_node,
+    sight,
+    variation,
+)
 from gate.judge.verdict.across_samples import Judged
 from gate.judge.verdict.aligned import Aligned, align
 from gate.judge.verdict.candidate import Candidate
@@ -177,7 +187,7 @@ class Checker:
         pardoned = pardons.grant(outcome, inspection.verdicts)
         if not pardoned and not pardons.is_right_by_default(outcome):
             self._progress("optimizer", "looking for ops that fail only together")
-            if located := fusion.locate(pardons, inspection.verdicts):
+            if located := named_node.locate(pardons, inspection.verdicts, outcome):
                 inspection = self._inspections[label] = self._with_known(replace(inspection, verdicts=located))
                 if not inspection.failures:
                     pardoned = pardons.grant(outcome, inspection.verdicts)

@@ -12,7 +12,7 @@ from gate.judge.graph.outline import outline
 from gate.judge.numerics.compare import Difference
 from gate.judge.verdict import pardons
 from gate.judge.verdict.across_samples import Judged
-from gate.model.result import Evidence, Finding, Op, Output, Stage
+from gate.model.result import Evidence, Finding, Op, Output, Stage, Tried
 
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
 RANKED = 3  # ops in the note on what int8 costs
@@ -27,6 +27,7 @@ class ResultBuilder:
         self.ops: list[Op] = []
         self.notes: list[str] = []
         self.versions: dict[str, str] = {}
+        self.tried: Tried | None = None
         self._out = out
 
     @property
@@ -145,7 +146,7 @@ class ResultBuilder:
             within=judged.members[-1].within if judged.members else None,
         )
         if verdict.status in ("fail", "known"):
-            advice = advise(check, verdict, origin, clue)
+            advice = advise(check, judged, origin, clue)
             op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}

@@ -59,6 +59,8 @@ def judge(job: Job, workers: Workers) -> ModelResult:
         versions=results.versions,
         runtimes=pipeline.runtimes_used,
         coverage=results.coverage,
+        isolation=results.isolation,
+        tried=results.tried,
         findings=tuple(results.findings),
         notes=tuple(results.notes),
         outputs=tuple(results.outputs),

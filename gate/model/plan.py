@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Budget = Literal["fp16", "int8"]
+Search = Literal["quick", "thorough", "off"]
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,7 @@ class Model:
     cache: bool = True
     seed: int = 0
     timeout: float = 900.0
+    search: Search = "quick"
 
     @property
     def callables(self) -> list[str]:

@@ -72,7 +72,7 @@ class Node:
 class Source:
     op: str
     name: str | None = None
-    file: str | None = None  # relative to the config's folder
+    file: str | None = None  # relative to the config's folder, or "site-packages/…" in an installed library
     line: int | None = None
     code: str | None = None
 
@@ -106,6 +106,16 @@ class RuntimeUsed:
 
 
 @dataclass(frozen=True)
+class Tried:
+    """What a verdict rests on."""
+
+    samples: int = 0
+    sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # by axis
+    values: tuple[str, ...] = ()  # kinds of them
+    left_out: tuple[str, ...] = ()  # for its cost
+
+
+@dataclass(frozen=True)
 class ModelResult:
     name: str
     status: Status
@@ -122,6 +132,7 @@ class ModelResult:
     ops: tuple[Op, ...] = ()
     log: str | None = None  # the file that holds what a failing model printed
     isolation: float | None = None  # the share whose evidence is `alone`; None in a report of version 1.0
+    tried: Tried | None = None  # None where no sample ran, and in a report of version 1.0
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from gate.text import one_line
 
 LONGEST_PATH = 500
 OUTSIDE = re.compile(r"/|\.\.?(/|$)")  # absolute, the root itself, or above it
+INSTALLED = "site-packages/"  # starts the file of a line in a library
 WINDOWS_ROOT = re.compile(r"[A-Za-z]:|\\")
 
 
@@ -23,7 +24,7 @@ def of_model(model: ModelResult) -> list[Op | Finding]:
 
 def from_root(folder: str, file: str | None) -> str | None:
     """None for a path that leaves the repository: a report may have been written by anyone."""
-    if not file:
+    if not file or file.startswith(INSTALLED):
         return None
     path = posixpath.normpath(posixpath.join(folder, file).replace("\\", "/"))
     if OUTSIDE.match(path) or WINDOWS_ROOT.match(folder) or WINDOWS_ROOT.match(file):

@@ -77,9 +77,15 @@ def torch_runs(shared_project):
     return together, alone, traces
 
 
-@pytest.mark.parametrize("kind", ["counter", "entropy", "drifting"])
-def test_an_original_that_is_not_deterministic_is_not_blamed_on_the_export(torch_runs, kind):
+@pytest.mark.parametrize("kind", ["counter", "drifting"])
+def test_an_original_that_keeps_state_fails_at_the_write(torch_runs, kind):
     result = torch_runs[0][kind]
+    (op,) = support.failed_ops(result)
+    assert stages(result) == ["export"] and "+= 1" in op["sources"][0]["code"]
+
+
+def test_an_original_that_is_not_deterministic_is_not_blamed_on_the_export(torch_runs):
+    result = torch_runs[0]["entropy"]
     assert (result["status"], stages(result), support.failed_ops(result)) == ("fail", ["build"], [])
     assert "the original is not deterministic" in messages(result)
 

@@ -39,12 +39,15 @@ class LiveOriginal:
 
     def record(self, feed: Feed) -> Trace:
         try:
-            return Trace(self._worker.call(protocol.RECORD, protocol.WithFeed(feed=feed)))
+            trace = Trace(self._worker.call(protocol.RECORD, protocol.WithFeed(feed=feed)))
         except Raised as raised:
             if not is_models_own(raised):
                 raise self._worker.stop_for(raised, "build", "recording the original") from None
             self._note(f"the original's ops could not be recorded, so it is judged as one op: {raised}")
-        return self._record_as_one_op(feed)
+            return self._record_as_one_op(feed)
+        for text in trace.notes:
+            self._note(text)
+        return trace
 
     def _record_as_one_op(self, feed: Feed) -> Trace:
         outputs = self._worker.insist(protocol.RUN_SOURCE, protocol.WithFeed(feed=feed), "build", "the original fails")

@@ -1,6 +1,5 @@
 """Which layer broke, and what to do next."""
 
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.explain import frozen, symptoms
 from gate.judge.explain.experiments import Clue
 from gate.judge.graph.load import attribute
+from gate.judge.verdict.across_samples import Judged
 from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.named_node import ONLY_IN_THE_FILE
 from gate.judge.verdict.op_verdict import Verdict
@@ -18,9 +18,6 @@ from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
 REWRITE = "Write this op another way, or report it upstream with the reproducer and list it under known_failures."
-NEWER_OPSET = re.compile(
-    r"(?:added in version|try exporting with (?:opset )?version|[Pp]lease try opset version) (\d+)"
-)
 GENERAL: Remedies = {
     "branch": "Say it with tensor ops, so that the graph holds every path.",
     "read": "A value that leaves the framework is frozen. Keep it a tensor.",
@@ -45,8 +42,9 @@ class Origin:
     call: str | None = None  # the user's own export code, which made it
 
 
-def advise(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice:
+def advise(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | None) -> Advice:
     """REWRITE is for a fault of translation, so every other cause is ruled out first."""
+    verdict = judged.verdict
     reason = verdict.difference.reason or ""
     if next_step := symptoms.of_the_machine(reason):
         return Advice("runtime", next_step)
@@ -56,7 +54,7 @@ def advise(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Clue | N
         return Advice("step", _after_step(check.candidate, reason))
     if clue == "right-unoptimized" and verdict.cause not in ("branch", "read"):
         return Advice("exporter-optimizer", (GENERAL | origin.remedies)["optimizer"])
-    return _for_capture(check, verdict, origin) or _for_export(check.candidate, verdict, origin, clue)
+    return _for_capture(check, verdict, origin) or _for_export(check.candidate, judged, origin, clue)
 
 
 def _is_kept(candidate: Candidate, origin: Origin) -> bool:
@@ -109,7 +107,8 @@ def _for_capture(check: RuntimeCheck, verdict: Verdict, origin: Origin) -> Advic
     return None
 
 
-def _for_export(candidate: Candidate, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice:
+def _for_export(candidate: Candidate, judged: Judged, origin: Origin, clue: Clue | None) -> Advice:
+    verdict = judged.verdict
     if origin.committed:
         again = f"If the source changed on purpose, export {candidate.label} again."
         return Advice(None, f"{again} Otherwise mend this op in it.")
@@ -119,7 +118,7 @@ def _for_export(candidate: Candidate, verdict: Verdict, origin: Origin, clue: Cl
         return Advice(
             "translation", "Export this op in float64, or make what follows it less sensitive to its last digit."
         )
-    if any(_trains(candidate.graph.nodes[index]) for index in verdict.nodes):
+    if any(_trains(member.node) for member in judged.members):
         return Advice("capture", "It was exported in training mode. Export in eval mode, with no `training` option.")
     if origin.call:
         same = f"Check that {origin.call} exports the source as it is: the same weights, ops, mode and options."
@@ -147,8 +146,6 @@ def _trains(node: onnx.NodeProto) -> bool:
 
 
 def for_refused_export(layer: ExportLayer | None, reason: str = "") -> str:
-    if needed := NEWER_OPSET.search(reason):
-        return f"Set export.opset to {needed[1]} or higher."
     if "not part of the active trace" in reason:
         return "The tracer cannot enter a scripted submodule. Script the whole model, or none of it."
     if layer == "capture":

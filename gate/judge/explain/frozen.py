@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gate.judge.check import RuntimeCheck
-from gate.judge.verdict.candidate import Aligned
+from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.control_flow import READ_WITHIN
 from gate.judge.verdict.op_verdict import Verdict
 from gate.model.result import Source

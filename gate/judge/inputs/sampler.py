@@ -51,6 +51,17 @@ class Sampler:
         self._given = [(label, real.conform(label, feed, domain.configured, store)) for label, feed in given]
         self.inputs = self._settle_inputs()
         self.axes: Axes = {name: sizes.axes_of(spec) for name, spec in self.inputs.items()}
+        self.fixed = frozenset(filter(self._has_one_value, self.inputs))
+
+    def _has_one_value(self, name: str) -> bool:
+        """Floats that are all alike in real samples are a placeholder, and not what the model is for."""
+        spec = self.inputs[name]
+        if not self._given:
+            return spec.value is not None or len(set(spec.values or spec.range or ())) == 1
+        arrays = [values.load(feed[name]) for _, feed in self._given]
+        if not all(isinstance(array, np.ndarray) and array.dtype.kind in "biu" and array.size for array in arrays):
+            return False
+        return all((array == arrays[0].flat[0]).all() for array in arrays)
 
     def _settle_inputs(self) -> dict[str, Input]:
         configured, declared = self._domain.configured, self._domain.declared
@@ -142,7 +153,7 @@ class Sampler:
 
     def _keep(self, run: Run, label: str, feed: Feed) -> None:
         try:
-            self.samples.append(Sample(label, feed, run(feed)))
+            self.samples.append(Sample(label, feed, run(feed), self.fixed))
         except Rejected as rejected:
             raise Unusable(Sample(label, feed, []), rejected) from rejected
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gate.model.plan import Export
 
 ABOUT_AN_OPTION = re.compile(r"\boptions?\b|keyword argument", re.IGNORECASE)
-ADDED_IN_OPSET = re.compile(r"Support for this operator was added in version (\d+)")
+ADDED_IN_OPSET = re.compile(r"(?:added in|try exporting with(?: opset)?|[Pp]lease try opset) version (\d+)")
 
 
 def wrong_option(export: Export, reason: str) -> str | None:

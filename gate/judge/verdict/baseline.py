@@ -75,4 +75,13 @@ def _unrepeatable(trace: Trace, sample: Sample, symptom: str, difference: Differ
 
 def _state_write(source: Source, states: list[str], sample: Sample) -> Op:
     reason = f"the model writes {', '.join(states)} for its next call, and an ONNX file keeps nothing between calls"
-    return Op("fail", (), (source,), reason=reason, layer="capture", next_step=PASS_STATE, sample=sample.label)
+    return Op(
+        "fail",
+        (),
+        (source,),
+        reason=reason,
+        layer="capture",
+        next_step=PASS_STATE,
+        sample=sample.label,
+        evidence="alone",
+    )

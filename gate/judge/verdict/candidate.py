@@ -4,9 +4,6 @@ import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gate.judge.align.alignment import Alignment
-from gate.judge.align.repair import align
-from gate.judge.align.walk import Ends
 from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.runner import Runner
 from gate.judge.graph import binding, op_kinds
@@ -48,20 +45,3 @@ class Candidate:
     def feed(self, sample: Sample) -> Feed:
         convert = self.rules.lenient or bool(self.rules.budget) or isinstance(self.baseline.original, OnnxOriginal)
         return binding.feed_for(self.graph, sample.feed, convert=convert)
-
-    def align(self, sample: Sample, runner: Runner) -> Alignment:
-        trace = self.baseline.trace(sample)
-        names = binding.input_names(self.graph, sample.feed)
-        inputs = {name: trace.inputs[theirs] for name, theirs in names.items() if theirs in trace.inputs}
-        outputs = {self.graph.outputs[each.in_file]: trace.outputs[each.in_original] for each in self.outputs}
-        return align(self.graph, trace, runner.run_node, self.rules, Ends(self.feed(sample), inputs, outputs))
-
-
-@dataclass(frozen=True)
-class Aligned:
-    """A candidate in one runtime, on one sample."""
-
-    candidate: Candidate
-    runner: Runner
-    sample: Sample
-    alignment: Alignment

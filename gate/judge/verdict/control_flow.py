@@ -14,7 +14,7 @@ from gate.judge.execute.trace import source_from
 from gate.judge.graph.refs import shape_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.verdict import outputs
-from gate.judge.verdict.candidate import Aligned
+from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict
 from gate.model.result import Source
 from gate.worker import frames, values

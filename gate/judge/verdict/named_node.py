@@ -8,7 +8,7 @@ from gate.judge.execute.runner import RunFailure
 from gate.judge.graph.load import Graph
 from gate.judge.numerics.compare import Difference
 from gate.judge.verdict import fusion
-from gate.judge.verdict.candidate import Aligned
+from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Cause, Verdict, namesake_first
 from gate.judge.verdict.outputs import Outcome
 from gate.judge.verdict.pardons import OutputPardons

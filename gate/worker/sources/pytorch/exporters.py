@@ -51,7 +51,7 @@ def export(model: Any, request: ExportRequest) -> Any:
 def _dynamic_shapes(model: Any, args: Any, kwargs: Any, axes: dict[str, dict[int, str]]) -> Any:
     """torch.export wants them in the form of the arguments, `*args` as one tuple."""
     if kwargs:
-        return axes
+        return dict(zip(kwargs, axes.values()))  # under `forward`'s own names
     bound = inspect.signature(model.forward).bind(*axes.values())
     return tuple(bound.arguments.values())
 

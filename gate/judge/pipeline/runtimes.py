@@ -1,0 +1,31 @@
+"""The runtimes of one model, each in a worker of its own."""
+
+from gate.judge.execute.processes import Workers
+from gate.judge.execute.runner import Runner
+from gate.judge.execute.runtime_worker import RuntimeWorker
+from gate.model.plan import Runtime
+from gate.model.result import RuntimeUsed
+from gate.process.job import Job
+
+
+class Runtimes:
+    def __init__(self, job: Job, workers: Workers) -> None:
+        self._job = job
+        self._workers = workers
+        self._backends: dict[Runtime, RuntimeWorker] = {}
+        self.configured = [self._runner(runtime, f"runtime:{runtime.id}") for runtime in job.model.runtimes]
+        shared = [runner for runner in self.configured if runner.runtime == Runtime()]
+        self.reference = shared[0] if shared else self._runner(Runtime(), "reference")
+
+    def _runner(self, runtime: Runtime, launch: str) -> Runner:
+        self._backends[runtime] = RuntimeWorker(runtime, self._workers, launch, self._job.threads, self._job.scratch)
+        return Runner(runtime, self._backends[runtime])
+
+    def start(self) -> None:
+        """Raises Stop."""
+        for runner in self.configured:
+            self._backends[runner.runtime].start()
+
+    @property
+    def used(self) -> tuple[RuntimeUsed, ...]:
+        return tuple(backend.used for backend in self._backends.values() if backend.used.version)
