@@ -7,6 +7,7 @@ from typing import Any
 from gate.config import kinds, limits
 from gate.config.document import Node, scalar
 from gate.errors import suggest
+from gate.model import axes
 from gate.model.plan import Input
 from gate.model.sample_size import BYTES
 
@@ -32,6 +33,8 @@ def _axis(node: Node, path: str) -> int | str:
     size = scalar(word)
     if type(size) in (int, float) and 0 <= size <= LARGEST_SIZE and size == int(size):
         return int(size)
+    if axes.operands(word):
+        return word
     if word.isidentifier() and word.lower() not in ("none", "null", "true", "false"):
         return word
     raise kinds.refuse(node, path, "a size or the name of a dynamic axis", " Name a dynamic axis: [batch, 3].")
@@ -42,6 +45,8 @@ def _split(node: Node, path: str) -> list[Node]:
     text = (node.text or "").strip("()[], ")
     if not text:
         return []
+    if "," in text and re.search(r"[+/]|\s[-*]\s", text):  # some axes are arithmetic
+        return [Node(word, node.line, word) for word in text.split(",")]
     words = re.split(r"\s*[,*\u00d7]\s*|\s+[xX]\s+|\s+", text)
     if len(words) == 1:
         # An x separates only beside a digit or between capitals, so that `batchx3` splits and `max_length` does not.

@@ -213,6 +213,34 @@ class Replay(TypedDict):
     draws: int  # how many times, for random ops; the reply has the wanted tensors of each
 
 
+class OfRecording(TypedDict):
+    recording: int
+
+
+class WeightSums(TypedDict):
+    op: int
+    shape: list[int]
+    rows: Ref  # a checksum of each
+
+
+class Attempt(TypedDict):
+    """Samples of the search, which the original may well reject."""
+
+    feeds: list[Feed]
+    most_ops: int  # in one run
+    watched: Feed | None  # on which to collect `Numbers`
+
+
+class Numbers(TypedDict):
+    limits: list[list[int]]  # a size, and a number that it is compared with, divided by or cut at
+    compared: dict[str, list[float]]  # by input, what its values are compared with
+
+
+class Attempted(TypedDict):
+    outputs: list[list[Ref] | None]
+    numbers: Numbers
+
+
 class Export(TypedDict):
     path: str
     feed: Feed
@@ -250,6 +278,9 @@ RECORD: Call[WithFeed, Recorded] = Call("source.record")
 EXPORT: Call[Export, Exported] = Call("source.export")
 VERSIONS: Call[Empty, dict[str, str]] = Call("source.versions")
 USER_STEP: Call[UserStep, None] = Call("source.convert")
+START_ATTEMPT: Call[Attempt, None] = Call("source.start_attempt")
+ATTEMPT: Call[Attempt, Attempted] = Call("source.attempt")
+WEIGHTS: Call[OfRecording, list[WeightSums] | None] = Call("source.weights")
 # A source need not answer these, and the reply is then None.
 OUTPUT_KEYS: Call[Empty, list[str | None] | None] = Call("source.output_keys")
 ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import sys
@@ -14,6 +15,7 @@ from . import frames, protocol, protos, sources, usercode, values
 from .failures import ExportError, Misconfigured
 from .protocol import Feed, Ref
 from .recording import Recording
+from .searching import Searching
 
 
 class SourceService:
@@ -58,6 +60,20 @@ class SourceService:
         if not isinstance(self.source, sources.NamesOutputs):
             return None
         return self.source.output_keys()
+
+    @functools.cached_property
+    def _searching(self) -> Searching:
+        return Searching(self.source, self.context.store)
+
+    def start_attempt(self, request: protocol.Attempt) -> None:
+        self._searching.start_ahead(request)
+
+    def attempt(self, request: protocol.Attempt) -> protocol.Attempted:
+        os.chdir(self.context.folder)
+        return self._searching.finish_ahead(request)
+
+    def weights(self, request: protocol.OfRecording) -> list[protocol.WeightSums]:
+        return self._searching.weights(request["recording"])
 
     def rounding(self, request: protocol.MeasureRounding) -> list[Ref] | None:
         if not isinstance(self.source, sources.MeasuresRounding):

@@ -29,6 +29,10 @@ class Store:
         self.folder = tempfile.mkdtemp(dir=parent)
         self._count = 0
 
+    def split_off(self) -> None:
+        """In a forked child, which must not take its parent's next names."""
+        self.folder = tempfile.mkdtemp(dir=self.folder)
+
     def new_path(self, ending: str = "") -> str:
         self._count += 1
         return os.path.join(self.folder, f"{self._count}{ending}")

@@ -181,7 +181,7 @@ def test_a_harmless_warning_does_not_take_the_blame_for_a_translation(outcome):
         ("own_translation", "symbolic"),
         ("skipped_in_export", "skips it"),
         ("spectral", "shapes that the file declares"),
-        ("lower_triangle", "export.opset to 14"),
+        ("lower_triangle", "opset 14 or higher"),
         ("other-weights", "the same weights"),
         ("training", "training mode"),
         ("no-kernel", "no kernel"),

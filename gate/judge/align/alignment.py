@@ -9,8 +9,8 @@ from gate.judge.execute.runner import RunFailure
 from gate.judge.execute.trace import Trace
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
+from gate.judge.numerics.compare import by_channel
 from gate.judge.numerics.probes import is_informative
-from gate.worker import values
 from gate.worker.protocol import Feed, Ref
 
 RunNode = Callable[[Graph, int, Mapping[str, Ref]], Feed]  # raises RunFailure
@@ -88,8 +88,12 @@ class Alignment:
         index = self.graph.producer[name]
         candidates = list(candidates)
         node_inputs = [known[each] for each in self.graph.reads[index]]
-        if found := self.matcher.first_match(ref, candidates, node_inputs):
-            return Pair(found.tensor, "value", is_informative(values.load(ref)), found)
+        left = list(candidates)
+        while found := self.matcher.first_match(ref, left, node_inputs):
+            got, want = self.matcher.comparable(ref, found.tensor), self.trace.load(found.tensor)
+            if by_channel(got, want, found.rule, found.difference).ok:
+                return Pair(found.tensor, "value", is_informative(got), found)
+            left = [tensor for tensor in left if tensor != found.tensor]
         node = self.graph.nodes[index]
         if not op_kinds.is_chooser(node):
             return None

@@ -15,7 +15,7 @@ from gate.judge.execute.runner import RunFailure
 from gate.judge.execute.trace import Trace
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
-from gate.judge.graph.refs import reshaped, shape_of
+from gate.judge.graph.refs import reshaped, shape_of, size_of
 from gate.judge.numerics.probes import is_informative, probe
 from gate.judge.numerics.tolerance import Rules
 from gate.worker import values
@@ -23,6 +23,7 @@ from gate.worker.protocol import Feed, Ref
 
 NEARBY = 24  # recorded tensors to try before a value is looked up in the whole run: about two attention layers' worth
 FRONTIER = 8  # paired ancestors kept for each tensor; the latest, as its counterpart comes after them all
+LARGE = 1 << 22  # elements; of such a tensor only the recorded one is kept, once the two have matched
 ROOTS = 3  # of those, from which to look ahead
 
 
@@ -122,6 +123,14 @@ class Walk:
             self._fed[name] = reshaped(self._fed[name], shape_of(self._made[name]) or ())
         self._frontier[name] = frozenset([pair.tensor])
         self._depth[name] = 0
+        if pair.match and size_of(self._made[name]) > LARGE and self._may_free():
+            values.discard(self._made[name])
+            self._made[name] = self._fed[name]
+
+    def _may_free(self) -> bool:
+        """Once a tensor has matched, only a tolerance of the user's or a lossy budget compares it again."""
+        rules = self.state.matcher.rules
+        return not (rules.tolerance.ops or rules.budget)
 
     def _unpair(self, name: str) -> None:
         if old := self._pairs.pop(name, None):

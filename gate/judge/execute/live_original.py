@@ -1,10 +1,10 @@
 """A model in its own framework as the original: it lives in the source worker."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from gate.judge.execute import rounding
-from gate.judge.execute.original import Draws, Given, Rejected
+from gate.judge.execute.original import Draws, Given, Rejected, Weight
 from gate.judge.execute.processes import Worker, is_models_own
 from gate.judge.execute.rounding import Noise
 from gate.judge.execute.runner import Run
@@ -21,6 +21,7 @@ class LiveOriginal:
         self._worker = worker
         self._store = store
         self._note = note
+        self._weights: dict[int, dict[int, list[Weight]]] = {}  # by the trace's key
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Run]:
@@ -90,6 +91,20 @@ class LiveOriginal:
             "draws": draws,
         }
         return self._ask(protocol.REPLAY, request)
+
+    def weights(self, trace: Trace) -> Mapping[int, Sequence[Weight]]:
+        if trace.key not in self._weights:
+            found: dict[int, list[Weight]] = {}
+            for each in self._ask(protocol.WEIGHTS, protocol.OfRecording(recording=trace.key)) or ():
+                found.setdefault(each["op"], []).append(Weight(tuple(each["shape"]), values.load(each["rows"])))
+            self._weights[trace.key] = found
+        return self._weights[trace.key]
+
+    def start_attempt(self, request: protocol.Attempt) -> None:
+        self._ask(protocol.START_ATTEMPT, request)
+
+    def attempt(self, request: protocol.Attempt) -> protocol.Attempted:
+        return self._worker.insist(protocol.ATTEMPT, request, "build", "running the original on samples of the search")
 
     def path(self, feed: Feed) -> list[PathEvent]:
         return self._ask(protocol.PATH, protocol.WithFeed(feed=feed)) or []

@@ -1,21 +1,24 @@
 """An ONNX file as the original: run in onnxruntime with its optimizations off."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gate.judge.execute import rounding
-from gate.judge.execute.original import Draws, Given, Rejected
+from gate.judge.execute.original import Draws, Given, Rejected, Weight
 from gate.judge.execute.rounding import Noise, Rerun
 from gate.judge.execute.runner import Run, RunFailure, Runner
 from gate.judge.execute.trace import Trace
 from gate.judge.execute.unroll import Unroller
 from gate.judge.graph import binding, op_kinds
 from gate.judge.graph.load import Graph
+from gate.judge.graph.refs import dtype_of, shape_of
 from gate.judge.stop import Stop
 from gate.model.result import Source
-from gate.worker.protocol import Feed, OpSource, PathEvent, Ref
+from gate.worker import values
+from gate.worker.protocol import Attempt, Attempted, Feed, OpSource, PathEvent, Ref
 from gate.worker.recording import Recording
+from gate.worker.searching import row_sums
 
 
 class _RecordedRun(NamedTuple):
@@ -23,6 +26,7 @@ class _RecordedRun(NamedTuple):
     known: Feed
     nodes: list[int]  # for each op
     names: dict[int, str]  # of the recorded tensors
+    recorded: set[str]  # those that are no weights
 
 
 class OnnxOriginal:
@@ -33,6 +37,7 @@ class OnnxOriginal:
         self._sources = sources
         self._unroller = Unroller(graph)
         self._runs: dict[int, _RecordedRun] = {}  # by the trace's key
+        self._weights: dict[int, dict[int, list[Weight]]] = {}
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Run]:
@@ -78,7 +83,7 @@ class OnnxOriginal:
                 numbers[name] = recording.tensor(known.get(name))
             recording.outputs.append(numbers[name])
         names = {number: name for name, number in numbers.items()}
-        self._runs[recording.key] = _RecordedRun(graph, known, nodes, names)
+        self._runs[recording.key] = _RecordedRun(graph, known, nodes, names, numbers.keys() - graph.weights.keys())
         return Trace(recording.as_message())
 
     def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
@@ -99,6 +104,25 @@ class OnnxOriginal:
             return None
         return [[made.get(run.names[tensor]) for tensor in wanted] for made in drawn]
 
+    def weights(self, trace: Trace) -> Mapping[int, Sequence[Weight]]:
+        run = self._runs[trace.key]
+        if trace.key not in self._weights:
+            self._weights[trace.key] = {op: list(_weights_of(run, index)) for op, index in enumerate(run.nodes)}
+        return self._weights[trace.key]
+
+    def start_attempt(self, request: Attempt) -> None:
+        """Nothing is exported meanwhile."""
+
+    def attempt(self, request: Attempt) -> Attempted:
+        outputs: list[list[Ref] | None] = []
+        with self.running() as run:
+            for feed in request["feeds"]:
+                try:
+                    outputs.append(run(feed))
+                except Rejected:
+                    outputs.append(None)
+        return {"outputs": outputs, "numbers": {"limits": [], "compared": {}}}
+
     def path(self, feed: Feed) -> list[PathEvent]:
         return []
 
@@ -108,8 +132,7 @@ class OnnxOriginal:
         return {"op": source.op, "name": source.name, "file": source.file, "line": source.line, "code": source.code}
 
     def _rerun(self, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Rerun:
-        graph, known, every_node, names = self._runs[trace.key]
-        recorded = set(names.values()) - graph.weights.keys()
+        graph, known, every_node, names, recorded = self._runs[trace.key]
         nodes = every_node if ops is None else [every_node[op] for op in ops]
 
         def rerun(change: rounding.Change) -> list[Ref]:
@@ -122,6 +145,13 @@ class OnnxOriginal:
             return [moved.get(names.get(tensor, "")) for tensor in tensors]
 
         return rerun
+
+
+def _weights_of(run: _RecordedRun, index: int) -> Iterator[Weight]:
+    for name in run.graph.reads[index]:
+        ref = run.known.get(name)
+        if name not in run.recorded and dtype_of(ref) == "float32" and (shape := shape_of(ref)):
+            yield Weight(shape, row_sums(values.load(ref)))
 
 
 def _rejection(failure: RunFailure) -> Rejected:

@@ -1,17 +1,24 @@
 """What an export is judged against."""
 
 import contextlib
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from gate.judge.execute.rounding import Noise
 from gate.judge.execute.runner import Run
 from gate.judge.execute.trace import Trace
 from gate.judge.stop import Stop
-from gate.worker.protocol import Feed, PathEvent, Ref
+from gate.worker.protocol import Attempt, Attempted, Feed, PathEvent, Ref
 
 Given = Mapping[int, Ref]
 Draws = list[list[Ref]]  # for each time that the ops are called, the tensors that were asked for
+
+
+class Weight(NamedTuple):
+    shape: tuple[int, ...]
+    rows: np.ndarray  # a checksum of each
 
 
 class Rejected(Exception):
@@ -36,6 +43,15 @@ class Original(Protocol):
 
     def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
         """Call these recorded ops again, with `given` in place of some tensors. None where they cannot be."""
+
+    def weights(self, trace: Trace) -> Mapping[int, Sequence[Weight]]:
+        """By op, the float32 ones that can be told."""
+
+    def start_attempt(self, request: Attempt) -> None:
+        """A hint that `attempt` will be called with this."""
+
+    def attempt(self, request: Attempt) -> Attempted:
+        """Run samples of the search, which it may well reject."""
 
     def path(self, feed: Feed) -> list[PathEvent]:
         """The lines and ops that this sample goes through; empty where the original cannot tell."""

@@ -23,7 +23,7 @@ def feed(
     for name, spec in inputs.items():
         made = _draw(spec, shape_at(spec, sizes), generator, spread)
         arrays[name] = np.asarray(made, numpy_dtype(spec.dtype))
-        if _is_drawn_mask(name, spec):
+        if is_drawn_mask(name, spec):
             _keep_one_position(name, arrays[name])
     return arrays
 
@@ -47,7 +47,7 @@ def _draw(spec: Input, shape: Shape, generator: np.random.Generator, spread: int
     return normal * factor + offset
 
 
-def _is_drawn_mask(name: str, spec: Input) -> bool:
+def is_drawn_mask(name: str, spec: Input) -> bool:
     if "mask" not in name.lower() or spec.value is not None or spec.dtype == "string":
         return False
     if pool := spec.values or spec.range:

@@ -1,13 +1,17 @@
 """Which sizes to try for the dynamic axes."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from gate.model import axes as arithmetic
 from gate.model.plan import Input
 
 Sizes = dict[str, int]
 # The size of the first inner axis, and the step to the next one. Later entries suit models that downsample.
 LADDER = ((8, 2), (32, 32), (32, 0), (224, 32), (224, 0), (512, 0))
+UNNAMED = re.compile(r"(.+\.)?axis_\d+")
 STRIDE = 32  # a model that needed this size probably needs multiples of it
 
 
@@ -30,26 +34,56 @@ def shape_at(spec: Input, sizes: Sizes) -> tuple[int, ...]:
     return tuple(sizes[axis] if isinstance(axis, str) else axis for axis in spec.shape)
 
 
+def untied(inputs: Mapping[str, Input], dims: Mapping[str, object]) -> dict[str, Input]:
+    """A file's unnamed axes go by their position, `axis_1`. Unless `dims` uses that name, each input has its own."""
+    counts = Counter(axis for spec in inputs.values() for axis in spec.shape)
+
+    def own(name: str, axis: int | str) -> int | str:
+        is_shared = isinstance(axis, str) and UNNAMED.fullmatch(axis) and counts[axis] > 1 and axis not in dims
+        return f"{name}.{axis}" if is_shared else axis
+
+    return {name: replace(spec, shape=tuple(own(name, axis) for axis in spec.shape)) for name, spec in inputs.items()}
+
+
+def _is_derived(axis: str, named: list[str]) -> bool:
+    operands = arithmetic.operands(axis)
+    return bool(operands) and all(operand in named for operand in operands)
+
+
 class Choices:
     def __init__(self, shapes: Iterable[list[str | None]], dims: Mapping[str, tuple[int, ...]]) -> None:
         shapes = list(shapes)
-        self.axes = list(dict.fromkeys(axis for shape in shapes for axis in shape if axis))
+        named = list(dict.fromkeys(axis for shape in shapes for axis in shape if axis))
+        self.derived = [axis for axis in named if axis not in dims and _is_derived(axis, named)]
+        self.axes = [axis for axis in named if axis not in self.derived]
         self.configured = {axis: dims[axis] for axis in self.axes if axis in dims}
         self.free = [axis for axis in self.axes if axis not in dims]
-        self.leading = [axis for axis in self.free if any(shape[:1] == [axis] for shape in shapes)]
+        self.leading_axes = [axis for axis in self.axes if any(shape[:1] == [axis] for shape in shapes)]
+        self.leading = [axis for axis in self.free if axis in self.leading_axes]
+
+    def complete(self, sizes: Sizes) -> Sizes | None:
+        """With the derived axes. None where one of those has no size."""
+        try:
+            derived = {axis: arithmetic.size(axis, sizes) for axis in self.derived}
+        except ZeroDivisionError:
+            return None
+        return sizes | derived if min(derived.values(), default=0) >= 0 else None
 
     def starts(self) -> list[Sizes]:
         """Sizes to export with, best first. Exporters take a size of 1, or two equal sizes, for a rule."""
         inner_axes = [axis for axis in self.free if axis not in self.leading]
         outers = [{axis: 2 + number for number, axis in enumerate(self.leading)}]
         outers += [dict.fromkeys(self.leading, size) for size in (2, 32, 1)]
+        steps = [(outer, rung) for outer in outers for rung in LADDER]
+        if any(UNNAMED.fullmatch(axis) for axis in self.free):  # some of them are probably one axis
+            small = LADDER[0][0]
+            steps[1:1] = [(outers[1], LADDER[0]), (outers[0], (small, 0)), (outers[1], (small, 0))]
         starts: list[Sizes] = []
-        for outer in outers:
-            for size, step in LADDER:
-                inner = {axis: size + number * step for number, axis in enumerate(inner_axes)}
-                start = self._with_configured(0, outer | inner)
-                if start not in starts:
-                    starts.append(start)
+        for outer, (size, step) in steps:
+            inner = {axis: size + number * step for number, axis in enumerate(inner_axes)}
+            start = self._with_configured(0, outer | inner)
+            if start not in starts:
+                starts.append(start)
         return starts
 
     def rows(self, first: Sizes) -> Iterator[Row]:

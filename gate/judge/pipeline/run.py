@@ -57,6 +57,7 @@ class Pipeline:
         self._judging = judging
         try:
             baseline = self._baseline(built, sampler)
+            judging.prepare_search(baseline)
             obtained = export.obtain(self._job, built, baseline, sampler.axes, self._progress)
             if obtained.frozen:
                 _look_for_branches(built, sampler)
@@ -80,7 +81,7 @@ class Pipeline:
         named = names.of_outputs(self._model, built, sampler.samples, self._results.note)
         self._own_names = named.own
         baseline = Baseline(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
-        reads_values = any(read.kind != "length" for read in baseline.trace(sampler.samples[0]).reads)
+        reads_values = any(read.kind != "length" for read in baseline.trace(baseline.first_for_ops).reads)
         if reads_values and (self._model.exported or self._model.export.call):  # no tracer will warn us
             _look_for_branches(built, sampler)
         if isinstance(built.original, LiveOriginal):

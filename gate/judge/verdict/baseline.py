@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gate.judge.execute.original import Original
 from gate.judge.execute.trace import Trace
+from gate.judge.graph.refs import shape_of, size_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics.compare import Difference, compare
 from gate.judge.numerics.tolerance import Rules
@@ -13,6 +14,7 @@ from gate.model.result import Op, Source
 from gate.worker import values
 from gate.worker.protocol import Ref
 
+LARGE_SAMPLE = 1 << 18  # elements
 PASS_STATE = "Take the state as an input and return its new value as an output, so that the caller carries it."
 
 
@@ -29,6 +31,14 @@ class Baseline:
     @property
     def kept(self) -> list[int]:
         return [position for position, name in enumerate(self.names) if name]
+
+    @property
+    def first_for_ops(self) -> Sample:
+        """Where the first sample is large, the smallest one, unless an axis of 1 makes its ops trivial."""
+        first = self.samples[0]
+        if _elements(first) <= LARGE_SAMPLE:
+            return first
+        return min((each for each in self.samples if not _is_degenerate(each, first)), key=_elements)
 
     def trace(self, sample: Sample) -> Trace:
         if sample.label not in self._traces:
@@ -59,6 +69,18 @@ class Baseline:
         again = outputs[position] if position < len(outputs) else None
         rule = Rules(Tolerance(), None, self.lenient).for_output(None, [first])
         return compare(values.load(again), values.load(first), rule)
+
+
+def _elements(sample: Sample) -> int:
+    return sum(map(size_of, sample.feed.values()))
+
+
+def _is_degenerate(sample: Sample, first: Sample) -> bool:
+    for name, ref in sample.feed.items():
+        sizes = zip(shape_of(ref) or (), shape_of(first.feed[name]) or (), strict=False)
+        if any(size < usual and size <= min(position, 1) for position, (size, usual) in enumerate(sizes)):
+            return True
+    return False
 
 
 def _unrepeatable(trace: Trace, sample: Sample, symptom: str, difference: Difference) -> Stop:

@@ -1,7 +1,7 @@
 """Say of each op how it was judged, and let it pass only where a fault would have shown."""
 
-from collections import ChainMap, Counter
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,15 +14,15 @@ from gate.judge.verdict.sight import FEW_LABELS, Sight
 from gate.judge.verdict.variation import Variation
 from gate.model.result import Evidence
 
+IsShown = Callable[[Sequence[int]], bool]  # whether another sample has shown a region of these very nodes
 ROUNDS = 3 * len(made_up.STYLES)  # for one op; a single truth value needs about a dozen
 ROUNDS_IN_ALL = 1500
 DIFFERS = "on made-up values it differs from the original"
 HELP = "Give 'samples', or a 'range' or 'dims', on which it has more to show"
 
 
-def weigh(aligned: Aligned, variation: Variation, verdicts: list[Verdict], settled: Container[int]) -> list[Verdict]:
-    """`settled` are the nodes that another sample has shown, which need no made-up values."""
-    examiner = _Examiner(aligned, variation, settled)
+def weigh(aligned: Aligned, variation: Variation, verdicts: list[Verdict], is_shown: IsShown) -> list[Verdict]:
+    examiner = _Examiner(aligned, variation, is_shown)
     sights = {verdict: examiner.examine(verdict) for verdict in verdicts if verdict.status == "pass"}
     owned = _with_those_that_show_them(sights)
     weighed = []
@@ -94,10 +94,10 @@ def _weak(verdict: Verdict, nodes: list[int], reason: str) -> Verdict:
 
 
 class _Examiner:
-    def __init__(self, aligned: Aligned, variation: Variation, settled: Container[int]) -> None:
+    def __init__(self, aligned: Aligned, variation: Variation, is_shown: IsShown) -> None:
         self.aligned = aligned
         self.variation = variation
-        self.settled = settled
+        self.is_shown = is_shown
         self.generator = np.random.default_rng(0)
         self.rounds_left = ROUNDS_IN_ALL
 
@@ -107,7 +107,7 @@ class _Examiner:
         if was_cut_short and self.variation.leaves_numbers_unpaired(region.ops):
             return Sight("the search for a fault inside it was cut short")
         seen = sight.look(self.variation, region, alignment.fed, verdict.difference)
-        if not seen.doubt or all(index in self.settled for index in verdict.nodes):
+        if not seen.doubt or self.is_shown(region.nodes):
             return seen
         return self._on_made_up_values(verdict, seen)
 
@@ -126,8 +126,7 @@ class _Examiner:
                 continue
             if not replayed.difference.ok:
                 return Sight(f"{seen.doubt}, and {DIFFERS}")
-            known = ChainMap(dict(replayed.known))
-            found = sight.look(self.variation, verdict.region, known, replayed.difference).with_labels(matched)
+            found = sight.look(self.variation, verdict.region, replayed.known, replayed.difference).with_labels(matched)
             if not found.doubt:
                 return found
             matched = found.matched or matched

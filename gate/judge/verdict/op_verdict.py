@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gate.judge.align.regions import Region
 from gate.judge.execute.trace import SourceOp, Trace
@@ -11,6 +11,7 @@ from gate.judge.numerics.compare import Difference
 from gate.judge.numerics.signal import Tally
 from gate.model.plan import KnownFailure
 from gate.model.result import Evidence, OpStatus, Source
+from gate.worker.protocol import Feed
 
 Cause = Literal[
     "values",  # its result differs
@@ -23,6 +24,8 @@ Cause = Literal[
     "read",  # the export froze a value that Python took from a tensor
     "fusion",  # it is right alone, and wrong when the runtime optimizes it with its neighbours
     "magnified",  # it is right alone, and what follows magnifies its rounding
+    "weights",  # the samples do not use those that differ
+    "bound",  # the samples do not reach the one that differs
     "distribution",  # it is random, and its draws are not like the original's
     "random",  # no failure: why it is unchecked
     "hidden",  # no failure: why it is unchecked
@@ -30,6 +33,13 @@ Cause = Literal[
     "rounding",
     "outliers",
 ]
+
+
+class MadeUp(NamedTuple):
+    """Values made for one op."""
+
+    given: Feed
+    expected: Feed  # the original's results for them
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +52,7 @@ class Verdict:
     difference: Difference
     right_on: str | None = None  # a sample of another size on which it passes
     shown_by: Region | None = None  # where it takes other nodes than `region` to show the failure
+    shown_on: MadeUp | None = None  # where it takes other values than the sample's
     known_as: tuple[KnownFailure, ...] = ()
     evidence: Evidence | None = None  # None until it is weighed
     shows_data: bool = False  # it agrees in more than arithmetic on sizes and weights

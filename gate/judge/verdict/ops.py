@@ -1,6 +1,6 @@
 """The verdict on each op, for one sample."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from gate.judge.align.regions import regions
@@ -13,17 +13,17 @@ from gate.judge.verdict.variation import Variation
 
 
 def judge_ops(
-    aligned: Aligned, variation: Variation, invalid: Mapping[int, str], settled: Container[int]
+    aligned: Aligned, variation: Variation, invalid: Mapping[int, str], is_shown: evidence.IsShown
 ) -> list[Verdict]:
-    """`invalid` holds the checker's complaints, by node. `settled` are the nodes that another sample has shown."""
+    """`invalid` holds the checker's complaints, by node."""
     alignment = aligned.alignment
     verdicts = [alone.judge(alignment, region) for region in regions(alignment)]
     verdicts = pardons.for_ops(aligned, verdicts)
-    verdicts = [draws.judge(aligned, variation, verdict) for verdict in verdicts]
+    verdicts = [each if is_shown(each.region.nodes) else draws.judge(aligned, variation, each) for each in verdicts]
     verdicts = [each for verdict in verdicts for each in dropped.separate(alignment, verdict)]
     verdicts = ownership.share_out(alignment, verdicts)
     verdicts = [_with_complaint(alignment.graph, verdict, invalid) for verdict in verdicts]
-    return evidence.weigh(aligned, variation, verdicts, settled)
+    return evidence.weigh(aligned, variation, verdicts, is_shown)
 
 
 def _with_complaint(graph: Graph, verdict: Verdict, invalid: Mapping[int, str]) -> Verdict:

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,9 +16,10 @@ from gate.judge.graph.refs import cast, dtype_of, is_scalar, shape_of, size_of
 from gate.judge.numerics.compare import Difference, compare, worst
 from gate.judge.verdict import alone, made_up
 from gate.judge.verdict.aligned import Aligned
+from gate.judge.verdict.op_verdict import MadeUp
 from gate.judge.verdict.variation import Variation
 from gate.worker import values
-from gate.worker.protocol import Ref
+from gate.worker.protocol import Feed, Ref
 
 MOST_NODES = MOST_OPS = 96
 MOST_ELEMENTS = 1 << 22  # of one tensor
@@ -27,6 +28,7 @@ MOST_ELEMENTS = 1 << 22  # of one tensor
 class Replayed(NamedTuple):
     known: Mapping[str, Ref]  # what the nodes read and made
     difference: Difference
+    values: MadeUp
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,11 @@ class Replay:
     def in_export(self, given: Given) -> Mapping[str, Ref]:
         """Raises RunFailure."""
         alignment = self.aligned.alignment
-        changed = {name: self._as_fed(name, given[tensor]) for name, tensor in self.given.items() if tensor in given}
-        known: ChainMap[str, Ref] = ChainMap(changed, alignment.fed)  # type: ignore[arg-type]
+        known: ChainMap[str, Ref] = ChainMap(self._changed(given), alignment.fed)  # type: ignore[arg-type]
         return known.new_child(self.aligned.runner.run_each(alignment.graph, self.region.nodes, known))
+
+    def _changed(self, given: Given) -> Feed:
+        return {name: self._as_fed(name, given[tensor]) for name, tensor in self.given.items() if tensor in given}
 
     def _as_fed(self, name: str, ref: Ref) -> Ref:
         alignment = self.aligned.alignment
@@ -72,16 +76,21 @@ class Replay:
         for tensor in dict.fromkeys(self.given.values()):
             made = made_up.like(alignment.trace.load(tensor), style, marks, generator)
             given[tensor] = alignment.graph.store.save(made)
+        return self.on(given)
+
+    def on(self, given: Given) -> Replayed | None:
+        """None where the original refuses the values."""
         answers = self.in_original(given)
         if answers is None:
             return None
+        used = MadeUp(self._changed(given), dict(zip(self.region.results, answers[0], strict=True)))
         try:
             known = self.in_export(given)
         except RunFailure as failure:
-            return Replayed({}, alone.does_not_run(failure))
+            return Replayed({}, alone.does_not_run(failure), used)
         results = [known[name] for name in self.region.results]
         differences = [self._compare(ours, theirs) for ours, theirs in zip(results, answers[0], strict=True)]
-        return Replayed(known, worst(differences, Difference(True)))
+        return Replayed(known, worst(differences, Difference(True)), used)
 
     def _compare(self, ours: Ref, theirs: Ref) -> Difference:
         rule = alone.rule_for(self.aligned.alignment, self.region, [ours, theirs])
@@ -100,8 +109,15 @@ class Replay:
         return [mark for mark in marks if math.isfinite(mark)]
 
 
-def prepare(aligned: Aligned, variation: Variation, region: Region) -> Replay | None:
-    """None for an op that is too large, or that may loop for ever on other values."""
+def prepare(
+    aligned: Aligned,
+    variation: Variation,
+    region: Region,
+    *,
+    also: Container[str] = (),
+    most_elements: float = MOST_ELEMENTS,
+) -> Replay | None:
+    """None for an op that is too large, or that may loop for ever on other values. `also` vary though fixed."""
     alignment = aligned.alignment
     graph, trace = alignment.graph, alignment.trace
     needed = graph.needs(region.nodes)
@@ -110,11 +126,11 @@ def prepare(aligned: Aligned, variation: Variation, region: Region) -> Replay | 
     if any(any(files.subgraphs(graph.nodes[index])) for index in region.nodes):
         return None
     paired = {name: alignment.pairs[name].tensor for name in needed if name in alignment.pairs}
-    given = {name: tensor for name, tensor in paired.items() if _can_vary(variation, tensor)}
+    given = {name: tensor for name, tensor in paired.items() if name in also or _can_vary(variation, tensor)}
     aliases: dict[int, int] = {}
 
     def is_at_hand(tensor: int) -> bool:
-        if tensor in paired.values() or tensor not in variation.in_original:
+        if tensor in paired.values() or (tensor not in variation.in_original and not also):
             return True
         if twin := [each for each in given.values() if trace.same(tensor, each)]:
             aliases[tensor] = twin[0]
@@ -122,7 +138,7 @@ def prepare(aligned: Aligned, variation: Variation, region: Region) -> Replay | 
 
     results = [alignment.pairs[name].tensor for name in region.results]
     ops = trace.upstream([tensor for tensor in results if tensor not in paired.values()], is_at_hand)
-    is_large = any(size_of(trace.values[tensor]) > MOST_ELEMENTS for tensor in (*given.values(), *results))
+    is_large = any(size_of(trace.values[tensor]) > most_elements for tensor in (*given.values(), *results))
     if is_large or len(ops) > MOST_OPS or any(trace.ops[op].opaque for op in ops):
         return None
     return Replay(aligned, region, ops, given, aliases)

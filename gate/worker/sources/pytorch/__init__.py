@@ -11,10 +11,10 @@ from typing import Any, Iterator
 import torch
 
 from ...failures import ExportError
-from ...protocol import Description, Feed, MeasureRounding, OpSource, PathEvent, Ref, Remedies, Replay
+from ...protocol import Description, Feed, MeasureRounding, Numbers, OpSource, PathEvent, Ref, Remedies, Replay
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest
-from . import attention, blame, calls, exporters, state
+from . import attention, blame, calls, exporters, probing, state
 from .exporters import warm_up
 from .lines import line_events
 from .recorder import Recorder
@@ -81,6 +81,26 @@ class TorchSource:
 
     def run(self, feed: Feed) -> list[Ref]:
         return [calls.save(output, self.context.store) for output in self._outputs(feed)]
+
+    def run_bounded(self, feed: Feed, most_ops: int) -> list[Ref]:
+        outputs = self._call(self.model, calls.tensors(feed, self.model), probing.Bounded(most_ops))
+        return [calls.save(output, self.context.store) for output in outputs]
+
+    def numbers(self, feed: Feed) -> Numbers:
+        tensors = calls.tensors(feed, self.model)
+        watcher = probing.NumberWatcher(tensors)
+        with contextlib.suppress(Exception):  # some code takes no subclass of int
+            self._call(self.model, tensors, watcher)
+        return watcher.found
+
+    def weights(self, recording: int) -> dict[int, list[Any]]:
+        return {op: probing.weights_in(call.arguments) for op, call in self.kept[recording].calls.items()}
+
+    def can_fork(self) -> bool:
+        return not torch.cuda.is_initialized()
+
+    def enter_fork(self) -> None:
+        torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
 
     def output_keys(self) -> list[str | None]:
         return self.keys

@@ -1,0 +1,38 @@
+"""The failing sample, saved so that it can be given back as `samples`."""
+
+import os
+import zipfile
+
+import numpy as np
+
+from gate.judge.graph.refs import dtype_of
+from gate.judge.inputs.sample import Sample
+from gate.worker import values
+
+NAME = "witness.npz"
+
+
+def save(sample: Sample, folder: str) -> None:
+    """The first one stays. Nothing is saved of sequences, or of types that an .npz cannot hold."""
+    path = os.path.join(folder, NAME)
+    if os.path.exists(path) or not sample.feed or not all(map(dtype_of, sample.feed.values())):
+        return
+    arrays = {name: _storable(values.load(ref)) for name, ref in sample.feed.items()}
+    if all(array.dtype.kind in "biufcU" for array in arrays.values()):
+        _write(path, arrays)
+
+
+def _storable(array: np.ndarray) -> np.ndarray:
+    if array.dtype == object:
+        return array.astype(str)
+    if array.dtype.name == "bfloat16":  # `inputs` casts it back
+        return array.astype(np.float32)
+    return array
+
+
+def _write(path: str, arrays: dict[str, np.ndarray]) -> None:
+    """Not numpy.savez, whose own parameters would take an input named `file`."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
