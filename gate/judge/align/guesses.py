@@ -203,6 +203,25 @@ def _is_made_alike(alignment: Alignment, site: str, tensor: int, correlations: d
     return all(correlations.get(name, -1) <= correlations[site] for name in following)
 
 
+def idle_sites(alignment: Alignment, name: str) -> Iterator[tuple[str, int]]:
+    """Before the mismatch `name`: nodes that hand their input on where the original changes it, as a loose Clip."""
+    graph, trace = alignment.graph, alignment.trace
+    nodes = graph.cone([name], alignment.pairs)
+    suspects = _unclaimed_results(alignment, source_ops(alignment, nodes, [alignment.pairs[name].tensor]))
+    for site in graph.needs(nodes):
+        if site not in graph.producer or site not in alignment.pairs or alignment.pairs[site].basis != "value":
+            continue
+        op_type = graph.nodes[graph.producer[site]].op_type
+        tensor = alignment.pairs[site].tensor
+        does_nothing_by_design = op_type != "Identity" and op_type in {"Cast", "CastLike", "Expand", *op_kinds.VIEWS}
+        if does_nothing_by_design or tensor not in alignment.paired_inputs(graph.cone([site], alignment.pairs)):
+            continue
+        for suspect in suspects[:MOST_SUSPECTS]:
+            maker = trace.ops[trace.producer[suspect]]
+            if tensor in maker.inputs and alignment.matcher.fits(alignment.made.get(site), suspect):
+                yield site, suspect
+
+
 def first_retyped(alignment: Alignment, name: str, dtypes: Dtypes) -> tuple[str, int] | None:
     """The earliest site before `name` that differs from a suspect in nothing but these dtypes."""
     matcher = alignment.matcher

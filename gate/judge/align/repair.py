@@ -76,7 +76,7 @@ class _Repairer:
                 done.add(name)
                 moved = True
                 while moved and self.state.is_mismatch(name):
-                    moved = self._retype(name) or self._mend(name) or self._split(name)
+                    moved = self._retype(name) or self._mend(name) or self._wake(name) or self._split(name)
 
     def find_hidden(self) -> None:
         """A wrong value that a later op hides, as a softmax hides a shift, leaves a pair unmade on both sides."""
@@ -146,6 +146,18 @@ class _Repairer:
         earlier = guesses.first_retyped(self.state, name, dtypes)
         self._mark(*(earlier or (name, tensor)))
         return earlier is not None
+
+    def _wake(self, name: str) -> bool:
+        """A node that changes nothing was paired with its own input, and may stand for the op that seems dropped."""
+        for site, tensor in guesses.idle_sites(self.state, name):
+            if not self._may_search(name):
+                return False
+            result = self._try(site, tensor)
+            result.discard()
+            if result.gained and not result.broke:
+                self._mark(site, tensor)
+                return True
+        return False
 
     def _split(self, name: str) -> bool:
         """Two faults in a row confirm nothing about each other, so inside a mismatch resemblance must do."""

@@ -27,7 +27,7 @@ def of_outputs(candidate: Candidate, outcomes: Sequence[Outcome]) -> str | None:
     wrong = [place for place in places if _mostly([not outcome.differences[place].ok for outcome in outcomes])]
     holds: dict[int, int] = {}
     for place in wrong:
-        others = (other for other in wrong if other not in holds.values())
+        others = (other for other in wrong if other != place and other not in holds.values())
         other = next((other for other in others if _holds(candidate, outcomes, place, other)), None)
         if other is None:
             return None
