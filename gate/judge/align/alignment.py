@@ -9,11 +9,13 @@ from gate.judge.execute.runner import RunFailure
 from gate.judge.execute.trace import Trace
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
+from gate.judge.graph.refs import size_of
 from gate.judge.numerics.compare import by_channel
 from gate.judge.numerics.probes import is_informative
 from gate.worker.protocol import Feed, Ref
 
-RunNode = Callable[[Graph, int, Mapping[str, Ref]], Feed]  # raises RunFailure
+RunNode = Callable[[Graph, int, Mapping[str, Ref], bool], Feed]  # see Runner.run_node
+ELEMENTS_IN_A_UNIT = 1 << 17  # take as long to read as a call of the runtime does
 Basis = Literal[
     "input",  # it is an input of both
     "value",  # it has the recorded tensor's value
@@ -77,11 +79,15 @@ class Alignment:
     def substitute(self, name: str, tensor: int) -> Ref:
         return self.matcher.substitute(tensor, self.made.get(name), self.graph.types.get(name))
 
-    def run(self, index: int, known: Mapping[str, Ref]) -> Feed:
+    def run(self, index: int, known: Mapping[str, Ref], *, is_a_trial: bool = False) -> Feed:
         """Nothing, where an input is missing. Raises RunFailure."""
         if not all(name in known for name in self.graph.reads[index]):
             return {}
-        return self.run_node(self.graph, index, known)
+        return self.run_node(self.graph, index, known, is_a_trial)
+
+    def work_of(self, index: int, known: Mapping[str, Ref]) -> float:
+        """Of running a node, where a tiny one is 1."""
+        return 1 + sum(size_of(known.get(name)) for name in self.graph.reads[index]) / ELEMENTS_IN_A_UNIT
 
     def match(self, name: str, ref: Ref, known: Mapping[str, Ref], candidates: Iterable[int]) -> Pair | None:
         """The first candidate that `ref` equals, where that is what the node made from `known`."""

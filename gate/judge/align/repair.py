@@ -24,8 +24,9 @@ LOST_AFTER = 24
 LOST_AGAIN_AFTER = 6  # once a fault is found, more are likely
 HOPELESS_AFTER = 192  # until then, or the end, only tensors that look alike are tried
 GUESSES_AFTER_A_WEAK_ONE = 8  # a better one that exists is ranked close behind it
-# Nodes that trials may run in all. Past it, as when nothing is right, what is left fails as one large op.
-EFFORT, EFFORT_PER_NODE = 3000, 20
+# The work of all trials, in tiny nodes and in walks of the whole graph. Past it, as when nothing is right, what is left
+# fails as one large op.
+EFFORT, EFFORT_IN_WALKS = 3000, 10
 
 
 def align(graph: Graph, trace: Trace, run_node: RunNode, rules: Rules, ends: Ends) -> Alignment:
@@ -43,7 +44,7 @@ class _Repairer:
         self.walk = walk
         self.gave_up: set[str] = set()
         self._has_found_a_fault = False
-        self._effort_left = EFFORT + EFFORT_PER_NODE * len(walk.state.graph.nodes)
+        self._effort_left = float(EFFORT)
 
     @property
     def state(self) -> Alignment:
@@ -52,7 +53,9 @@ class _Repairer:
     def walk_through(self) -> None:
         graph = self.state.graph
         for _ in graph.nodes:
-            for name in graph.writes[self.walk.advance()]:
+            index = self.walk.advance()
+            self._effort_left += EFFORT_IN_WALKS * self.state.work_of(index, self.state.fed)
+            for name in graph.writes[index]:
                 depth = self.state.depth[name]
                 if not _is_due(depth, LOST_AGAIN_AFTER if self._has_found_a_fault else LOST_AFTER):
                     continue
@@ -100,7 +103,7 @@ class _Repairer:
 
     def _try(self, site: str, tensor: int, within: Container[int] | None = None) -> Trial:
         result = trial(self.state, site, tensor, within)
-        self._effort_left -= result.nodes_run
+        self._effort_left -= result.work
         return result
 
     def _may_search(self, name: str) -> bool:
@@ -112,17 +115,17 @@ class _Repairer:
         """Look among the unpaired tensors before `name` for one that stands in a recorded tensor's place."""
         if not self._may_search(name):
             return False
-        chosen = self._best_guess(guesses.before(self.state, name, weakest), weakest is Likeness.OTHER_SHAPE)
+        chosen = self._best_guess(guesses.before(self.state, name, weakest), weakest is Likeness.OTHER_SHAPE, name)
         if chosen:
             self._mark(chosen.site, chosen.tensor)
         return chosen is not None
 
-    def _best_guess(self, ranked: list[Guess], accept_weak: bool) -> Guess | None:
+    def _best_guess(self, ranked: list[Guess], accept_weak: bool, name: str) -> Guess | None:
         """A weak one is enough only where nothing better turns up, as when another fault follows at once."""
         weak: Guess | None = None
         last = len(ranked)
         for number, guess in enumerate(ranked):
-            if number > last:
+            if number > last or not self._may_search(name):
                 break
             result = self._try(guess.site, guess.tensor)
             result.discard()

@@ -28,6 +28,7 @@ class Trial:
     unverified: bool = False  # it reaches a pair that would match anyway, so `broke` may have been missed
     made: Feed = field(default_factory=dict)
     nodes_run: int = 0
+    work: float = 0
 
     def discard(self) -> None:
         for ref in self.made.values():
@@ -71,8 +72,9 @@ class _Attempt:
         """Returns the results whose readers now see another value."""
         alignment = self.alignment
         self.result.nodes_run += 1
+        self.result.work += alignment.work_of(index, self.known)
         try:
-            made = alignment.run(index, self.known)
+            made = alignment.run(index, self.known, is_a_trial=True)
         except RunFailure:
             self.result.broke = all(name in alignment.made for name in alignment.graph.writes[index])
             return []

@@ -1,13 +1,14 @@
 """An ONNX file as the original: run in onnxruntime with its optimizations off."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gate.judge.execute import rounding
 from gate.judge.execute.original import Draws, Given, Rejected, Weight
 from gate.judge.execute.rounding import Noise, Rerun
-from gate.judge.execute.runner import Run, RunFailure, Runner
+from gate.judge.execute.runner import Run, RunFailure, Runner, Session
 from gate.judge.execute.trace import Trace
 from gate.judge.execute.unroll import Unroller
 from gate.judge.graph import binding, op_kinds
@@ -113,14 +114,18 @@ class OnnxOriginal:
     def start_attempt(self, request: Attempt) -> None:
         """Nothing is exported meanwhile."""
 
+    @functools.cached_property
+    def _kept_session(self) -> Session:
+        """The search asks many times, for one sample each. It ends with the runtime's worker."""
+        return self._runner.backend.open(self.graph.path, False)
+
     def attempt(self, request: Attempt) -> Attempted:
         outputs: list[list[Ref] | None] = []
-        with self.running() as run:
-            for feed in request["feeds"]:
-                try:
-                    outputs.append(run(feed))
-                except Rejected:
-                    outputs.append(None)
+        for feed in request["feeds"]:
+            try:
+                outputs.append(self._kept_session.run(binding.feed_for(self.graph, feed, convert=True)))
+            except RunFailure:
+                outputs.append(None)
         return {"outputs": outputs, "numbers": {"limits": [], "compared": {}}}
 
     def path(self, feed: Feed) -> list[PathEvent]:

@@ -50,6 +50,7 @@ class Runner:
         self.runtime = runtime
         self.backend = backend
         self._shared: dict[bytes, Session] = {}
+        self._have_run: set[str] = set()  # the types of node that have run in a shared session
 
     @contextlib.contextmanager
     def session(self, path: str, *, optimize: bool) -> Iterator[Run]:
@@ -78,9 +79,9 @@ class Runner:
             with contextlib.suppress(OSError):
                 os.unlink(path)
 
-    def run_node(self, graph: Graph, index: int, known: Mapping[str, Ref]) -> Feed:
-        """What the node writes. Raises RunFailure."""
-        return dict(zip(graph.writes[index], self._outputs_of(graph, index, known), strict=False))
+    def run_node(self, graph: Graph, index: int, known: Mapping[str, Ref], is_a_trial: bool = False) -> Feed:
+        """What the node writes. Raises RunFailure, whose message does not matter in a trial."""
+        return dict(zip(graph.writes[index], self._outputs_of(graph, index, known, is_a_trial), strict=False))
 
     def run_each(self, graph: Graph, nodes: Sequence[int], known: Mapping[str, Ref]) -> Feed:
         """All that these nodes write, run one at a time. Raises RunFailure."""
@@ -90,13 +91,19 @@ class Runner:
             made |= self.run_node(graph, index, ChainMap(made, given))
         return made
 
-    def _outputs_of(self, graph: Graph, index: int, known: Mapping[str, Ref]) -> list[Ref]:
+    def _outputs_of(self, graph: Graph, index: int, known: Mapping[str, Ref], is_a_trial: bool) -> list[Ref]:
         if constant := graph.constant(index):
             return [constant]
         if self.backend.generic:
             model, feed = subgraph.generic(graph, index, known)
-            with contextlib.suppress(RunFailure):  # it counts only if the node fails as the file has it, too
-                return self._shared_session(model).run(feed)
+            try:
+                made = self._shared_session(model).run(feed)
+            except RunFailure:  # it counts only if the node fails as the file has it, too
+                if is_a_trial and graph.nodes[index].op_type in self._have_run:
+                    raise
+            else:
+                self._have_run.add(graph.nodes[index].op_type)
+                return made
         return self.run_nodes(graph, [index], known, graph.writes[index], optimize=False)
 
     def _shared_session(self, model: bytes) -> Session:

@@ -39,7 +39,7 @@ def lacking(candidate: Candidate, inputs: Mapping[str, Input]) -> Iterator[str]:
 
 def unread(baseline: Baseline, inputs: Mapping[str, Input], store: values.Store) -> Iterator[str]:
     """The inputs whose values the original does not use, on any sample."""
-    trace = baseline.trace(baseline.samples[0])
+    trace = baseline.trace(baseline.first_for_ops)
     for name, tensor in trace.inputs.items():
         is_read = tensor in trace.consumers or tensor in trace.outputs
         if not is_read and _output_changed_by(name, baseline, inputs.get(name), store) is None:
@@ -89,7 +89,7 @@ def _next_step(candidate: Candidate, name: str) -> str:
         return "Change the step so that it keeps that input."
     baseline = candidate.baseline
     advice = "Export with it as an input, and let no Python condition or number depend on its values."
-    return _first_use(baseline.trace(baseline.samples[0]), name) + advice
+    return _first_use(baseline.trace(baseline.first_for_ops), name) + advice
 
 
 def _first_use(trace: Trace, name: str) -> str:
