@@ -20,6 +20,9 @@ inputs:
   shard:
     description: Which part of the models to check, as `I/N`. A shard writes no comment and no annotations.
     default: ""
+  search:
+    description: How hard to look for an input that breaks a model, as `quick`, `thorough` or `off`, if not as the config says.
+    default: ""
   merge:
     description: A glob of the shards' JSON reports, to join and publish instead of checking.
     default: ""
@@ -84,6 +87,7 @@ runs:
         GATE_PROJECT_PYTHON: ${{ inputs.python }}
         GATE_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         GATE_SHARD: ${{ inputs.shard }}
+        GATE_SEARCH: ${{ inputs.search }}
         GATE_MERGE: ${{ inputs.merge }}
         GATE_CACHE: ${{ inputs.cache }}
         GATE_COMMENT: ${{ inputs.comment }}

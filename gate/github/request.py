@@ -6,11 +6,13 @@ import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import get_args
 
 from gate import records
 from gate.config import load
 from gate.errors import GateError
 from gate.github.comment import WHEN
+from gate.model.plan import Search
 
 INPUTS = (
     "working_directory",
@@ -18,6 +20,7 @@ INPUTS = (
     "models",
     "project_python",
     "shard",
+    "search",
     "merge",
     "cache",
     "comment",
@@ -39,6 +42,7 @@ class Request:
     models: str = ""
     project_python: str = ""
     shard: str = ""
+    search: str = ""
     merge: str = ""
     cache: str = "true"
     comment: str = "always"
@@ -74,6 +78,8 @@ class Request:
             return f"the input comment must be one of {', '.join(WHEN)}, but is '{self.comment}'."
         if self.cache.lower() not in ("true", "false"):
             return f"the input cache must be true or false, but is '{self.cache}'."
+        if self.search and self.search not in get_args(Search):
+            return f"the input search must be one of {', '.join(get_args(Search))}, but is '{self.search}'."
         if self.merge and (self.shard or self.models):
             return "the input merge joins finished reports, so it does not go with shard or models."
         return None
@@ -104,6 +110,7 @@ class Request:
         if self.merge:
             return ["merge", *reports, "--", *_lines(self.merge)]
         flags = {"config": self.config, "python": self.project_python, "shard": self.shard, "out": self.out}
+        flags["search"] = self.search
         return [
             "check",
             *(f"--{flag}={value}" for flag, value in flags.items() if value),

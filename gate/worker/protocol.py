@@ -184,6 +184,7 @@ class Description(TypedDict, total=False):
     outputs: list[str]
     notes: list[str]
     lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]
+    knows_nan: bool  # it was fitted on data with missing values
     path: str  # the file of an ONNX source
     remedies: Remedies
 

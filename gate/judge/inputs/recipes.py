@@ -25,6 +25,7 @@ class Recipe:
     arrays: Mapping[str, Any] = field(default_factory=dict)  # for these inputs: values to repeat up to their shape
     about: str | None = None  # what those are
     is_table: bool = False  # those are rows, each made for a purpose of its own
+    is_unusual: bool = False  # nothing says that the model is meant for it, so a difference is only a note
     least_share: float = 0.0  # of its rows must differ; fewer are rounding
 
     def kind(self, inputs: Mapping[str, Input]) -> str:

@@ -127,7 +127,9 @@ class Judging:
         """Before the export, during which the original can answer on the second core."""
         if self._model.search == "off" or self._model.tolerance.budget:
             return
-        self._choice = Choice(self._model.search, self._sampler, baseline)
+        self._choice = Choice(
+            self._model.search, self._sampler, baseline, knows_nan=self._built.about.get("knows_nan", False)
+        )
         if self._job.threads > 1 and not self._model.exported:
             self._choice.start()
 
@@ -149,8 +151,8 @@ class Judging:
             return check, None
         hunt = Hunt(self._choice, candidate, runner, checking)
         witness = hunt.follow(runs.found, runs.searched)
-        if hunt.rounded:
-            self._results.note(f"on {hunt.rounded[0]} the outputs differ, but by rounding alone, which is no failure")
+        for text in hunt.notes.values():
+            self._results.note(text)
         return checking.result(), witness
 
     def _require_a_result(self, check: RuntimeCheck) -> None:

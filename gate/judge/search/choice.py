@@ -35,7 +35,9 @@ class Found(NamedTuple):
 
 
 class Choice:
-    def __init__(self, search: Search, sampler: Sampler, baseline: Baseline) -> None:
+    def __init__(self, search: Search, sampler: Sampler, baseline: Baseline, *, knows_nan: bool) -> None:
+        """`knows_nan` is for a fitted model that has met missing values."""
+        self._knows_nan = knows_nan
         self.sampler = sampler
         self._search = search
         self._baseline = baseline
@@ -78,7 +80,8 @@ class Choice:
         found = leads.Leads(graph, names)
         for name, numbers in self._numbers["compared"].items():
             found.compared.setdefault(name, []).extend(numbers)
-        tables = Tables(sampler, graph, names, TABLE_ROWS * work.FACTORS[self._search])
+        knows_nan = self._knows_nan or not candidate.baseline.lenient
+        tables = Tables(sampler, graph, names, TABLE_ROWS * work.FACTORS[self._search], knows_nan=knows_nan)
         yield from ((recipe, None) for recipe in tables.recipes())
         for text in tables.left_out:
             self.leave_out(text)

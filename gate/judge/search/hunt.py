@@ -22,6 +22,8 @@ from gate.judge.verdict.extremes import CLEARLY
 from gate.judge.verdict.outputs import Outcome
 from gate.worker import values
 
+ROUNDING = "on {} the outputs differ, but by rounding alone, which is no failure"
+UNUSUAL = "on {} the outputs differ. The model was fitted on no such data: if it gets any, put some in 'samples'"
 GROSS = 10  # times the tolerance: a witness is made no milder than this, so that it stays beyond doubt
 SHRINKING_SAMPLES = 120
 # Each costs an alignment. A model that draws random numbers differs on every sample.
@@ -38,7 +40,7 @@ class Hunt:
     """For one file in one runtime."""
 
     def __init__(self, choice: Choice, candidate: Candidate, runner: Runner, checker: Checker) -> None:
-        self.rounded: list[str] = []  # the samples on which only rounding sets the outputs apart
+        self.notes: dict[str, str] = {}  # one of each kind
         self._choice = choice
         self._sampler: Sampler = choice.sampler
         self._candidate = candidate
@@ -49,6 +51,10 @@ class Hunt:
     def follow(self, found: Sequence[Found], outcomes: Sequence[Outcome]) -> Witness | None:
         """`outcomes` are the file's on those samples. Its plain samples have shown no fault."""
         differing = [(each, outcome) for each, outcome in zip(found, outcomes, strict=True) if _differs(each, outcome)]
+        for each, outcome in differing:
+            if each.recipe.is_unusual:
+                self.notes["unusual"] = UNUSUAL.format(outcome.sample.label)
+        differing = [(each, outcome) for each, outcome in differing if not each.recipe.is_unusual]
         differing.sort(key=lambda pair: not _is_gross(pair[1]))
         most = EXAMINED_WHEN_CHEAP if self._checker.is_cheap else EXAMINED
         for each, outcome in differing[:most]:
@@ -78,7 +84,7 @@ class Hunt:
             if not each.ok and self._checker.examine(each):
                 return Witness(each.sample, ruled_out_by)
         if not self._checker.needs_pins:
-            self.rounded.append(outcome.sample.label)
+            self.notes.setdefault("rounding", ROUNDING.format(outcome.sample.label))
         return None
 
     def _outcome(self, run: Run, recipe: Recipe, float_range: shrink.Range | None) -> Outcome | None:

@@ -24,8 +24,11 @@ T = TypeVar("T")
 
 
 class Tables:
-    def __init__(self, sampler: Sampler, graph: Graph, names: Mapping[str, str], most_rows: int) -> None:
-        """`names` has the sample's name for each of the graph's inputs."""
+    def __init__(
+        self, sampler: Sampler, graph: Graph, names: Mapping[str, str], most_rows: int, *, knows_nan: bool
+    ) -> None:
+        """`names` has the sample's names for the graph's inputs. `knows_nan`: the original is made for it."""
+        self._knows_nan = knows_nan
         self.left_out: list[str] = []
         self._sampler = sampler
         self._graph = graph
@@ -60,7 +63,9 @@ class Tables:
                 rows[kind].append(self._row_with(way, split.column.cell, number))
         yield from self._as_recipes("rows at each threshold", rows["round"] + rows["beside"])
         yield from self._as_recipes("rows with 0 at each split", rows["0"])
-        yield from self._as_recipes("rows with NaN at each split", rows["NaN"])
+        is_unusual = not (self._knows_nan or self._sampler.has_real or trees.route_nan(self._graph))
+        for recipe in self._as_recipes("rows with NaN at each split", rows["NaN"]):
+            yield replace(recipe, is_unusual=is_unusual)
         if len(rows["on"]) >= ENOUGH_ROWS:
             yield from self._as_recipes("rows on each threshold", rows["on"], MOSTLY)
 

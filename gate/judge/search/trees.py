@@ -64,6 +64,12 @@ def of(graph: Graph, widths: Mapping[str, int]) -> Rows:
     return rows
 
 
+def route_nan(graph: Graph) -> bool:
+    """Whether the file has any rule of its own for missing values."""
+    ensembles = (_attributes(node) for node in graph.nodes if op_kinds.is_tree(node))
+    return any(any(held.get("nodes_missing_value_tracks_true", ())) for held in ensembles)
+
+
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
     found = {held.name.removesuffix("_as_tensor"): helper.get_attribute_value(held) for held in node.attribute}
     tensors = {name: value for name, value in found.items() if isinstance(value, onnx.TensorProto)}

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of, is_float, shape_of
 from gate.judge.numerics.tolerance import APPROXIMATION
 from gate.judge.verdict import replay
@@ -13,6 +14,20 @@ from gate.judge.verdict.variation import Variation
 from gate.worker import values
 
 CLEARLY = 4  # times the tolerance
+# On tiny values these go through a number near 1, and keep only its absolute accuracy: expm1 is Exp and Sub.
+NEAR_ONE = {
+    "Exp",
+    "Log",
+    "Cos",
+    "Cosh",
+    "Acos",
+    "Acosh",
+    "Asinh",
+    "Atanh",
+    "Sinh",
+    "LogSoftmax",
+    *op_kinds.APPROXIMATED,
+}
 NUDGE_ULPS, NUDGES = 8, 3  # as much as a few steps inside an op may round
 UNSTABLE = 0.2  # of the op's error: if nudged inputs move the original's result that far, it has no right answer
 
@@ -26,7 +41,9 @@ def is_fault(aligned: Aligned, variation: Variation, verdict: Verdict) -> bool:
         return verdict.cause != "values" or not _is_unstable(aligned, variation, verdict)
     if found.kind == "configured":  # an absolute tolerance that was chosen for ordinary values
         return False
-    is_small = (found.ratio or 0) <= CLEARLY or (found.max_abs_error or 0) <= APPROXIMATION
+    types = {aligned.alignment.graph.nodes[index].op_type for index in verdict.region.nodes}
+    is_cancellation = not types.isdisjoint(NEAR_ONE) and (found.max_abs_error or 0) <= APPROXIMATION
+    is_small = is_cancellation or (found.ratio or 0) <= CLEARLY
     return not is_small and not _is_unstable(aligned, variation, verdict)
 
 
