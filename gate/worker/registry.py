@@ -21,9 +21,12 @@ class Package:
     # What its native code reads, which no audit hook sees. The cache gives a stale pass for what is left out here.
     readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by module, the callables that take paths
     model_readers: tuple[str, ...] = ()  # those among them that take an ONNX file, and so read its external data
+    data_readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # given a file, they read others too
+    blind_readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # their arguments do not show the files
     variable_prefixes: tuple[str, ...] = ()  # "ORT" stands for every ORT_* variable
     thread_variables: tuple[str, ...] = ()  # each is set to the number of threads that a model may use
     companions: tuple[str, ...] = ()  # other packages that read files only through Python or through `readers`
+    undeclared: tuple[str, ...] = ()  # distributions that it imports, and forgets to require
 
     @property
     def installed_as(self) -> str:
@@ -61,6 +64,7 @@ class Framework:
     packages: tuple[Package, ...]  # its own, then its exporter's
     saved: tuple[SavedFormat, ...] = ()
     exporters: tuple[str, ...] = ()  # the choices of `export.exporter`, the default first
+    entry_points: tuple[str, ...] = ()  # each `module:function` that exports a model, as a user's script calls it
     seeder: str | None = None  # the function of `module` that takes a seed
     watcher: str | None = None  # has `watch()`, which notes source lines for graphs that forget them
     preload: str | None = None  # what a fork server imports, if not the adapter
@@ -75,7 +79,7 @@ class Framework:
 @dataclass(frozen=True)
 class RuntimeKind:
     name: str  # in the config
-    adapter: str  # has `open_runtime(provider, threads)`
+    adapter: str  # has `open_runtime(settings)`
     package: Package
 
 
@@ -116,7 +120,11 @@ TVM = Package(
     companions=("tvm_ffi",),
 )
 
-# A built model is offered to the adapters in this order.
+ONNXMLTOOLS = Package("onnxmltools", undeclared=("packaging",))
+SKL2ONNX = Package("skl2onnx")
+
+# A built model is offered to the adapters in this order. A Keras model may be a torch module too, a booster an
+# estimator of scikit-learn, and any of them a callable, as a function of JAX arrays is.
 FRAMEWORKS = (
     Framework(
         name="onnx",
@@ -126,6 +134,40 @@ FRAMEWORKS = (
         saved=(SavedFormat(".onnx", in_errors="an .onnx", in_docs="an `.onnx`"),),
         preload="onnx",  # the adapter imports it only when it has to read or write a file
         signs=Signs(imports=("onnx",), makers=(r"(.*\.)?(make_model|parse_model)", r"onnx\.load")),
+    ),
+    Framework(
+        name="keras",
+        module="keras",
+        adapter=".sources.keras_model",
+        packages=(
+            Package(
+                "keras",
+                # TensorFlow is no companion: it has too many ways to read a file. These are the ones that Keras takes.
+                readers={
+                    "h5py._hl.files": ("File.__init__",),
+                    "tensorflow.python.lib.io.file_io": ("FileIO.__init__",),
+                    "tensorflow.python.ops.lookup_ops": ("TextFileInitializer.__init__",),
+                },
+                blind_readers={
+                    "tensorflow.python.saved_model.load": ("load_partial",),
+                    "keras.src.utils.dataset_utils": ("index_directory",),
+                },
+                variable_prefixes=("KERAS", "TF"),
+                thread_variables=("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
+            ),
+            Package("tf2onnx"),
+        ),
+        saved=(SavedFormat(".keras", in_errors="a .keras", in_docs="a `.keras`"),),
+        entry_points=("keras.src.export.onnx:export_onnx", "tf2onnx.convert:from_keras"),
+        seeder="utils.set_random_seed",
+        watcher=".sources.keras_model.watcher",
+        also_reported=("tensorflow",),
+        signs=Signs(
+            imports=("keras", "tensorflow"),
+            bases=("Model",),
+            makers=(r"(.*\.)?(Model|Sequential|load_model)", r"(.*\.)?applications\..*"),
+            return_types=("Model",),
+        ),
     ),
     Framework(
         name="torch",
@@ -167,10 +209,52 @@ FRAMEWORKS = (
         ),
     ),
     Framework(
+        name="xgboost",
+        module="xgboost",
+        adapter=".sources.boosters.xgb",
+        packages=(
+            Package(
+                "xgboost",
+                readers={"xgboost.core": ("Booster.load_model",)},
+                data_readers={"xgboost.core": ("DMatrix.__init__",)},
+                variable_prefixes=("XGBOOST",),
+            ),
+            ONNXMLTOOLS,
+            SKL2ONNX,
+        ),
+        entry_points=("onnxmltools.convert.xgboost.convert:convert",),
+        signs=Signs(
+            imports=("xgboost",),
+            makers=(r"(.*\.)?(XGB\w+|Booster)", r"(xgb|xgboost)\.train"),
+            common_makers=(r"(.*\.)?fit",),
+        ),
+    ),
+    Framework(
+        name="lightgbm",
+        module="lightgbm",
+        adapter=".sources.boosters.lgb",
+        packages=(
+            Package(
+                "lightgbm",
+                readers={"lightgbm.basic": ("Booster.__init__",)},
+                data_readers={"lightgbm.basic": ("Dataset.__init__", "_InnerPredictor.predict", "_param_dict_to_str")},
+            ),
+            ONNXMLTOOLS,
+            SKL2ONNX,
+        ),
+        entry_points=("onnxmltools.convert.lightgbm.convert:convert",),
+        signs=Signs(
+            imports=("lightgbm",),
+            makers=(r"(.*\.)?(LGBM\w+|Booster)", r"(lgb|lgbm|lightgbm)\.train"),
+            common_makers=(r"(.*\.)?fit",),
+        ),
+    ),
+    Framework(
         name="sklearn",
         module="sklearn",
         adapter=".sources.scikit",
-        packages=(Package("sklearn", distribution="scikit-learn"), Package("skl2onnx")),
+        packages=(Package("sklearn", distribution="scikit-learn"), SKL2ONNX),
+        entry_points=("skl2onnx.convert:convert_sklearn",),
         signs=Signs(
             imports=("sklearn",),
             makers=(r"(.*\.)?(fit|make_pipeline|[A-Z]\w*)",),
@@ -201,6 +285,23 @@ FRAMEWORKS = (
         packages=(TVM,),
         watcher=".sources.relay.watcher",
     ),
+    Framework(
+        name="jax",
+        module="jax",
+        adapter=".sources.jax_function",
+        packages=(
+            Package(
+                "jax",
+                blind_readers={"tensorstore": ("open", "KvStore.open")},  # through which Orbax reads a checkpoint
+                variable_prefixes=("JAX", "XLA", "FLAX"),
+                companions=("jaxlib", "flax", "optax", "equinox"),
+            ),
+            Package("jax2onnx", companions=("onnx_ir",)),
+        ),
+        entry_points=("jax2onnx.user_interface:to_onnx",),
+        also_reported=("flax",),
+        signs=Signs(imports=("flax",), bases=("Module",), usual_input="x"),
+    ),
 )
 
 RUNTIMES = (
@@ -216,6 +317,16 @@ RUNTIMES = (
     ),
     RuntimeKind(name="mxnet", adapter=".runtimes.mx", package=MXNET),
     RuntimeKind(name="tvm", adapter=".runtimes.relax", package=TVM),
+    RuntimeKind(
+        name="openvino",
+        adapter=".runtimes.vino",
+        package=Package(
+            "openvino",
+            readers={"openvino": ("Core.read_model", "Core.compile_model", "Core.add_extension")},
+            model_readers=("Core.read_model", "Core.compile_model"),
+            variable_prefixes=("OV", "OPENVINO", "ONEDNN", "DNNL"),
+        ),
+    ),
 )
 # The gate's own interpreter has it, and it runs ONNX sources and the built-in steps.
 DEFAULT_RUNTIME = RUNTIMES[0]
@@ -237,7 +348,7 @@ def reported_packages() -> list[str]:
     for framework in FRAMEWORKS:
         names += [package.name for package in framework.packages if package.name not in shared]
         names += framework.also_reported
-    return names + shared
+    return [*dict.fromkeys(names), *shared]
 
 
 def saved_formats() -> list[SavedFormat]:

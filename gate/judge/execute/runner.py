@@ -2,15 +2,16 @@
 
 import contextlib
 import os
+import weakref
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from gate.judge.graph import subgraph
 from gate.judge.graph.load import Graph
 from gate.model.plan import Runtime
 from gate.model.result import RuntimeUsed
-from gate.worker.protocol import Feed, Ref
+from gate.worker.protocol import Feed, Kernel, Ref
 
 SESSIONS_KEPT = 256
 RunStage = Literal["load", "run"]
@@ -28,6 +29,12 @@ class Session(Protocol):
         """Raises RunFailure, of the stage `load` if the model does not load."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class MayFallBack(Protocol):
+    def kernels(self) -> list[Kernel] | None:
+        """What a session ran, and where. None if it has not run, or if its provider is the only one."""
 
 
 class Backend(Protocol):
@@ -49,6 +56,9 @@ class Runner:
     def __init__(self, runtime: Runtime, backend: Backend) -> None:
         self.runtime = runtime
         self.backend = backend
+        # These two stay empty unless nodes can fall back to another provider.
+        self.ran_in_file: dict[str, list[Kernel]] = {}  # by its path, as deployed
+        self.ran_alone: weakref.WeakKeyDictionary[Graph, dict[int, list[Kernel]]] = weakref.WeakKeyDictionary()
         self._shared: dict[bytes, Session] = {}
 
     @contextlib.contextmanager
@@ -56,6 +66,9 @@ class Runner:
         """The function raises RunFailure."""
         with contextlib.closing(self.backend.open(path, optimize)) as session:
             yield session.run
+            kernels = _kernels(session)
+            if optimize and kernels is not None:
+                self.ran_in_file[path] = kernels
 
     def run_nodes(
         self,
@@ -72,8 +85,11 @@ class Runner:
         with open(path, "wb") as file:
             file.write(model.SerializeToString())
         try:
-            with self.session(path, optimize=optimize) as run:
-                return run(feed)
+            with contextlib.closing(self.backend.open(path, optimize)) as session:
+                results = session.run(feed)
+                if len(nodes) == 1 and not optimize and (kernels := _kernels(session)):
+                    self.ran_alone.setdefault(graph, {})[nodes[0]] = kernels
+                return results
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(path)
@@ -106,3 +122,9 @@ class Runner:
                 self._shared.pop(oldest).close()
             self._shared[model] = self.backend.open(model, False)
         return self._shared[model]
+
+
+def _kernels(session: Session) -> list[Kernel] | None:
+    if isinstance(session, MayFallBack):
+        return session.kernels()
+    return None

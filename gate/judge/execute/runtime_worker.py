@@ -9,8 +9,9 @@ from gate.judge.execute.runner import RunFailure, RunStage
 from gate.model.plan import Runtime
 from gate.model.result import RuntimeUsed
 from gate.process.child import Died, Raised
+from gate.process.job import Job
 from gate.worker import protocol
-from gate.worker.protocol import Call, Feed, Ref, Reply, Request
+from gate.worker.protocol import Call, Feed, Kernel, Ref, Reply, Request
 
 # What onnxruntime puts before the message that matters: its status code, the path, and a line of its own source.
 BOILERPLATE = re.compile(
@@ -21,7 +22,7 @@ BOILERPLATE = re.compile(
 class RuntimeWorker:
     """A `Backend`."""
 
-    def __init__(self, runtime: Runtime, workers: Workers, launch: str, threads: int, scratch: str) -> None:
+    def __init__(self, runtime: Runtime, workers: Workers, launch: str, job: Job) -> None:
         self.used = RuntimeUsed(runtime.id, runtime.name)
         self.worker: Worker | None = None
         self._workers = workers
@@ -29,9 +30,13 @@ class RuntimeWorker:
         self._request: protocol.RuntimeStart = {
             "name": runtime.name,
             "provider": runtime.provider,
-            "threads": threads,
-            "scratch": scratch,
+            "threads": job.threads,
+            "scratch": job.scratch,
+            "options": runtime.options,
+            "libraries": list(runtime.libraries),
+            "folder": job.folder,
         }
+        self.falls_back = False
         self._generic = False
         self._keys = itertools.count()
 
@@ -47,7 +52,8 @@ class RuntimeWorker:
             about = worker.insist(protocol.RUNTIME_START, self._request, "environment", f"{self.used.id} did not start")
             self.worker = worker
             self._generic = about["generic"]
-            self.used = RuntimeUsed(self.used.id, self.used.name, about["version"], about["provider"])
+            self.falls_back = about["falls_back"]
+            self.used = RuntimeUsed(self.used.id, self.used.name, about["version"], about["provider"], about["options"])
         return self.worker
 
     def open(self, model: str | bytes, optimize: bool) -> "_Session":
@@ -85,6 +91,15 @@ class _Session:
             self._loaded_in = worker
         return self._backend.call("run", protocol.RUN_SESSION, protocol.RunSession(key=self._load["key"], feed=feed))
 
+    def kernels(self) -> list[Kernel] | None:
+        if not (self._backend.falls_back and self._is_loaded):
+            return None
+        return self._backend.call("run", protocol.KERNELS, protocol.SessionKey(key=self._load["key"]))
+
     def close(self) -> None:
-        if self._loaded_in is not None and self._loaded_in is self._backend.worker:
+        if self._is_loaded:
             self._backend.call("run", protocol.DROP, protocol.SessionKey(key=self._load["key"]))
+
+    @property
+    def _is_loaded(self) -> bool:
+        return self._loaded_in is not None and self._loaded_in is self._backend.worker

@@ -14,11 +14,23 @@ class Runtimes:
         self._workers = workers
         self._backends: dict[Runtime, RuntimeWorker] = {}
         self.configured = [self._runner(runtime, f"runtime:{runtime.id}") for runtime in job.model.runtimes]
-        shared = [runner for runner in self.configured if runner.runtime == Runtime()]
-        self.reference = shared[0] if shared else self._runner(Runtime(), "reference")
+        self.reference = self._reference()
+
+    def _reference(self) -> Runner:
+        """A file with custom ops runs only with their libraries, as an original too."""
+        plain = Runtime()
+        for runner in self.configured:
+            runtime = runner.runtime
+            if runtime.name != plain.name or not runtime.libraries:
+                continue
+            if not runtime.provider and not runtime.options:
+                return runner
+            return self._runner(Runtime(id="reference", libraries=runtime.libraries), f"runtime:{runtime.id}")
+        shared = [runner for runner in self.configured if runner.runtime == plain]
+        return shared[0] if shared else self._runner(plain, "reference")
 
     def _runner(self, runtime: Runtime, launch: str) -> Runner:
-        self._backends[runtime] = RuntimeWorker(runtime, self._workers, launch, self._job.threads, self._job.scratch)
+        self._backends[runtime] = RuntimeWorker(runtime, self._workers, launch, self._job)
         return Runner(runtime, self._backends[runtime])
 
     def start(self) -> None:

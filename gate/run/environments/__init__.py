@@ -19,6 +19,7 @@ from gate.files import write_atomically
 from gate.process import interpreters
 from gate.process.interpreters import Interpreter
 from gate.run.environments import installer, lock, requirements
+from gate.worker import registry
 
 RECORD = "onnx-gate.json"
 NAME = re.compile(r"env-[0-9a-f]{16}")
@@ -36,6 +37,7 @@ def home() -> str:
 def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callable[[str], None]) -> Interpreter:
     """`python` is only what it is made from: nothing is installed there. Raises GateError."""
     python = python or f"{sys.version_info.major}.{sys.version_info.minor}"
+    wanted = [*wanted, *_undeclared(wanted)]
     arguments = requirements.arguments(wanted)
     base = python
     if not interpreters.is_version(python):  # a version is not resolved, so that a built one is found with no process
@@ -60,6 +62,13 @@ def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callabl
     if not (built := _built(prefix)):
         raise GateError(f"{prefix} vanished as soon as it was built. Run again.")
     return built
+
+
+def _undeclared(wanted: Sequence[str]) -> list[str]:
+    """What a converter among the requirements does not start without, and does not ask for."""
+    named = {re.split(r"[^\w.-]", line.strip().lower())[0] for line in wanted}
+    converters = [package for package in registry.packages().values() if package.installed_as in named]
+    return [name for package in converters for name in package.undeclared if name not in named]
 
 
 def _built(prefix: str) -> Interpreter | None:

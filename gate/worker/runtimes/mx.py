@@ -10,12 +10,12 @@ import onnx
 from ..failures import Unavailable
 from ..mxnet_calls import forward, to_mxnet
 from ..protocol import RuntimeDescription
-from . import Session
+from . import Session, Settings
 
 
 class MxnetRuntime:
     def describe(self) -> RuntimeDescription:
-        return {"version": mx.__version__, "provider": "cpu", "generic": False}
+        return {"version": mx.__version__, "provider": "cpu", "generic": False, "options": {}, "falls_back": False}
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
         try:
@@ -33,9 +33,10 @@ class MxnetRuntime:
         return run
 
 
-def open_runtime(provider: str | None, threads: int) -> MxnetRuntime:
-    if provider not in (None, "cpu"):
-        raise Unavailable(f"the mxnet runtime has no provider {provider}, only cpu")
+def open_runtime(settings: Settings) -> MxnetRuntime:
+    settings.refuse_extras("mxnet")
+    if settings.provider not in (None, "cpu"):
+        raise Unavailable(f"the mxnet runtime has no provider {settings.provider}, only cpu")
     if not hasattr(getattr(mx.contrib, "onnx", None), "import_model"):
         raise Unavailable(f"MXNet {mx.__version__} has no importer of ONNX; 1.9 is the last with one")
     return MxnetRuntime()

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import ctypes
+import json
+import os
 import re
+import tempfile
+import uuid
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from .. import values
-from ..failures import Unavailable
-from ..protocol import RuntimeDescription
-from . import Session
+from ..failures import Misconfigured, Unavailable
+from ..protocol import Json, Kernel, RuntimeDescription
+from . import Session, Settings
 
 CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+NEED_CUDA = (CUDA, "TensorrtExecutionProvider", "NvTensorRTRTXExecutionProvider")
+# In a line of a profile. A copy to or from a device is none of the file's nodes.
+KERNEL_NAME = re.compile(r'"name" *: *"(.*)_kernel_time"')
+KERNEL_PROVIDER = re.compile(r'"provider" *: *"(\w+)"')
+COPY = re.compile(r'"op_name" *: *"Memcpy(To|From)Host"')
 ONE_RELU = (  # a serialized model, as this interpreter need not have onnx
     "08043a350a0e0a0178120179220452656c753a001201675a0f0a0178120a0a08080112"
     "040a020801620f0a0179120a0a08080112040a02080142040a001009"
@@ -37,49 +47,143 @@ BY_DTYPE = {dtype: (number, bits) for dtype, number, bits in EXOTIC.values()}
 
 
 class OnnxRuntime:
-    def __init__(self, provider: str, threads: int) -> None:
-        self.provider, self.threads = provider, threads
+    def __init__(self, provider: str, settings: Settings) -> None:
+        self.provider, self.settings = provider, settings
+        self.options = {**_default_options(provider), **settings.options}
 
     def describe(self) -> RuntimeDescription:
-        return {"version": onnxruntime.__version__, "provider": self.provider, "generic": True}
+        return {
+            "version": onnxruntime.__version__,
+            "provider": self.provider,
+            "options": self.options,
+            "generic": self.provider == CPU,  # other providers choose their nodes and kernels by shapes and weights
+            "falls_back": self.provider != CPU,
+        }
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
+        options = self._session_options(optimize)
+        if self.provider == CPU:
+            return _runner(self._start(model, options))
+        options.enable_profiling = True
+        options.profile_file_prefix = os.path.join(tempfile.gettempdir(), f"profile-{uuid.uuid4().hex}")
+        return ProfiledSession(self._start(model, options))
+
+    def _session_options(self, optimize: bool) -> Any:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        options.intra_op_num_threads = self.threads
+        options.intra_op_num_threads = self.settings.threads
         if hasattr(options, "add_session_config_entry"):  # since 1.5
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores are shared
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.enable_cpu_mem_arena = False  # hundreds of these live side by side
-        session = onnxruntime.InferenceSession(model, options, providers=[self.provider])
+        for path in self.settings.libraries:
+            try:
+                options.register_custom_ops_library(path)
+            except Exception as error:
+                raise Misconfigured(f"onnxruntime cannot load the library {path}: {error}") from None
+        return options
+
+    def _start(self, model: str | bytes, options: Any) -> Any:
+        if self.provider == CPU and not self.options:
+            session = onnxruntime.InferenceSession(model, options, providers=[CPU])
+        else:
+            texts = {name: _as_text(value) for name, value in self.options.items()}
+            # Otherwise it would answer the provider's error by loading the file on the CPU.
+            session = onnxruntime.InferenceSession(model, options, [self.provider], [texts], enable_fallback=False)
         if session.get_providers()[0] != self.provider:
             raise Unavailable(f"onnxruntime could not start {self.provider}, and fell back to the CPU")
         session.disable_fallback()
-        exotic = [EXOTIC.get(re.sub(r"^tensor\(|\)$", "", output.type)) for output in session.get_outputs()]
-
-        def run(feed: dict[str, Any]) -> list[Any]:
-            if any(exotic):  # `run` cannot return a type that numpy lacks
-                results = session.run_with_ort_values(None, {name: _packed(value) for name, value in feed.items()})
-                return [_unpacked(result, kind) for result, kind in zip(results, exotic)]
-            packed = {name: _packed(value) for name, value in feed.items() if _is_exotic(value)}
-            return [_unzipped(output) for output in session.run(None, {**feed, **packed})]
-
-        return run
+        return session
 
 
-def open_runtime(provider: str | None, threads: int) -> OnnxRuntime:
+class ProfiledSession:
+    """Its first run is profiled, which is how every version of onnxruntime tells where a node ran."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+        self._run = _runner(session)
+        self._kernels: list[Kernel] | None = None
+
+    def __call__(self, feed: dict[str, Any]) -> list[Any]:
+        outputs = self._run(feed)
+        if self._kernels is None:
+            self._kernels = _profiled_kernels(self._session.end_profiling())
+        return outputs
+
+    def kernels(self) -> list[Kernel] | None:
+        return self._kernels
+
+
+def open_runtime(settings: Settings) -> OnnxRuntime:
     available = onnxruntime.get_available_providers()
-    wanted = (provider or CPU).lower()
+    wanted = (settings.provider or CPU).lower()
     found = [name for name in available if name.lower() in (wanted, wanted + "executionprovider")]
     if not found:
-        raise Unavailable(f"onnxruntime {onnxruntime.__version__} has no {provider}, only {', '.join(available)}")
-    return OnnxRuntime(found[0], threads)
+        listed = ", ".join(available)
+        raise Unavailable(f"onnxruntime {onnxruntime.__version__} has no {settings.provider}, only {listed}")
+    if found[0] in NEED_CUDA and hasattr(onnxruntime, "preload_dlls"):  # since 1.21
+        onnxruntime.preload_dlls()  # the nvidia-* packages are on no path that the loader searches
+    runtime = OnnxRuntime(found[0], settings)
+    if found[0] != CPU or settings.options or settings.libraries:
+        _try_out(runtime)
+    return runtime
 
 
 def warm_up() -> None:
     """The first session registers every operator: pay for that once, before forking. One thread starts no pool."""
-    OnnxRuntime(CPU, 1).load(bytes.fromhex(ONE_RELU), optimize=True)
+    OnnxRuntime(CPU, Settings()).load(bytes.fromhex(ONE_RELU), optimize=True)
+
+
+def _try_out(runtime: OnnxRuntime) -> None:
+    """A provider that does not start would otherwise look like a model of which no node loads."""
+    try:
+        runtime.load(bytes.fromhex(ONE_RELU), optimize=True)
+    except (Misconfigured, Unavailable):
+        raise
+    except Exception as error:
+        if runtime.settings.options:
+            raise Misconfigured(f"{runtime.provider} does not start with these 'options': {error}") from None
+        raise Unavailable(f"onnxruntime could not start {runtime.provider}: {error}") from None
+
+
+def _default_options(provider: str) -> Json:
+    """TF32 keeps 10 bits of a float32's 23, which no automatic tolerance allows for."""
+    version = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
+    if provider == CUDA and version >= (1, 18):
+        return {"use_tf32": 0}
+    return {}
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, dict):
+        return json.dumps(value)
+    return str(value)
+
+
+def _runner(session: Any) -> Session:
+    exotic = [EXOTIC.get(re.sub(r"^tensor\(|\)$", "", output.type)) for output in session.get_outputs()]
+
+    def run(feed: dict[str, Any]) -> list[Any]:
+        if any(exotic):  # `run` cannot return a type that numpy lacks
+            results = session.run_with_ort_values(None, {name: _packed(value) for name, value in feed.items()})
+            return [_unpacked(result, kind) for result, kind in zip(results, exotic)]
+        packed = {name: _packed(value) for name, value in feed.items() if _is_exotic(value)}
+        return [_unzipped(output) for output in session.run(None, {**feed, **packed})]
+
+    return run
+
+
+def _profiled_kernels(path: str) -> list[Kernel]:
+    with open(path, encoding="utf-8", errors="replace") as file:
+        profile = file.read()
+    os.unlink(path)
+    kernels: dict[str, Kernel] = {}
+    for line in profile.splitlines():  # it is JSON only if no node has a quote or a backslash in its name
+        name, provider = KERNEL_NAME.search(line), KERNEL_PROVIDER.search(line)
+        if name and provider and not COPY.search(line):
+            kernels[name[1]] = {"name": name[1], "provider": provider[1]}
+    return list(kernels.values())
 
 
 def _unzipped(output: Any) -> Any:

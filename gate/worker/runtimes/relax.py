@@ -12,7 +12,7 @@ import tvm
 from ..failures import Unavailable
 from ..protocol import RuntimeDescription
 from ..tvm_target import this_machine
-from . import Session
+from . import Session, Settings
 
 try:
     FRONTEND = importlib.import_module("tvm.relax.frontend.onnx")
@@ -24,7 +24,7 @@ except ModuleNotFoundError as missing:
 
 class TvmRuntime:
     def describe(self) -> RuntimeDescription:
-        return {"version": tvm.__version__, "provider": "llvm", "generic": False}
+        return {"version": tvm.__version__, "provider": "llvm", "generic": False, "options": {}, "falls_back": False}
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
         """A file with dynamic axes is compiled for each size that it meets, as a deployment fixes them."""
@@ -52,9 +52,10 @@ class TvmRuntime:
         return run
 
 
-def open_runtime(provider: str | None, threads: int) -> TvmRuntime:
-    if provider not in (None, "llvm"):
-        raise Unavailable(f"the tvm runtime has no provider {provider}, only llvm")
+def open_runtime(settings: Settings) -> TvmRuntime:
+    settings.refuse_extras("tvm")
+    if settings.provider not in (None, "llvm"):
+        raise Unavailable(f"the tvm runtime has no provider {settings.provider}, only llvm")
     if not tvm.runtime.enabled("llvm"):
         raise Unavailable(f"TVM {tvm.__version__} was built without LLVM, which the package apache-tvm has")
     return TvmRuntime()

@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from .. import registry
 from ..failures import ExportError, Misconfigured
-from ..protocol import Axes, Description, Feed, Json, MeasureRounding, PathEvent, Ref, Replay
+from ..protocol import Axes, Description, Feed, Json, MeasureRounding, PathEvent, Ref, Replay, TreePath, TreeRow
 from ..recording import Recording
 from ..values import Store
 from .hooks import after_import
@@ -96,6 +96,18 @@ class RunsCapturedGraph(Protocol):
         """The outputs of the graph that the exporter captured, before any translation to ONNX."""
 
 
+@runtime_checkable
+class ConformsSamples(Protocol):
+    def conform(self, sample: Any) -> Any:
+        """One of the user's samples, in the form that the export takes."""
+
+
+@runtime_checkable
+class HasTrees(Protocol):
+    def tree_paths(self, request: TreeRow) -> list[TreePath] | None:
+        """The row's way through each tree. None where that op is no ensemble of trees."""
+
+
 def watch_builders() -> None:
     """Call before the user's code is imported."""
     for framework in registry.FRAMEWORKS:
@@ -114,8 +126,15 @@ def adopt(built: Any, context: Context) -> SourceAdapter:
         source: SourceAdapter | None = registry.load(framework.adapter).adopt(built, context)
         if source is not None:
             return source
-    known = ", ".join(framework.module for framework in registry.FRAMEWORKS)
-    raise TypeError(f"the source returned a {type(built).__name__}, which is no model of: {known}")
+    plain: SourceAdapter | None = registry.load(".sources.plain").adopt(built, context)
+    if plain is not None:
+        return plain
+    known = ", ".join(framework.name for framework in registry.FRAMEWORKS)
+    kind = f"the class {built.__name__}" if isinstance(built, type) else f"a {type(built).__name__}"
+    raise Misconfigured(
+        f"it returned {kind}, which is no model of: {known}. Return a callable, to have its outputs compared with "
+        "'exported' or 'export.call'; or name an 'adapter' for its framework, to have each op judged"
+    )
 
 
 def open_file(path: str, context: Context) -> SourceAdapter:

@@ -12,12 +12,14 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing
 
-from .. import edits, protos, values
+from .. import protos, values
 from ..failures import ExportError, Misconfigured, frames_of
 from ..pairing import pair_names
-from ..protocol import Description, Feed, Json, OpSource, Ref
+from ..protocol import Description, Feed, Json, OpSource, Ref, TreePath, TreeRow
 from ..recording import Recording
-from . import Context, ExportFacts, ExportRequest
+from . import Context, ExportFacts, ExportRequest, boosters, converted
+
+ML_OPSET_OF_BOOSTERS = 3  # from 5 on, the tree ops that their converters write are gone
 
 
 class Part(NamedTuple):
@@ -32,6 +34,7 @@ class ScikitSource:
     def __init__(self, model: Any, context: Context) -> None:
         self.model, self.store = model, context.store
         self.columns = [str(name) for name in getattr(model, "feature_names_in_", ())]
+        self._boosters: dict[tuple[int, int], tuple[Any, Any]] = {}  # by recording and op: the step and its input
 
     def describe(self) -> Description:
         about: Description = {"framework": "sklearn", "lenient": True}
@@ -60,14 +63,13 @@ class ScikitSource:
             "options": for_converters or None,
             **for_exporter,
         }
+        if self._register_boosters() and not isinstance(settings["target_opset"], dict):
+            opset = settings["target_opset"] or skl2onnx.get_latest_tested_opset_version()
+            settings["target_opset"] = {"": opset, "ai.onnx.ml": ML_OPSET_OF_BOOSTERS}
         model = skl2onnx.convert_sklearn(self.model, **settings)
-        _keep_outputs(model, request.outputs)
+        converted.keep_outputs(model, request.outputs, "skl2onnx")
         protos.save(model, request.path)
-        # skl2onnx writes for the opset asked, and then stamps the lowest that it can.
-        stamped = next((entry.version for entry in model.opset_import if entry.domain == ""), None)
-        if request.opset and stamped and stamped > request.opset:
-            return ExportFacts(request.opset, optimized=False)
-        return ExportFacts(stamped, optimized=False)
+        return converted.facts(model, request.opset)
 
     def blame(self, error: Exception) -> ExportError:
         steps = list(_steps(self.model, None))
@@ -81,6 +83,22 @@ class ScikitSource:
 
     def lend(self, feed: Feed) -> tuple[Any, dict[str, Any]]:
         return self.model, {name: np.array(values.load(ref)) for name, ref in feed.items()}
+
+    def tree_paths(self, request: TreeRow) -> list[TreePath] | None:
+        step, data = self._boosters.get((request["recording"], request["op"]), (None, None))
+        library = boosters.library_of(step)
+        if library is None:
+            return None
+        paths: list[TreePath] = library.wrap(step).paths(_safe_indexing(data, [request["row"]]))
+        return paths
+
+    def _register_boosters(self) -> bool:
+        """skl2onnx has no converters for them. Returns whether there are any."""
+        libraries = {type(each): boosters.library_of(each) for each in _estimators(self.model)}
+        for kind, library in libraries.items():
+            if library:
+                library.register(kind)
+        return any(libraries.values())
 
     def _table(self, feed: Feed) -> Any:
         """One array, or a DataFrame with a column for each input."""
@@ -134,7 +152,9 @@ class ScikitSource:
             branches += branch
         results = _answers(step, data) if final else [step.transform(data)]
         made = [recording.tensor(self._save(result)) for result in results]
-        recording.op(_source(step, name), [*branches, *given], made)
+        op = recording.op(_source(step, name), [*branches, *given], made)
+        if boosters.library_of(step):
+            self._boosters[recording.key, op] = step, data
         return results[0], made
 
 
@@ -209,26 +229,15 @@ def _steps(step: Any, name: str | None) -> Iterator[tuple[str | None, Any]]:
         yield from _steps(part.estimator, part.name)
 
 
-def _keep_outputs(model: Any, names: list[str | None]) -> None:
-    """skl2onnx adds scores that the estimator's `predict` has no counterpart for, and cannot drop an output."""
-    graph = model.graph
-    cut = [position for position in range(len(graph.output)) if position >= len(names) or not names[position]]
-    if len(graph.output) < len(names) or not cut:
-        return
-    listed = ", ".join(graph.output[position].name for position in cut)
-    why = "which the estimator has no counterpart for, or 'outputs' drops"
-    edits.record(model, "outputs", f"skl2onnx also writes {listed}, {why}: cut from the judged file, and not compared")
-    for position in reversed(cut):
-        del graph.output[position]
-    _drop_unused_nodes(graph)
-
-
-def _drop_unused_nodes(graph: Any) -> None:
-    needed = {output.name for output in graph.output}
-    if any(attribute.HasField("g") for node in graph.node for attribute in node.attribute):
-        return  # a subgraph may read any tensor
-    for position in reversed(range(len(graph.node))):
-        if needed.isdisjoint(graph.node[position].output):
-            del graph.node[position]
-        else:
-            needed.update(graph.node[position].input)
+def _estimators(model: Any) -> list[Any]:
+    """Also those inside one that is judged as a single step, such as a stack or a grid search."""
+    found = {}
+    waiting = [model]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, BaseEstimator) and id(item) not in found:
+            found[id(item)] = item
+            waiting += vars(item).values()
+        elif isinstance(item, (list, tuple)):
+            waiting += item
+    return list(found.values())
