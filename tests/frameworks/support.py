@@ -1,6 +1,22 @@
 """The environments of the converter tests. They equal the examples', so that each is built once."""
 
+import shutil
+
+import yaml
+
+from tests.support import REPOSITORY, failed_ops
+
+
+def example(name):
+    return yaml.safe_load((REPOSITORY / "examples" / name / "onnx-gate.yaml").read_text())
+
+
 ENVIRONMENTS = {
+    **example("boosters")["environments"],
+    **example("keras")["environments"],
+    **example("jax")["environments"],
+    "openvino": {"python": "3.11", "requirements": ["openvino==2026.5.1"]},
+    "providers": {"python": "3.11", "requirements": ["onnxruntime-openvino==1.24.1", "onnxruntime-extensions==0.15.2"]},
     "mxnet": {"python": "3.11", "requirements": ["mxnet==1.9.1", "numpy==1.23.5", "onnx==1.18.0"]},
     "mxnet-1.8": {
         "python": "3.8",
@@ -24,3 +40,16 @@ def marked_line(project, file, mark):
     lines = (project.folder / file).read_text().splitlines()
     (number,) = [number for number, line in enumerate(lines, 1) if line.endswith(f"# {mark}")]
     return number
+
+
+def check_with_example(project, name, models):
+    """One run for the example's models and these, which share its environment and so one import of its framework."""
+    shutil.copytree(REPOSITORY / "examples" / name, project.folder, dirs_exist_ok=True)
+    config = example(name)
+    return check(project, config["models"] | models, defaults=config["defaults"])
+
+
+def blamed(result):
+    """The op and the code of the one failure's likeliest source."""
+    (op,) = failed_ops(result)
+    return op["sources"][0]["op"], op["sources"][0]["code"]

@@ -48,7 +48,7 @@ FILES = {
         class Toy:
             def describe(self):
                 return "started"
-        def open_runtime(provider, threads):
+        def open_runtime(settings):
             return Toy()
     """,
     "toy.py": "__version__ = '1.2'\nseeds = []\nclass Net: pass\n",
@@ -70,7 +70,7 @@ QUESTIONS = """
     import toy
     usercode.seed_everything(7)
     found = discover.find("project")
-    start = {"name": "toyrun", "provider": None, "threads": 1, "scratch": "."}
+    start = {"name": "toyrun", "provider": None, "threads": 1, "scratch": ".", "options": {}, "libraries": []}
     print(json.dumps({
         "adoption": sources.adopt(toy.Net(), None),
         "saved file": sources.open_file("saved.TOY", None),

@@ -197,6 +197,8 @@ def _answers(model: Any, data: Any) -> list[Any]:
     answers = [model.predict(data)]
     if hasattr(model, "predict_proba"):
         answers.append(model.predict_proba(data))
+    if boosters.library_of(model[-1] if isinstance(model, Pipeline) else model):
+        return boosters.as_exported(answers)
     return answers
 
 

@@ -67,7 +67,7 @@ class BoosterSource:
         return {INPUT: np.column_stack(columns)}
 
     def run(self, feed: Feed) -> list[Ref]:
-        return [self.store.save(np.asarray(answer)) for answer in self.ensemble.answers(self._table(feed))]
+        return [self.store.save(answer) for answer in as_exported(self.ensemble.answers(self._table(feed)))]
 
     def record(self, feed: Feed, recording: Recording) -> None:
         recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
@@ -126,6 +126,14 @@ def library_of(estimator: Any) -> ModuleType | None:
         if module := LIBRARIES.get(kind.__module__.partition(".")[0]):
             return registry.load(module)
     return None
+
+
+def as_exported(answers: list[Any]) -> list[Any]:
+    """A label in ONNX is a text or an int64, also for classes that were truth values or whole floats."""
+    labels, *scores = map(np.asarray, answers)
+    if scores and labels.dtype.kind in "biuf" and (labels == labels.astype(np.int64)).all():
+        labels = labels.astype(np.int64)
+    return [labels, *scores]
 
 
 def with_label(probabilities: Any) -> list[Any]:

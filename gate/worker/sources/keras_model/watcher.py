@@ -7,7 +7,7 @@ import os
 import sys
 import weakref
 from types import FrameType
-from typing import Any, Iterator
+from typing import Any
 
 import keras
 
@@ -24,13 +24,14 @@ def watch() -> None:
     operation = getattr(keras, "Operation", None)
     if operation is None:  # Keras 2
         return
-    initialize, apply = operation.__init__, operation.symbolic_call
+    create, apply = operation.__new__, operation.symbolic_call
 
-    @functools.wraps(initialize)
-    def noting_init(self: Any, *args: Any, **kwargs: Any) -> None:
-        _made[id(self)] = frames.innermost_anywhere(_outside_constructors(sys._getframe(1), self))
-        weakref.finalize(self, _forget, id(self)).atexit = False
-        initialize(self, *args, **kwargs)
+    @functools.wraps(create)
+    def noting_new(kind: Any, *args: Any, **kwargs: Any) -> Any:
+        made = create(kind, *args, **kwargs)
+        _made[id(made)] = frames.innermost_anywhere(frames.calling(sys._getframe(1)))
+        weakref.finalize(made, _forget, id(made))
+        return made
 
     @functools.wraps(apply)
     def noting_call(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -38,7 +39,7 @@ def watch() -> None:
             _applied.setdefault(id(self), []).append(place)
         return apply(self, *args, **kwargs)
 
-    operation.__init__, operation.symbolic_call = noting_init, noting_call
+    operation.__new__, operation.symbolic_call = staticmethod(noting_new), noting_call
 
 
 def line_of(layer: Any, use: int) -> Place:
@@ -57,14 +58,6 @@ def calling_line(frame: FrameType | None) -> Place:
         if place := frames.place_anywhere(path, line):
             return place
     return {}
-
-
-def _outside_constructors(frame: FrameType | None, layer: Any) -> Iterator[tuple[str, int]]:
-    """A subclass's `super().__init__()` is not where its layer is made."""
-    while frame is not None:
-        if frame.f_code.co_name != "__init__" or frame.f_locals.get("self") is not layer:
-            yield frame.f_code.co_filename, frame.f_lineno
-        frame = frame.f_back
 
 
 def _forget(key: int) -> None:
