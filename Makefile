@@ -18,7 +18,7 @@ test: .venv/ready
 test-quick: .venv-quick/ready
 	.venv-quick/bin/pytest $(QUICK_TESTS)
 
-# The first run builds the MXNet and TVM environments. Relay needs a Python 3.10 on the machine.
+# The first run builds an environment for each framework and runtime. Relay needs a Python 3.10 on the machine.
 test-converters: .venv/ready
 	.venv/bin/pytest -m converters
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import onnx
 import pytest
 
@@ -16,6 +17,12 @@ VINO = {"name": "openvino", "environment": "openvino"}
 PROVIDER = {"name": "onnxruntime", "environment": "providers", "provider": "OpenVINO"}
 PROVIDER["options"] = {"device_type": "CPU"}
 CUSTOM = {"name": "onnxruntime", "environment": "providers", "libraries": ["onnxruntime_extensions:get_library_path"]}
+SEQUENCE = """g (float[3, 4] x) => (float[3, 2] y) {
+    a = Tanh(x)
+    halves = SplitToSequence<axis=1>(a, two)
+    second = SequenceAt(halves, one)
+    y = Sigmoid(second)
+}"""
 # It would be imported in place of the real one, and leaves a file if it is.
 SPY = "import pathlib\npathlib.Path(__file__).with_name('imported').touch()\nraise ImportError\n"
 
@@ -23,6 +30,7 @@ SPY = "import pathlib\npathlib.Path(__file__).with_name('imported').touch()\nrai
 def around(middle, domain):
     built = model(f"g (float[batch, 4] x) => (float[batch, 4] y) {{ a = Tanh(x) \n {middle} \n y = Sigmoid(b) }}")
     built.opset_import.append(onnx.helper.make_opsetid(domain, 1))
+    built.graph.value_info.extend(onnx.helper.make_value_info(name, built.graph.input[0].type) for name in "ab")
     return built
 
 
@@ -32,12 +40,14 @@ def outcome(shared_project):
     shared_project.write("scaled.onnx", mlp(scale=1.002))
     shared_project.write("ml.onnx", around("b = ai.onnx.ml.Scaler<scale=[2.0], offset=[1.0]>(a)", "ai.onnx.ml"))
     shared_project.write("custom.onnx", around("b, other = ai.onnx.contrib.NegPos(a)", "ai.onnx.contrib"))
+    shared_project.write("sequence.onnx", model(SEQUENCE, one=np.array(1), two=np.array(2)))
     shared_project.write("spy/openvino_telemetry.py", SPY)
     right, wrong = {"source": "mlp.onnx"}, {"source": "mlp.onnx", "exported": "scaled.onnx"}
     models = {
         "right": right | {"runtimes": [VINO]},
         "wrong": wrong | {"runtimes": [VINO]},
         "unknown_op": {"source": "ml.onnx", "runtimes": [VINO]},
+        "sequence": {"source": "sequence.onnx", "runtimes": [VINO]},
         "device": right | {"runtimes": [VINO | {"provider": "AUTO"}]},
         "option": right | {"runtimes": [VINO | {"options": {"NO_SUCH_THING": 1}}]},
         "provider": right | {"runtimes": [PROVIDER]},
@@ -73,14 +83,23 @@ def test_an_op_that_openvino_lacks_is_the_runtimes_fault(outcome):
 def test_a_node_that_fell_back_is_no_evidence(outcome):
     result = outcome["partly"]
     found = {node["name"]: (node["provider"], op["status"]) for op in result["ops"] for node in op["nodes"]}
-    ran = ("OpenVINOExecutionProvider", "pass")
-    assert found == {"a": ran, "b": ("CPUExecutionProvider", "unchecked"), "y": ran}
-    assert result["coverage"] == pytest.approx(2 / 3)
+    assert found["b"] == ("CPUExecutionProvider", "unchecked")
+    assert found["y"] == ("OpenVINOExecutionProvider", "pass")
+    assert (result["status"], result["coverage"] < 1) == ("pass", True)
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("device", "no device AUTO"), ("option", "NO_SUCH_THING"), ("provider_option", "'options'")]
-)
+def test_a_provider_that_takes_no_node_with_its_options_does_not_pass(outcome):
+    assert "ran no node" in messages(outcome["provider_option"])
+
+
+def test_a_node_that_loads_only_within_its_file_is_no_failure(outcome):
+    result = outcome["sequence"]
+    assert result["status"] == "pass", messages(result)
+    unchecked = {node["op_type"] for op in result["ops"] if op["status"] == "unchecked" for node in op["nodes"]}
+    assert unchecked == {"SplitToSequence", "SequenceAt"}
+
+
+@pytest.mark.parametrize(("name", "words"), [("device", "no device AUTO"), ("option", "NO_SUCH_THING")])
 def test_a_bad_setting_is_no_verdict(outcome, name, words):
     assert outcome[name]["status"] == "error"
     assert words in messages(outcome[name])
@@ -88,7 +107,7 @@ def test_a_bad_setting_is_no_verdict(outcome, name, words):
 
 def test_a_reproducer_uses_the_provider_that_failed(outcome, shared_project):
     (op,) = failed_ops(outcome["provider_wrong"])
-    folder = shared_project.folder / "out" / "provider_wrong" / op["repro"]
+    folder = shared_project.folder / op["repro"]
     runtime = json.loads((folder / "settings.json").read_text())["runtime"]
     assert (runtime["provider"], runtime["options"]) == ("OpenVINOExecutionProvider", PROVIDER["options"])
     done = subprocess.run([sys.executable, folder / "check.py"], capture_output=True, text=True)

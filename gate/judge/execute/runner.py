@@ -14,6 +14,7 @@ from gate.model.result import RuntimeUsed
 from gate.worker.protocol import Feed, Kernel, Ref
 
 SESSIONS_KEPT = 256
+STAND_IN = "reference"  # as a provider: the node ran in the reference runtime
 RunStage = Literal["load", "run"]
 Run = Callable[[Feed], list[Ref]]
 
@@ -56,7 +57,9 @@ class Runner:
     def __init__(self, runtime: Runtime, backend: Backend) -> None:
         self.runtime = runtime
         self.backend = backend
-        # These two stay empty unless nodes can fall back to another provider.
+        self.stand_in: Runner | None = None  # for a node that loads only within its file, such as one on a sequence
+        self._runs_whole: dict[str, bool] = {}  # by path: whether every run of that file succeeded
+        # These two stay empty unless nodes can run somewhere else.
         self.ran_in_file: dict[str, list[Kernel]] = {}  # by its path, as deployed
         self.ran_alone: weakref.WeakKeyDictionary[Graph, dict[int, list[Kernel]]] = weakref.WeakKeyDictionary()
         self._shared: dict[bytes, Session] = {}
@@ -65,7 +68,15 @@ class Runner:
     def session(self, path: str, *, optimize: bool) -> Iterator[Run]:
         """The function raises RunFailure."""
         with contextlib.closing(self.backend.open(path, optimize)) as session:
-            yield session.run
+
+            def run(feed: Feed) -> list[Ref]:
+                has_never_failed = self._runs_whole.get(path, True)
+                self._runs_whole[path] = False
+                results = session.run(feed)
+                self._runs_whole[path] = has_never_failed
+                return results
+
+            yield run
             kernels = _kernels(session)
             if optimize and kernels is not None:
                 self.ran_in_file[path] = kernels
@@ -113,7 +124,14 @@ class Runner:
             model, feed = subgraph.generic(graph, index, known)
             with contextlib.suppress(RunFailure):  # it counts only if the node fails as the file has it, too
                 return self._shared_session(model).run(feed)
-        return self.run_nodes(graph, [index], known, graph.writes[index], optimize=False)
+        try:
+            return self.run_nodes(graph, [index], known, graph.writes[index], optimize=False)
+        except RunFailure as failure:
+            if self.stand_in is None or failure.stage != "load" or not self._runs_whole.get(graph.path):
+                raise
+        results = self.stand_in._outputs_of(graph, index, known)
+        self.ran_alone.setdefault(graph, {})[index] = [{"name": graph.nodes[index].name, "provider": STAND_IN}]
+        return results
 
     def _shared_session(self, model: bytes) -> Session:
         if model not in self._shared:

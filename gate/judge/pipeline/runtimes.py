@@ -15,6 +15,9 @@ class Runtimes:
         self._backends: dict[Runtime, RuntimeWorker] = {}
         self.configured = [self._runner(runtime, f"runtime:{runtime.id}") for runtime in job.model.runtimes]
         self.reference = self._reference()
+        for runner in self.configured:
+            if runner.runtime.name != self.reference.runtime.name or runner.runtime.provider:
+                runner.stand_in = self.reference
 
     def _reference(self) -> Runner:
         """A file with custom ops runs only with their libraries, as an original too."""

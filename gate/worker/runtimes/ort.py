@@ -18,6 +18,7 @@ from ..failures import Misconfigured, Unavailable
 from ..protocol import Json, Kernel, RuntimeDescription
 from . import Session, Settings
 
+VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
 NEED_CUDA = (CUDA, "TensorrtExecutionProvider", "NvTensorRTRTXExecutionProvider")
@@ -85,12 +86,12 @@ class OnnxRuntime:
         return options
 
     def _start(self, model: str | bytes, options: Any) -> Any:
-        if self.provider == CPU and not self.options:
-            session = onnxruntime.InferenceSession(model, options, providers=[CPU])
-        else:
-            texts = {name: _as_text(value) for name, value in self.options.items()}
-            # Otherwise it would answer the provider's error by loading the file on the CPU.
-            session = onnxruntime.InferenceSession(model, options, [self.provider], [texts], enable_fallback=False)
+        extra: Json = {}
+        if self.options:
+            extra["provider_options"] = [{name: _as_text(value) for name, value in self.options.items()}]
+        if self.provider != CPU and VERSION >= (1, 10):
+            extra["enable_fallback"] = False  # or it answers the provider's error by loading the file on the CPU
+        session = onnxruntime.InferenceSession(model, options, providers=[self.provider], **extra)
         if session.get_providers()[0] != self.provider:
             raise Unavailable(f"onnxruntime could not start {self.provider}, and fell back to the CPU")
         session.disable_fallback()
@@ -149,8 +150,7 @@ def _try_out(runtime: OnnxRuntime) -> None:
 
 def _default_options(provider: str) -> Json:
     """TF32 keeps 10 bits of a float32's 23, which no automatic tolerance allows for."""
-    version = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
-    if provider == CUDA and version >= (1, 18):
+    if provider == CUDA and VERSION >= (1, 18):
         return {"use_tf32": 0}
     return {}
 

@@ -67,8 +67,10 @@ class JaxSource(Tapes):
         tape = self.new_tape(recording, _channels_last_ranks(closed))
         given = [Value(inputs[name], tensor) for name, tensor in tape.given(feed).items()]
         for result in Interpreter(tape).run(closed, given):
-            is_constant = result.tensor is None
-            recording.outputs.append(tape.constant(to_array(result.array)) if is_constant else result.tensor or 0)
+            tensor = result.tensor
+            if tensor is None:
+                tensor = tape.constant(to_array(result.array))
+            recording.outputs.append(tensor)
 
     def export(self, request: ExportRequest) -> None:
         if not self._is_jax:

@@ -43,7 +43,7 @@ class Interpreter:
     def run(self, closed: Any, arguments: Sequence[Value], caller: Caller = OUTERMOST) -> list[Value]:
         jaxpr = getattr(closed, "jaxpr", closed)
         weights = [Value(array, None) for array in getattr(closed, "consts", ())]
-        known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*weights, *arguments]))
+        known: dict[Any, Value] = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*weights, *arguments]))
 
         def read(variable: Any) -> Value:
             if hasattr(variable, "val"):  # a literal
