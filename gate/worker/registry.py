@@ -225,8 +225,8 @@ FRAMEWORKS = (
         entry_points=("onnxmltools.convert.xgboost.convert:convert",),
         signs=Signs(
             imports=("xgboost",),
-            makers=(r"(.*\.)?(XGB\w+|Booster)", r"(xgb|xgboost)\.train"),
-            common_makers=(r"(.*\.)?fit",),
+            makers=(r"(.*\.)?(XGB\w+|Booster|fit|make_pipeline|Pipeline)", r"(xgb|xgboost)\.train"),
+            takes_tables=True,
         ),
     ),
     Framework(
@@ -245,8 +245,8 @@ FRAMEWORKS = (
         entry_points=("onnxmltools.convert.lightgbm.convert:convert",),
         signs=Signs(
             imports=("lightgbm",),
-            makers=(r"(.*\.)?(LGBM\w+|Booster)", r"(lgb|lgbm|lightgbm)\.train"),
-            common_makers=(r"(.*\.)?fit",),
+            makers=(r"(.*\.)?(LGBM\w+|Booster|fit|make_pipeline|Pipeline)", r"(lgb|lgbm|lightgbm)\.train"),
+            takes_tables=True,
         ),
     ),
     Framework(

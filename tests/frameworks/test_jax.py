@@ -31,7 +31,9 @@ def other_slope(model, sample, path):
     import jax2onnx
     return jax2onnx.to_onnx(twice(0.11), [(3, 4)])
 
-def wide(): return {"x": np.random.standard_normal((3, 4))}
+def wide():
+    x = np.random.standard_normal((3, 4))
+    return [{"x": x}, {"x": -x}]
 
 def branching():
     def forward(x):

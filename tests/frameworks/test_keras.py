@@ -43,6 +43,12 @@ def convolutions():
         layers.Dense(2),
     ])
 
+def gelu_between():
+    x = image = keras.Input((8, 8, 3))
+    x = layers.Conv2D(6, 3)(x)
+    x = layers.Activation("gelu")(x)
+    return keras.Model(image, layers.Flatten()(layers.Conv2D(4, 3)(x)))
+
 def stale(model, sample, path):
     kernel = model.get_layer("victim").kernel
     before = ops.convert_to_numpy(kernel)
@@ -66,6 +72,7 @@ STALE = {"export": {"call": "nets.py:stale"}}
 def outcome(shared_project):
     shared_project.write("nets.py", MODELS)
     models = {"text": {"source": "nets.py:text"}, "block": BLOCK, "stale_block": BLOCK | STALE}
+    models["gelu_between"] = {"source": "nets.py:gelu_between"}
     models["stale_convolution"] = {"source": "nets.py:convolutions"} | STALE
     return check_with_example(shared_project, "keras", models)
 
@@ -84,6 +91,7 @@ def test_each_layer_has_a_verdict_across_the_change_of_layout(outcome):
     ("name", "op", "code"),
     [
         ("projection", "Activation", 'layers.Activation("gelu"),'),
+        ("gelu_between", "Activation", 'x = layers.Activation("gelu")(x)'),
         ("stale_block", "Dense", "y = self.victim(x)"),
         ("stale_convolution", "Conv2D", 'layers.Conv2D(8, 3, padding="same", name="victim"),'),
     ],
