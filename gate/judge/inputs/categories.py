@@ -1,4 +1,4 @@
-"""Columns that hold categories. A fraction there is no input of the model, so a difference on one would show nothing."""
+"""Columns that hold categories. A fraction there is no input of the model, so a difference on it shows nothing."""
 
 from collections.abc import Mapping, Sequence
 

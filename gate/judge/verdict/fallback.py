@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gate.judge.execute.runner import Runner
+from gate.judge.execute.runner import STAND_IN, Runner
 from gate.judge.graph.outline import Member
 from gate.judge.verdict.across_samples import Judged
 from gate.judge.verdict.candidate import Candidate
@@ -52,7 +52,7 @@ def _split(op: Op, asked: str | None) -> list[Op]:
     fell_back = tuple(node for node in op.nodes if node.provider not in (None, asked))
     if op.status != "pass" or not fell_back:
         return [op]
-    if all(node.provider != asked for node in op.nodes):  # the others are constants, which run nowhere
+    if all(node in fell_back or node.op_type == "Constant" for node in op.nodes):  # a constant runs nowhere
         return [_unchecked(op, op.nodes, fell_back[0].provider, asked)]
     kept = tuple(node for node in op.nodes if node not in fell_back)
     return [replace(op, nodes=kept), _unchecked(op, fell_back, fell_back[0].provider, asked)]
@@ -60,4 +60,6 @@ def _split(op: Op, asked: str | None) -> list[Op]:
 
 def _unchecked(op: Op, nodes: tuple[Node, ...], provider: str | None, asked: str | None) -> Op:
     reason = f"it fell back to {provider}, where it is right. Use ops and types that {asked} has kernels for"
+    if provider == STAND_IN:
+        reason = f"{op.runtime} loads it only within the whole file, so only the outputs speak for it"
     return replace(op, status="unchecked", evidence="none", nodes=nodes, reason=reason)
