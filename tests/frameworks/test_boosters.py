@@ -39,6 +39,10 @@ def vote():
     return VotingRegressor([("x", xgboost.XGBRegressor(**XGB)), ("l", lightgbm.LGBMRegressor(**LGB))]).fit(X, Y)
 def logistic(): return xgboost.XGBRegressor(objective="reg:logistic", **XGB).fit(X, Y > 0)
 
+def zeros():
+    sparse = np.nan_to_num(GAPS)
+    return lightgbm.LGBMRegressor(zero_as_missing=True, **LGB).fit(sparse, Y + (sparse[:, 0] == 0))
+
 def gaps(): return {"X": GAPS}
 def rows(): return TABLE.iloc[:40, ::-1]
 
@@ -76,7 +80,7 @@ HEALTHY |= {
 @pytest.fixture(scope="module")
 def outcome(shared_project):
     shared_project.write("trees.py", MODELS)
-    models = HEALTHY | {"logistic": {"source": "trees.py:logistic"}}
+    models = HEALTHY | {name: {"source": f"trees.py:{name}"} for name in ("logistic", "zeros")}
     for fault in ("moved_split", "wrong_leaf"):
         models[fault] = HEALTHY["xgb_missing_gaps"] | {"export": {"call": f"trees.py:{fault}"}}
     return check_with_example(shared_project, "boosters", models)
@@ -92,6 +96,7 @@ def test_a_correct_export_passes(outcome, name):
     [
         ("rent", ["In tree 1, leaf", "linear model"]),
         ("moved_split", ["In tree 2, the split x[", "the other way than the original's x["]),
+        ("zeros", ["= 0 the other way", "with 0 as missing"]),
         ("wrong_leaf", ["In tree 2, leaf"]),
         ("logistic", ["All 4 trees give the original's values"]),
     ],

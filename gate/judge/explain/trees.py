@@ -113,7 +113,7 @@ def _first_difference(trees: list[Tree], paths: list[TreePath], row: np.ndarray,
     for position, (tree, path) in enumerate(zip(trees, paths, strict=True)):
         if how := _in_tree(tree, path, row):
             return f"In tree {position}, {how}. Row {number} shows it: {_spelled(row, path['splits'])}"
-    outside = "so the fault is in the base value, in the weight of the trees, or in the function after their sum"
+    outside = "so the fault is in the base value, in how the trees are summed, or in the function after that"
     return f"All {len(trees)} trees give the original's values, {outside}. Row {number} shows it: {_spelled(row, [])}"
 
 
