@@ -10,11 +10,12 @@ class Classifier(nnx.Module):
         self.first = nnx.Conv(3, 8, (3, 3), rngs=rngs)
         self.norm = nnx.BatchNorm(8, rngs=rngs)
         self.second = nnx.Conv(8, 8, (3, 3), rngs=rngs)
+        self.scale = nnx.LayerNorm(8, rngs=rngs)
         self.head = nnx.Linear(8, 4, rngs=rngs)
 
     def __call__(self, image):
         x = nnx.relu(self.norm(self.first(image)))
-        x = x + self.second(x)
+        x = self.scale(x + self.second(x))
         return self.head(x.mean(axis=(1, 2)))
 
 
