@@ -2,17 +2,19 @@
 
 import contextlib
 import os
+import weakref
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from gate.judge.graph import subgraph
 from gate.judge.graph.load import Graph
 from gate.model.plan import Runtime
 from gate.model.result import RuntimeUsed
-from gate.worker.protocol import Feed, Ref
+from gate.worker.protocol import Feed, Kernel, Ref
 
 SESSIONS_KEPT = 256
+STAND_IN = "reference"  # as a provider: the node ran in the reference runtime
 RunStage = Literal["load", "run"]
 Run = Callable[[Feed], list[Ref]]
 
@@ -28,6 +30,12 @@ class Session(Protocol):
         """Raises RunFailure, of the stage `load` if the model does not load."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class MayFallBack(Protocol):
+    def kernels(self) -> list[Kernel] | None:
+        """What a session ran, and where. None if it has not run, or if its provider is the only one."""
 
 
 class Backend(Protocol):
@@ -49,6 +57,11 @@ class Runner:
     def __init__(self, runtime: Runtime, backend: Backend) -> None:
         self.runtime = runtime
         self.backend = backend
+        self.stand_in: Runner | None = None  # for a node that loads only within its file, such as one on a sequence
+        self._runs_whole: dict[str, bool] = {}  # by path: whether every run of that file succeeded
+        # These two stay empty unless nodes can run somewhere else.
+        self.ran_in_file: dict[str, list[Kernel]] = {}  # by its path, as deployed
+        self.ran_alone: weakref.WeakKeyDictionary[Graph, dict[int, list[Kernel]]] = weakref.WeakKeyDictionary()
         self._shared: dict[bytes, Session] = {}
         self._have_run: set[str] = set()  # the types of node that have run in a shared session
 
@@ -56,7 +69,18 @@ class Runner:
     def session(self, path: str, *, optimize: bool) -> Iterator[Run]:
         """The function raises RunFailure."""
         with contextlib.closing(self.backend.open(path, optimize)) as session:
-            yield session.run
+
+            def run(feed: Feed) -> list[Ref]:
+                has_never_failed = self._runs_whole.get(path, True)
+                self._runs_whole[path] = False
+                results = session.run(feed)
+                self._runs_whole[path] = has_never_failed
+                return results
+
+            yield run
+            kernels = _kernels(session)
+            if optimize and kernels is not None:
+                self.ran_in_file[path] = kernels
 
     def run_nodes(
         self,
@@ -73,8 +97,11 @@ class Runner:
         with open(path, "wb") as file:
             file.write(model.SerializeToString())
         try:
-            with self.session(path, optimize=optimize) as run:
-                return run(feed)
+            with contextlib.closing(self.backend.open(path, optimize)) as session:
+                results = session.run(feed)
+                if len(nodes) == 1 and not optimize and (kernels := _kernels(session)):
+                    self.ran_alone.setdefault(graph, {})[nodes[0]] = kernels
+                return results
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(path)
@@ -104,7 +131,14 @@ class Runner:
             else:
                 self._have_run.add(graph.nodes[index].op_type)
                 return made
-        return self.run_nodes(graph, [index], known, graph.writes[index], optimize=False)
+        try:
+            return self.run_nodes(graph, [index], known, graph.writes[index], optimize=False)
+        except RunFailure as failure:
+            if self.stand_in is None or failure.stage != "load" or not self._runs_whole.get(graph.path):
+                raise
+        results = self.stand_in._outputs_of(graph, index, known, is_a_trial)
+        self.ran_alone.setdefault(graph, {})[index] = [{"name": graph.nodes[index].name, "provider": STAND_IN}]
+        return results
 
     def _shared_session(self, model: bytes) -> Session:
         if model not in self._shared:
@@ -113,3 +147,9 @@ class Runner:
                 self._shared.pop(oldest).close()
             self._shared[model] = self.backend.open(model, False)
         return self._shared[model]
+
+
+def _kernels(session: Session) -> list[Kernel] | None:
+    if isinstance(session, MayFallBack):
+        return session.kernels()
+    return None
