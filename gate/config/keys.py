@@ -154,7 +154,9 @@ RUNTIME: Keys = {
     "name": (RUNTIME_NAME, _either([f"`{kind.name}`" for kind in registry.RUNTIMES]) + "."),
     "id": (TEXT, "Its label in reports. Default: name, environment and provider, joined."),
     "environment": (TEXT, "A name from `environments`."),
-    "provider": (TEXT, "onnxruntime's execution provider. Default `CPUExecutionProvider`."),
+    "provider": (TEXT, "onnxruntime's execution provider, or OpenVINO's device. Default: the CPU."),
+    "options": (OPTIONS, "The provider's or device's, passed to it as they are."),
+    "libraries": (list_of(PATH), "Of custom ops: each a path, or a `package:function` that returns one."),
 }
 KNOWN_FAILURE: Keys = {
     "op": (TEXT, "A glob on a node's type, or on a source's op or name."),
@@ -173,6 +175,7 @@ POLICY: Keys = {
 MODEL: Keys = {
     "source": _source(),
     "args": (OPTIONS, "Keyword arguments for that callable."),
+    "adapter": (CALLABLE, "Brings a framework of your own: `file.py:name`, called with what `source` returns."),
     "inputs": (map_of(short(record(INPUT, tensors.build_input), "shape", tensors.SHAPE)), "Name to input."),
     "dims": (
         map_of(list_of(number(0, tensors.LARGEST_SIZE, whole=True), 1, limits.SIZES_PER_AXIS)),

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gate.judge.check import RuntimeCheck
-from gate.judge.explain import repro
+from gate.judge.explain import repro, trees
 from gate.judge.explain.advice import Origin, advise
 from gate.judge.explain.experiments import Clue
 from gate.judge.graph import versions
 from gate.judge.graph.outline import outline
 from gate.judge.numerics.compare import Difference
-from gate.judge.verdict import pardons
+from gate.judge.verdict import fallback, pardons
 from gate.judge.verdict.across_samples import Judged
 from gate.model.result import Evidence, Finding, Op, Output, Stage, Tried
 
@@ -72,7 +72,9 @@ class ResultBuilder:
             ops.append(
                 Op("unchecked", nodes, reason=reason, runtime=check.runner.runtime.id, step=step, evidence="none")
             )
-        self.ops += ops
+        self.ops += fallback.placed(check.candidate, check.runner, ops, check.ops)
+        if idle := fallback.ran_nothing(check.candidate, check.runner):
+            self._find(check, "run", idle)
         self._add_failed_ops(check, ops)
         self._require_evidence(check, ops)
         self._note_pardoned_ops(check, ops)
@@ -146,11 +148,14 @@ class ResultBuilder:
             within=judged.members[-1].within if judged.members else None,
         )
         if verdict.status in ("fail", "known"):
+            if in_tree := trees.explain(judged):
+                op = replace(op, reason=f"{op.reason}. {in_tree}")
             advice = advise(check, judged, origin, clue)
             op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}
-            return replace(op, repro=repro.write(self._out, alignment, verdict, op, found_with))
+            runtime = replace(check.runner.runtime, provider=used.provider, options=used.options)
+            return replace(op, repro=repro.write(self._out, alignment, verdict, op, found_with, runtime))
         if verdict.status == "pass" and len(op.nodes) > COARSE_OP_NODES:
             self.note(f"{len(op.nodes):,} nodes could be judged only as one op, ending in {op.nodes[-1].name}")
         return op

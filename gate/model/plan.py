@@ -54,6 +54,8 @@ class Runtime:
     id: str = "onnxruntime"
     environment: str | None = None
     provider: str | None = None
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+    libraries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Model:
     name: str
     source: str
     base: str | None = None  # the name in the config, for a variant of a matrix
+    adapter: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Input] = field(default_factory=dict)
     dims: dict[str, tuple[int, ...]] = field(default_factory=dict)
@@ -101,7 +104,8 @@ class Model:
     @property
     def callables(self) -> list[str]:
         """Every `where:name` of the user's code that runs in the source's interpreter."""
-        return [text for text in (self.source, self.samples, self.export.call) if text and is_callable(text)]
+        named = (self.source, self.adapter, self.samples, self.export.call)
+        return [text for text in named if text and is_callable(text)]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The verdict. Its fields are the JSON report's, described in docs/report.md."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 Status = Literal["pass", "fail", "error"]  # of a model or a run; `error` is no verdict
 OpStatus = Literal["pass", "fail", "known", "unchecked"]
@@ -66,6 +66,7 @@ class Output:
 class Node:
     name: str
     op_type: str
+    provider: str | None = None  # where it ran, in a runtime whose provider may leave nodes to another
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class RuntimeUsed:
     name: str
     version: str | None = None
     provider: str | None = None
+    options: dict[str, Any] = field(default_factory=dict, hash=False)  # as given, with those that the gate sets
 
 
 @dataclass(frozen=True)

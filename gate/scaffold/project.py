@@ -41,7 +41,7 @@ def install_commands(root: str, here: str, models: Iterable[Candidate]) -> list[
 def _distributions(name: str) -> list[str]:
     for framework in registry.FRAMEWORKS:
         if framework.name == name and framework.signs.pip_installs:
-            return [package.installed_as for package in framework.packages]
+            return [each for package in framework.packages for each in (package.installed_as, *package.undeclared)]
     return []
 
 

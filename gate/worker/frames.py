@@ -17,7 +17,10 @@ _WORKER = os.path.realpath(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = (_WORKER, *(os.path.realpath(sysconfig.get_path(name)) + os.sep for name in ("stdlib", "platstdlib")))
 INSTALLED = "site-packages/"  # starts the file of a line that is in a library, not in the repository
 # A line in one of these is never what the model's author wrote.
-MACHINERY = ("torch", "onnx", "onnx_ir", "onnxscript", "numpy", "sympy", "mxnet", "tvm", "typing_extensions.py")
+MACHINERY = (
+    *("torch", "onnx", "onnx_ir", "onnxscript", "numpy", "sympy", "mxnet", "tvm", "typing_extensions.py"),
+    *("keras", "tensorflow", "optree", "jax", "jax2onnx", "flax"),
+)
 _project: list[str] = []  # the config's folder, then the repository's root
 
 

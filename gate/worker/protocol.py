@@ -161,12 +161,22 @@ class SourceStart(TypedDict):
 class Build(TypedDict):
     reference: str
     is_file: bool
+    adapter: str | None  # the user's own
     args: Json
 
 
 class DeclaredInput(TypedDict, total=False):
     shape: list[int | str]
     dtype: str
+    range: list[int]
+
+
+class Codes(TypedDict):
+    """A column of an input that holds categories, as whole numbers from 0."""
+
+    input: str
+    column: int
+    count: int
 
 
 class Remedies(TypedDict, total=False):
@@ -181,6 +191,7 @@ class Remedies(TypedDict, total=False):
 class Description(TypedDict, total=False):
     framework: str
     inputs: dict[str, DeclaredInput]
+    codes: list[Codes]
     outputs: list[str]
     notes: list[str]
     lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]
@@ -242,6 +253,29 @@ class Attempted(TypedDict):
     numbers: Numbers
 
 
+class TreeRow(TypedDict):
+    """One row of what a recorded op was given."""
+
+    recording: int
+    op: int
+    row: int
+
+
+class Split(TypedDict):
+    feature: int
+    threshold: float | None  # None for one on categories
+    rule: str  # in words, such as `x[2] <= 0.5, with 0 as missing`
+
+
+class TreePath(TypedDict):
+    """The way of a row through one tree."""
+
+    splits: list[Split]
+    leaf: int
+    value: float | None  # None for a leaf that holds several
+    is_linear: bool  # the leaf holds a linear model, for which `value` is a stand-in
+
+
 class Export(TypedDict):
     path: str
     feed: Feed
@@ -287,6 +321,7 @@ OUTPUT_KEYS: Call[Empty, list[str | None] | None] = Call("source.output_keys")
 ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")
 PATH: Call[WithFeed, list[PathEvent] | None] = Call("source.path")
 REPLAY: Call[Replay, list[list[Ref]] | None] = Call("source.replay")
+TREE_PATHS: Call[TreeRow, list[TreePath] | None] = Call("source.tree_paths")
 RUN_CAPTURED: Call[WithFeed, list[Ref] | None] = Call("source.run_captured")
 
 
@@ -298,11 +333,23 @@ class RuntimeStart(TypedDict):
     provider: str | None
     threads: int
     scratch: str
+    options: Json
+    libraries: list[str]
+    folder: str  # the config's
+
+
+class Kernel(TypedDict):
+    """A node as a session ran it. A provider that fuses nodes gives them a name of its own."""
+
+    name: str
+    provider: str
 
 
 class RuntimeDescription(TypedDict):
     version: str
     provider: str
+    options: Json  # as given, with those that the gate sets
+    falls_back: bool  # what the provider does not take runs in another, so its sessions answer `KERNELS`
     generic: bool  # it takes weights as inputs, and inputs without shapes, so nodes that are alike share a session
 
 
@@ -323,6 +370,7 @@ class RunSession(SessionKey):
 RUNTIME_START: Call[RuntimeStart, RuntimeDescription] = Call("runtime.start")
 LOAD: Call[Load, None] = Call("runtime.load")
 RUN_SESSION: Call[RunSession, list[Ref]] = Call("runtime.run")
+KERNELS: Call[SessionKey, list[Kernel] | None] = Call("runtime.kernels")
 DROP: Call[SessionKey, None] = Call("runtime.drop")
 
 

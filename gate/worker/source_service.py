@@ -16,6 +16,7 @@ from .failures import ExportError, Misconfigured
 from .protocol import Feed, Ref
 from .recording import Recording
 from .searching import Searching
+from .sources import adapted
 
 
 class SourceService:
@@ -28,7 +29,12 @@ class SourceService:
         sources.watch_builders()
 
     def build(self, request: protocol.Build) -> protocol.Description:
-        if request["is_file"]:
+        if adapter := request["adapter"]:
+            built = os.path.join(self.context.folder, request["reference"])
+            if not request["is_file"]:
+                built = self._find(request["reference"])(**request["args"])
+            self.source = adapted.AdaptedSource(built, self._find(adapter)(built), adapter, self.context)
+        elif request["is_file"]:
             self.source = sources.open_file(os.path.join(self.context.folder, request["reference"]), self.context)
         else:
             builder = self._find(request["reference"])
@@ -44,6 +50,8 @@ class SourceService:
             made = function()
         if not (isinstance(made, (list, tuple)) or inspect.isgenerator(made)):
             made = [made]
+        if isinstance(self.source, sources.ConformsSamples):
+            made = map(self.source.conform, made)
         return [self._save(_arrays(sample, reference)) for sample in list(made)]
 
     def run(self, request: protocol.WithFeed) -> list[Ref]:
@@ -91,6 +99,11 @@ class SourceService:
         if not isinstance(self.source, sources.Replays):
             return None
         return self.source.replay(request)
+
+    def tree_paths(self, request: protocol.TreeRow) -> list[protocol.TreePath] | None:
+        if not isinstance(self.source, sources.HasTrees):
+            return None
+        return self.source.tree_paths(request)
 
     def run_captured(self, request: protocol.WithFeed) -> list[Ref] | None:
         if not isinstance(self.source, sources.RunsCapturedGraph):

@@ -136,7 +136,8 @@ class _Repairer:
             is_suggestive = result.followed or (result.moved and guess.likeness is Likeness.RESEMBLES)
             if accept_weak and not weak and is_suggestive and guesses.is_as_far(self.state, guess.site, guess.tensor):
                 weak = guess
-                last = number + GUESSES_AFTER_A_WEAK_ONE
+                if not self.state.errors:  # what follows a node that cannot run has no value to rank it by
+                    last = number + GUESSES_AFTER_A_WEAK_ONE
         return weak
 
     def _retype(self, name: str) -> bool:

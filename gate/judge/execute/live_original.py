@@ -12,7 +12,7 @@ from gate.judge.execute.trace import Trace
 from gate.judge.stop import Note
 from gate.process.child import Raised
 from gate.worker import protocol, values
-from gate.worker.protocol import Call, Feed, PathEvent, Ref, Reply, Request
+from gate.worker.protocol import Call, Feed, PathEvent, Ref, Reply, Request, TreePath
 from gate.worker.recording import Recording
 
 
@@ -108,6 +108,9 @@ class LiveOriginal:
 
     def path(self, feed: Feed) -> list[PathEvent]:
         return self._ask(protocol.PATH, protocol.WithFeed(feed=feed)) or []
+
+    def tree_paths(self, trace: Trace, op: int, row: int) -> list[TreePath] | None:
+        return self._ask(protocol.TREE_PATHS, protocol.TreeRow(recording=trace.key, op=op, row=row))
 
     def run_captured(self, feed: Feed) -> list[Ref] | None:
         """The outputs of the graph that the exporter captured, before any translation to ONNX."""

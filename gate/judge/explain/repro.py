@@ -1,5 +1,6 @@
 """A folder that shows one failed op to someone who has only onnx and onnxruntime."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -16,17 +17,22 @@ from gate.judge.graph import checker, files, subgraph
 from gate.judge.graph.load import Graph
 from gate.judge.verdict.named_node import ONLY_IN_THE_FILE
 from gate.judge.verdict.op_verdict import Verdict
+from gate.model.plan import Runtime
 from gate.model.result import Applied, Op
 from gate.names import file_name
 from gate.worker import values
 from gate.worker.protocol import Feed, Ref
 
 SCRIPT = os.path.join(os.path.dirname(__file__), "repro_check.py")
+SCRIPTED = ("onnxruntime", "openvino")  # the runtimes that it can use
+CPU = "CPUExecutionProvider"
 LARGEST = 1 << 30  # bytes of weights
 DEFAULT_TOLERANCE = Applied("automatic", 1e-4, 1e-6)  # for a failure that compared no magnitudes
 
 
-def write(out: str, alignment: Alignment, verdict: Verdict, op: Op, versions: Mapping[str, str]) -> str | None:
+def write(
+    out: str, alignment: Alignment, verdict: Verdict, op: Op, versions: Mapping[str, str], runtime: Runtime
+) -> str | None:
     """Returns the folder, relative to `out`; None where the failure has no model to show it."""
     graph = alignment.graph
     region = verdict.shown_by or verdict.region
@@ -52,8 +58,10 @@ def write(out: str, alignment: Alignment, verdict: Verdict, op: Op, versions: Ma
         "optimize": verdict.cause == "fusion",
         "checker": verdict.cause == "checker",
         "same_dtype": same_dtype,
+        "runtime": dataclasses.asdict(runtime if runtime.name in SCRIPTED else Runtime(provider=CPU)),
     }
-    for name, text in (("settings.json", json.dumps(settings, indent=1)), ("README.md", _readme(op, versions))):
+    readme = _readme(op, versions, runtime)
+    for name, text in (("settings.json", json.dumps(settings, indent=1)), ("README.md", readme)):
         with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
             file.write(text + "\n")
     return relative
@@ -131,19 +139,22 @@ def _proto(value: Any, name: str) -> Any:
     return numpy_helper.from_optional(None, name)
 
 
-def _readme(op: Op, versions: Mapping[str, str]) -> str:
+def _readme(op: Op, versions: Mapping[str, str], runtime: Runtime) -> str:
     nodes = ", ".join(dict.fromkeys(node.op_type for node in op.nodes)) or "no node"
     sources = ", ".join(dict.fromkeys(source.op for source in op.sources)) or "an unknown op"
     listed = "\n".join(f"- {name} {version}" for name, version in sorted(versions.items()))
     elsewhere = ""
-    if op.layer == "runtime" and "onnxruntime" not in (op.runtime or ""):
+    package = runtime.name if runtime.name in SCRIPTED else "onnxruntime"
+    if runtime.libraries:
+        elsewhere = f"\nIt needs the custom ops of {', '.join(runtime.libraries)}: see `settings.json`.\n"
+    if op.layer == "runtime" and runtime.name not in SCRIPTED:
         elsewhere = f"\nThe failure is in {op.runtime}: load `model.onnx` there. The script uses onnxruntime.\n"
     return f"""# {sources}, exported as {nodes}
 
 In {op.runtime}: {op.reason}.
 
 `model.onnx` holds only the nodes that show it. `test_data_set_0` has their inputs, and the outputs that the original
-gives for those. To see it, with nothing but onnx and onnxruntime installed:
+gives for those. To see it, with nothing but onnx and {package} installed:
 
 ```sh
 python check.py

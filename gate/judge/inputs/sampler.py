@@ -8,7 +8,7 @@ import numpy as np
 from gate.judge.execute.original import Rejected
 from gate.judge.execute.runner import Run
 from gate.judge.graph.refs import dtype_of, is_float, size_of
-from gate.judge.inputs import generated, real, recipes, sizes
+from gate.judge.inputs import categories, generated, real, recipes, sizes
 from gate.judge.inputs.recipes import Recipe
 from gate.judge.inputs.sample import Sample
 from gate.judge.inputs.sizes import Sizes
@@ -18,7 +18,7 @@ from gate.model import axes as arithmetic
 from gate.model.plan import Input
 from gate.model.sample_size import check_sample_size
 from gate.worker import values
-from gate.worker.protocol import Axes, Feed, Ref
+from gate.worker.protocol import Axes, Codes, Feed, Ref
 
 GENERATED = 3
 WHEN_VALUES_STEER = 16  # to take a branch that half of all samples take, with near certainty
@@ -33,6 +33,7 @@ class Domain:
     dims: Mapping[str, tuple[int, ...]]
     given: Sequence[tuple[str, Feed]]  # the real samples, with their labels
     example: bool = False  # those are only what a command exports with: its floats could be any others
+    codes: Sequence[Codes] = ()
 
 
 class Unusable(Exception):
@@ -121,7 +122,8 @@ class Sampler:
             is_drawn = name in drawn and (not self._given or float_range or recipe.varies(name, spec))
             if is_drawn or name in recipe.arrays:
                 plain = drawn[name] if name in drawn else values.load(feed[name])
-                feed[name] = self._store.save(recipes.vary(recipe, name, spec, plain, generator))
+                varied = {name: recipes.vary(recipe, name, spec, plain, generator)}
+                feed[name] = self._store.save(categories.as_codes(varied, self._domain.codes)[name])
         return feed
 
     def draw(self, run: Run) -> None:
@@ -209,6 +211,7 @@ class Sampler:
         number = len(self.samples)
         spread = number if number >= GENERATED else 0
         arrays = generated.feed(self.inputs, chosen, self._generator, spread)
+        arrays = categories.as_codes(arrays, self._domain.codes)
         return f"sample {number + 1}", {name: self._store.save(array) for name, array in arrays.items()}
 
     def _keep(self, run: Run, label: str, feed: Feed) -> None:

@@ -55,6 +55,7 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
             "reference": model.source,
             "is_file": not is_callable(model.source),
             "args": model.args,
+            "adapter": model.adapter,
         }
         about = worker.insist(protocol.BUILD, request, "build", model.source)
     for text in about.get("notes", ()):
@@ -68,7 +69,7 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
 def domain(job: Job, built: Built, store: values.Store) -> Domain:
     given = _given(job, built, store)
     declared = _declared(job, built, is_needed=not (given or job.model.inputs))
-    return Domain(job.model.inputs, declared, job.model.dims, given)
+    return Domain(job.model.inputs, declared, job.model.dims, given, codes=built.about.get("codes", ()))
 
 
 def _require_files(job: Job) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gate.judge.execute.trace import Trace
 from gate.judge.graph.refs import dtype_of, is_float, is_scalar, shape_of
 from gate.judge.verdict import replay
 from gate.judge.verdict.aligned import Aligned
@@ -59,10 +60,22 @@ def _with_another_bound(aligned: Aligned, variation: Variation, verdict: Verdict
         return None
     name = verdict.region.results[0]
     ours, theirs = _span(replayed.known[name]), _span(replayed.values.expected[name])
+    is_unbounded = theirs == f"{RAMP[0]:.4g} to {RAMP[-1]:.4g}"
+    if is_unbounded and _is_bounded_earlier(alignment.trace, tensor):
+        return None
     spans = f"spans {ours}, where the original's spans {theirs}"
     reason = f"it has other bounds: on inputs from {RAMP[0]:g} to {RAMP[-1]:g} its result {spans}"
     difference = replace(replayed.difference, reason=reason, would_pass=None)
     return replace(verdict, status="fail", cause="bound", difference=difference, shown_on=replayed.values)
+
+
+def _is_bounded_earlier(trace: Trace, tensor: int) -> bool:
+    """A bound that nothing reached changes no value, so the export's may have been paired one op behind it."""
+    maker = trace.maker(tensor)
+    while maker and maker.view and maker.inputs:
+        tensor = maker.inputs[0]
+        maker = trace.maker(tensor)
+    return maker is not None and any(trace.same(tensor, given) for given in maker.inputs)
 
 
 def _span(ref: Ref) -> str:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, Callable, Iterator
 
 from .. import registry
-from . import callers, journal, paths, states
+from . import callers, journal, paths, states, unseen
 
 # A module, and its callables whose arguments may name files. Each is wrapped before other modules import it by name.
 # The registry has those of the frameworks and runtimes.
@@ -23,6 +23,7 @@ COMMON_READERS: dict[str, tuple[str, ...]] = {
     "pandas": ("read_parquet", "read_orc"),
 }
 READERS = {
+    **dict.fromkeys(unseen.OBSERVERS, ()),
     **COMMON_READERS,
     **{module: names for package in registry.packages().values() for module, names in package.readers.items()},
 }
@@ -39,14 +40,15 @@ _named: set[str] = set()  # packages that the user's code imports
 
 
 def wrap_readers(module: ModuleType) -> None:
-    for name in READERS.get(module.__name__, ()):
+    doubtful = unseen.OBSERVERS.get(module.__name__, {})
+    for name in (*READERS.get(module.__name__, ()), *doubtful):
         *parents, last = name.split(".")
         try:
             holder = functools.reduce(getattr, parents, module)
             reader = getattr(holder, last)
         except AttributeError:  # not in this version
             continue
-        observer: Callable[[list[Any]], None] = functools.partial(_arguments, name)
+        observer: Callable[[list[Any]], None] = doubtful.get(name) or functools.partial(_arguments, name)
         if last == "load_external_data_for_tensor":  # it takes a tensor that names the file
             observer = _external_data
         wrapped = _wrapped(reader, observer)
@@ -84,7 +86,7 @@ def _wrapped(reader: Any, observer: Callable[[list[Any]], None]) -> Any:
 def _arguments(reader: str, values: list[Any]) -> None:
     for position, path in enumerate(_possible_paths(values)):
         kind = states.kind(states.status(path))
-        if position and kind != states.FILE:  # a device, a format or the like
+        if (position or "\n" in path) and kind != states.FILE:  # a device, a format, a model's text or the like
             continue
         if kind == states.FOLDER or "://" in path:
             journal.unfollowed(f"native code reads from {path}")
