@@ -13,6 +13,7 @@ from gate.errors import GateError, disk_full
 from gate.text import one_line
 
 COMMANDS = {
+    "run": "Run an export command as it is, and gate each file that it writes. Needs no config.",
     "check": "Gate the config's models.",
     "compare": "Run the same checks on two ONNX files, with no config.",
     "init": "Write a config, the hook entry and a workflow. Overwrites nothing.",

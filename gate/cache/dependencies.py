@@ -32,6 +32,7 @@ class DependencyRecorder:
         self.path = os.path.join(scratch, journal.NAME)
         self._events: dict[tuple[journal.Kind, str], Any] = {}  # the first sight of each thing
         self._own_products: set[str] = set()  # written before they were read
+        self._exports: set[str] = set()  # the files of a command that were judged
         self._installed: set[str] = set()
         self._globs: list[Fact] = []
         self._has_watched_files = False  # `watch` then answers for reads that cannot be followed
@@ -135,6 +136,9 @@ class DependencyRecorder:
     def _enter_path(self, kind: journal.Kind, path: str, detail: Any) -> None:
         if path.startswith(os.path.dirname(self.scratch)) or NO_INPUT.search(path):
             return
+        if kind == "product":
+            self._exports.add(os.path.realpath(path))
+            return
         if kind == "wrote" and ("file", path) not in self._events:
             self._own_products.add(path)
         if kind == "exists" and path in self._own_products:
@@ -178,6 +182,8 @@ class DependencyRecorder:
 
     def _is_own_product(self, kind: journal.Kind, path: str) -> bool:
         """The journal notes the attempt to write. If that failed, the file is still an input."""
+        if self._exports and kind in ("file", "exists") and os.path.realpath(path) in self._exports:
+            return True
         if path not in self._own_products:
             return False
         return not os.path.lexists(path) or (kind == "file" and self._is_fresh(path))

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -32,7 +32,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Hit:
-    result: ModelResult
+    results: tuple[ModelResult, ...]
     log: str
 
 
@@ -62,7 +62,7 @@ class Cache:
         try:
             setting = self._setting(model, placement)
             for entry in self.store.entries(self._slot(model)):
-                found = self._try(entry, setting, placement)
+                found = self._try(model, entry, setting, placement)
                 if isinstance(found, Hit):
                     return found
                 misses.append(found)
@@ -81,11 +81,13 @@ class Cache:
         recorder.start()
         return recorder
 
-    def record(self, recorder: DependencyRecorder, placement: Placement, result: ModelResult, log: str) -> str | None:
+    def record(
+        self, recorder: DependencyRecorder, placement: Placement, results: Sequence[ModelResult], log: str
+    ) -> str | None:
         """Returns why not, where it is not recorded. Without `out`, the exported files are moved here."""
         model, interpreters = recorder.model, _interpreters(placement)
         try:
-            if result.status == "error" or not result.python:  # only the judge fills in `python`
+            if any(each.status == "error" or not each.python for each in results):  # only the judge names a python
                 raise Unsettled("errors, crashes and time-outs never are")
             search_path = [folder for interpreter in interpreters for folder in interpreter.search_path]
             facts = places.portable(recorder.facts(), self.world, search_path, repr(model))
@@ -96,7 +98,8 @@ class Cache:
             entry = f"{self._slot(model)}-{of_text(json.dumps(key))[:KEY_LETTERS]}"
             self._has_grown = True
             files = self._keep_files(entry, os.path.join(recorder.scratch, OUT))
-            verdict = [records.dump(result), log if result.status == "fail" else ""]
+            has_failed = any(result.status == "fail" for result in results)
+            verdict = [records.dump(results), log if has_failed else ""]
             self.store.write(f"{entry}.entry", [[*key, files], verdict])
         except Unsettled as unsettled:
             return str(unsettled)
@@ -152,7 +155,7 @@ class Cache:
             "the platform or a variable that native code reads": toolchain.machine(self.world.environment),
         }
 
-    def _try(self, entry: str, setting: dict[str, str], placement: Placement) -> Hit | Miss:
+    def _try(self, model: Model, entry: str, setting: dict[str, str], placement: Placement) -> Hit | Miss:
         if not (documents := self.store.read(f"{entry}.entry")):
             return Miss("its recorded verdict is damaged")
         recorded, facts, files = json.loads(documents[0])
@@ -161,12 +164,14 @@ class Cache:
             return Miss(why, weight_bytes)
         dumped, log = json.loads(documents[1])
         python = (placement.needs.get("source") or placement.needs["reference"]).python
-        result = replace(records.load(ModelResult, dumped), cached=True, python=python, seconds=0.0)
-        if self.out and not self._restore(entry, files, artifacts.empty_folder(self.out, result.name)):
+        results = tuple(
+            replace(records.load(ModelResult, each), cached=True, python=python, seconds=0.0) for each in dumped
+        )
+        if self.out and not self._restore(entry, files, artifacts.empty_folder(self.out, model.name)):
             return Miss("its exported files are no longer in the cache", weight_bytes)
         self.store.touch(f"{entry}.entry")
         self.store.touch(f"{entry}.files")
-        return Hit(result, log)
+        return Hit(results, log)
 
     def _changes(
         self, recorded: dict[str, str], setting: dict[str, str], facts: list[list[Any]], sites: list[str]

@@ -9,7 +9,7 @@ from typing import get_args
 
 from gate import __version__, records
 from gate.cache import verdicts
-from gate.commands import reports
+from gate.commands import reports, tracked
 from gate.commands.progress import Progress
 from gate.config import load, select
 from gate.errors import GateError
@@ -69,7 +69,10 @@ def _check(arguments: argparse.Namespace) -> Report:
     if arguments.shard:
         part = _shard_of(plan, models, *arguments.shard)
         models = select.of_shard(models, part.index, part.count)
-    report = run_models(plan, models, options, verbose=arguments.verbose, brief=arguments.brief)
+    with contextlib.ExitStack() as stack:
+        if os.environ.get("PRE_COMMIT") and any(model.command for model in models):
+            stack.enter_context(tracked.telling_of_changes(repository_root(plan.folder)))
+        report = run_models(plan, models, options, verbose=arguments.verbose, brief=arguments.brief)
     return replace(report, shard=part)
 
 

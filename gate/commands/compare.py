@@ -17,13 +17,17 @@ from gate.run import schedule
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("original", metavar="A.onnx", help="the reference, run in onnxruntime without optimizations")
     parser.add_argument("converted", metavar="B.onnx", help="the file to judge")
-    parser.add_argument("--samples", metavar="GLOB", help=".npz files, instead of generated inputs")
+    configure_judging(parser)
+    check.configure_running(parser)
+
+
+def configure_judging(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--samples", metavar="GLOB", help="real inputs, as under the key `samples`")
     parser.add_argument("--dim", metavar="AXIS=N,N", action="append", default=[], help="sizes of a dynamic axis")
     parser.add_argument("--rtol", help="for the outputs; default: automatic")
     parser.add_argument("--atol", help="for the outputs; default: automatic")
-    parser.add_argument("--budget", choices=get_args(Budget), help="B is lossy on purpose")
+    parser.add_argument("--budget", choices=get_args(Budget), help="the file to judge is lossy on purpose")
     parser.add_argument("--seed", help="for generated inputs")
-    check.configure_running(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -34,18 +38,20 @@ def _compare(arguments: argparse.Namespace) -> Report:
     for path in (arguments.original, arguments.converted):
         if not os.path.isfile(path):
             raise GateError(f"there is no file {path}.")
-    model = {
-        "source": arguments.original,
-        "exported": arguments.converted,
+    model = {"source": arguments.original, "exported": arguments.converted, **judging_keys(arguments)}
+    plan = plan_of(os.path.basename(arguments.converted), model)
+    options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
+    return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
+
+
+def judging_keys(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {
         "samples": arguments.samples,
         "dims": dict(map(_axis_and_sizes, arguments.dim)),
         "tolerance": {"rtol": arguments.rtol, "atol": arguments.atol, "budget": arguments.budget},
         "seed": arguments.seed,
         "search": arguments.search,
     }
-    plan = _plan_of(os.path.basename(arguments.converted), model)
-    options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
-    return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
 
 
 def _axis_and_sizes(flag: str) -> tuple[str, list[str]]:
@@ -53,7 +59,7 @@ def _axis_and_sizes(flag: str) -> tuple[str, list[str]]:
     return axis, sizes.split(",")
 
 
-def _plan_of(name: str, model: dict[str, Any]) -> Plan:
+def plan_of(name: str, model: dict[str, Any]) -> Plan:
     """The config's parser checks the flags. Its errors lose their file and line, which the user never wrote."""
     config = json.dumps({"models": {name: model}}, ensure_ascii=False)
     try:

@@ -9,7 +9,7 @@ from gate import __version__
 from gate.commands import reports
 from gate.config import select
 from gate.errors import GateError
-from gate.model.result import Finding, Report, Shard
+from gate.model.result import Finding, ModelResult, Report, Shard
 from gate.report import json_report
 
 MOST_NAMED = 10
@@ -62,9 +62,23 @@ def merge(parts: Sequence[tuple[str, Report]]) -> Report:
     findings += [Finding("environment", message) for message in _problems(shards)]
     _, first, shard = shards[0]
     of_same_config = [report for _, report, own in shards if own.config == shard.config]
-    found = {model.name: model for report in of_same_config for model in report.models}
-    models = tuple(found[name] for name in shard.selected if name in found)
+    found: dict[str, list[ModelResult]] = {}
+    for report in of_same_config:
+        found |= _by_entry(report, shard.selected)
+    models = tuple(model for name in shard.selected for model in found.get(name, ()))
     return Report(models, tuple(dict.fromkeys(findings)), first.folder, first.version)
+
+
+def _by_entry(report: Report, selected: Sequence[str]) -> dict[str, list[ModelResult]]:
+    """By the model of the config that they belong to. A command has one for each file, named ENTRY/STEM."""
+    entries = set(selected)
+    found: dict[str, list[ModelResult]] = {}
+    for model in report.models:
+        entry = model.name
+        if entry not in entries and model.base:
+            entry = entry.rpartition("/")[0]
+        found.setdefault(entry, []).append(model)
+    return found
 
 
 def _problems(shards: Sequence[tuple[str, Report, Shard]]) -> Iterator[str]:
@@ -82,7 +96,7 @@ def _problems(shards: Sequence[tuple[str, Report, Shard]]) -> Iterator[str]:
             yield f"{label} is given twice: {seen[shard.index]} and {path}."
         else:
             seen[shard.index] = path
-            if [model.name for model in report.models] != select.of_shard(shard.selected, shard.index, shard.count):
+            if list(_by_entry(report, shard.selected)) != select.of_shard(shard.selected, shard.index, shard.count):
                 yield f"{path} does not hold the models of {label}."
     if len(seen) < expected.count:
         named = _missing_shards(seen, expected.count)

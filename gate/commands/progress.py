@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 
-from gate.model.result import ModelResult
 from gate.text import one_line
 
 ERASE_LINE = "\r\x1b[K"
@@ -36,12 +35,12 @@ class Progress:
                 self._say(one_line(f"{model}: {text}"))
             self._draw()
 
-    def finished(self, result: ModelResult, log: str) -> None:
+    def finished(self, model: str, log: str) -> None:
         with self._lock:
-            self._active.pop(result.name, None)
+            self._active.pop(model, None)
             self._done += 1
             if self.verbose and log:
-                lines = [f"--- log of {one_line(result.name)}", log.rstrip("\n")]
+                lines = [f"--- log of {one_line(model)}", log.rstrip("\n")]
                 if os.environ.get("GITHUB_ACTIONS"):  # a model's output must not be read as workflow commands
                     token = os.urandom(16).hex()
                     lines = [f"::stop-commands::{token}", *lines, f"::{token}::"]

@@ -1,19 +1,34 @@
 """Every key of the config, once: the parser, the JSON Schema and the docs' tables come from here."""
 
 import re
+import shlex
 from collections import Counter
 from dataclasses import replace
 from typing import Any, get_args
 
 from gate.config import limits, tensors
-from gate.config.document import BACKSLASH_HINT
-from gate.config.kinds import ANYTHING, BOOLEAN, UNREAD, Kind, choice, list_of, map_of, nullable, number, record, text
+from gate.config.document import BACKSLASH_HINT, Node
+from gate.config.kinds import (
+    ANYTHING,
+    BOOLEAN,
+    UNREAD,
+    Kind,
+    choice,
+    list_of,
+    map_of,
+    nullable,
+    number,
+    record,
+    refuse,
+    text,
+)
 from gate.config.kinds import with_shorthand as short
 from gate.model import plan
 from gate.worker import registry
 
 Keys = dict[str, tuple[Kind, str]]
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", ">", ">>", "<", "2>&1"})
 PLAIN_STEPS = ("fp16", "int8", "optimize")
 
 
@@ -43,6 +58,36 @@ def _source() -> tuple[Kind, str]:
     wanted = _either(callables + [saved.in_errors for saved in formats])
     documented = _either([f"`{form}`" for form in callables] + [saved.in_docs for saved in formats])
     return _reference(wanted, *(saved.ending for saved in formats)), f"The original: {documented}."
+
+
+def _samples(word: str) -> str:
+    path = _path(word)
+    is_folder = path.endswith("/") or "test_data_set_" in path
+    if not (path.lower().endswith((".npz", ".npy", "*")) or is_folder or plan.is_callable(path)):
+        raise ValueError("a glob of .npz files, .npy files or test_data_set_N folders, or file.py:callable")
+    return path
+
+
+def _command(node: Node, path: str) -> tuple[str, ...]:
+    if isinstance(node.value, list):
+        words = [item.text for item in node.value]
+        if not words or not words[0] or any(word is None or "\0" in word for word in words):
+            raise refuse(node, path, "a program and its arguments, each of them text", ' Quote "{out}" in a list.')
+        return tuple(words)
+    split: tuple[str, ...] = text(_words).parse(node, path)
+    return split
+
+
+def _words(line: str) -> tuple[str, ...]:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise ValueError("a command line", f" {error}.") from None
+    if not words[0] or "\0" in line:
+        raise ValueError("a command line")
+    if SHELL_OPERATORS.intersection(shlex.split(line, posix=False)):
+        raise ValueError("one command, as it runs with no shell", " Put several in a script, or in: sh -c '...'")
+    return tuple(words)
 
 
 def _exporter() -> tuple[Kind, str]:
@@ -172,15 +217,20 @@ POLICY: Keys = {
 }
 MODEL: Keys = {
     "source": _source(),
+    "command": (
+        Kind(_command, {"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}}),
+        "Your own export command, in place of `source`, `inputs` and `export`: a string or a list, with no shell.",
+    ),
     "args": (OPTIONS, "Keyword arguments for that callable."),
     "inputs": (map_of(short(record(INPUT, tensors.build_input), "shape", tensors.SHAPE)), "Name to input."),
+    "constants": (OPTIONS, "For torch: the arguments of `forward` that are no tensors, by name or dotted place."),
     "dims": (
         map_of(list_of(number(0, tensors.LARGEST_SIZE, whole=True), 1, limits.SIZES_PER_AXIS)),
         "Dynamic axis to sizes. Lists advance together and shorter ones cycle; the first sizes are used to export.",
     ),
     "samples": (
-        _reference("a glob of .npz files, or file.py:callable", ".npz", "*"),
-        "Real data: an `.npz` glob, or `file.py:callable` returning a dict of arrays, a DataFrame or a list of either.",
+        text(_samples),
+        "Real data: a glob of `.npz` files, `.npy` files or `test_data_set_N` folders, or `file.py:callable`.",
     ),
     "outputs": (list_of(nullable(TEXT), 1), "Names for the original's outputs; `null` drops one."),
     "export": (record(EXPORT, _export), "How to export."),

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from gate.config import document, keys, kinds, limits, variants
 from gate.config.document import Invalid, Node, Problem
@@ -13,6 +14,8 @@ from gate.model.sample_size import check_sample_size
 
 NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
 MODEL = kinds.record(keys.MODEL, dict, ["source"])
+COMMAND = kinds.record(keys.MODEL, dict)
+NOT_WITH_A_COMMAND = ("source", "args", "inputs", "constants", "export", "exported")
 
 
 def find(start: str) -> str:
@@ -102,10 +105,26 @@ def _models(root: Node, problems: list[Problem]) -> Iterator[Model]:
 def _model(variant: variants.Variant, environments: list[str]) -> Model:
     node, choice = variant.node, variant.choice
     base = variant.base if choice else None
-    model = Model(variant.name, base=base, **MODEL.parse(node, variant.path))
+    model = Model(variant.name, base=base, **_keys(variant))
     if found := list(_conflicts(model, variant.own, environments, choice)):
         raise Invalid(*((node.value.get(key, node).line, f"{variant.path}.{key}: {text}") for key, text in found))
     return replace(model, known_failures=tuple(_applicable(model.known_failures, choice)))
+
+
+def _keys(variant: variants.Variant) -> dict[str, Any]:
+    """What `defaults` says of sources is not meant for a command, nor its `command` for a source."""
+    node = variant.node
+    present = {key: each for key, each in node.value.items() if each.value is not None}
+    own = {*variant.own.value, *(key.partition(".")[0] for key in variant.choice)} & present.keys()
+    kind, ignored = MODEL, ["command"]
+    if "command" in own or ("command" in present and "source" not in own):
+        kind, ignored = COMMAND, list(NOT_WITH_A_COMMAND)
+    if clashing := [key for key in ignored if key in own]:
+        message = "the command's own call of the exporter says that. Remove this key, or 'command'."
+        raise Invalid(*((present[key].line, f"{variant.path}.{key}: {message}") for key in clashing))
+    kept = {key: each for key, each in node.value.items() if key not in ignored}
+    parsed: dict[str, Any] = kind.parse(replace(node, value=kept), variant.path)
+    return parsed
 
 
 def _applicable(entries: tuple[KnownFailure, ...], choice: variants.Choice) -> Iterator[KnownFailure]:
@@ -136,6 +155,8 @@ def _conflicts(model: Model, own: Node, environments: list[str], choice: variant
             yield "dims", f"no input has an axis named '{axis}'.{suggest(axis, axes)}"
     if model.exported and model.export.call:
         yield "exported", "set either 'exported' or 'export.call'."
+    for name in model.constants.keys() & model.inputs.keys():
+        yield "constants", f"'{name}' is under 'inputs' too. It is either a tensor or a constant."
     kept = [name for name in model.outputs or () if name]
     if model.outputs and (not kept or len(set(kept)) < len(kept)):
         yield "outputs", "keep at least one output, and give each its own name."

@@ -77,10 +77,12 @@ class Policy:
 @dataclass(frozen=True)
 class Model:
     name: str
-    source: str
+    source: str = ""  # empty where there is a `command`
+    command: tuple[str, ...] = ()
     base: str | None = None  # the name in the config, for a variant of a matrix
     args: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Input] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
     dims: dict[str, tuple[int, ...]] = field(default_factory=dict)
     samples: str | None = None
     outputs: tuple[str | None, ...] | None = None

@@ -40,9 +40,9 @@ def move(source: str, folder: str) -> None:
             shutil.move(os.path.join(source, name), os.path.join(folder, name))
 
 
-def point_into(result: ModelResult, out: str | None) -> ModelResult:
+def point_into(result: ModelResult, out: str | None, model: str) -> ModelResult:
     """The judge names reproducers from the model's folder. Without `out` there are none."""
-    folder = out and folder_of(out, result.name).replace(os.sep, "/")
+    folder = out and folder_of(out, model).replace(os.sep, "/")
 
     def pointed(op: Op) -> Op:
         if not op.repro:

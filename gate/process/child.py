@@ -53,13 +53,13 @@ class Died(Raised):
 def _death(code: int, last_words: str) -> Died:
     if code >= 0:
         return Died(f"the process exited with status {code} before it had finished")
-    name = _signal_name(-code)
+    name = signal_name(-code)
     _, crashed, dump = last_words.rpartition(CRASH)
     frames = stacks.own_frames(dump) if crashed else []
     return Died(f"the process was killed by {name}{SIGNAL_HINTS.get(name, '')}", frames=frames)
 
 
-def _signal_name(number: int) -> str:
+def signal_name(number: int) -> str:
     try:
         return signal.Signals(number).name
     except ValueError:
@@ -169,6 +169,11 @@ class Child:
         elif self._lifeline:
             with contextlib.suppress(OSError):
                 self._lifeline.shutdown(socket.SHUT_RDWR)
+
+    def finish(self) -> None:
+        """Close it, and wait for the rest of what it printed."""
+        self.close()
+        self._drain.join(2)
 
     def close(self) -> None:
         self.kill()

@@ -12,11 +12,9 @@ from gate.model.result import Finding, ModelResult, Stage, Status
 from gate.process import log, stacks
 from gate.process.child import Child, Died, Raised
 from gate.process.clock import START_SECONDS, Clock
-from gate.process.job import LOG, Job
+from gate.process.job import LOG, STACK, Job
 from gate.worker import frames, protocol
 from gate.worker.protocol import Progress
-
-STACK = "stack.txt"
 
 
 class Supervisor:
@@ -31,7 +29,8 @@ class Supervisor:
             for child in self._running:
                 child.kill()
 
-    def judge(self, job: Job, on_progress: Callable[[str], None]) -> ModelResult:
+    def judge(self, job: Job, on_progress: Callable[[str], None]) -> list[ModelResult]:
+        """One result, or for a command one for each file."""
         started = time.monotonic()
         latest = Progress(stage="environment", text="starting")
 
@@ -47,18 +46,19 @@ class Supervisor:
         clock = Clock(job.model.timeout, stack_file, child.kill)  # its workers die with it
         try:
             child.send(protocol.JUDGE, protocol.Judge(job=records.dump(job)))
-            result = records.load(ModelResult, child.receive(on_event))
+            results = [records.load(ModelResult, each) for each in child.receive(on_event)]
         except Raised as raised:
-            result = _judge_failed(job, raised, latest)
+            results = [_judge_failed(job, raised, latest)]
         finally:
             clock.stop()
             self._stop(child)
         if clock.expired and not clock.began:
             message = f"{timed.python} did not finish importing its packages in {START_SECONDS} s"
-            result = _ended(job, "error", "environment", message)
+            results = [_ended(job, "error", "environment", message)]
         elif clock.expired:  # even if a result came while the stack was being written
-            result = _timed_out(job, stack_file, latest)
-        return replace(result, seconds=round(time.monotonic() - started, 3))
+            results = [_timed_out(job, stack_file, latest)]
+        seconds = round((time.monotonic() - started) / len(results), 3)
+        return [replace(result, seconds=seconds) for result in results]
 
     def _start(self, job: Job) -> Child:
         child = Child(job.launches["judge"], log.Log(os.path.join(job.scratch, LOG)), leader=True)

@@ -1,5 +1,6 @@
 """What the user's code imports, read without running it. Only a guess: it picks an interpreter and what to preload."""
 
+import itertools
 import os
 import re
 import sys
@@ -116,4 +117,12 @@ def implied(model: Model) -> frozenset[str]:
 
 
 def references(model: Model) -> list[str]:
-    return [*model.callables, *(step.call for step in model.steps if step.call)]
+    return [*_scripts(model.command), *model.callables, *(step.call for step in model.steps if step.call)]
+
+
+def _scripts(words: tuple[str, ...]) -> Iterator[str]:
+    """The Python code that a command names, in the form of references."""
+    for before, word in itertools.pairwise(("", *words)):
+        is_module = before == "-m" and all(part.isidentifier() for part in word.split("."))
+        if is_module or word.endswith(".py"):
+            yield f"{word}:__main__"

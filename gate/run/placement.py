@@ -48,8 +48,10 @@ class Placer:
             return need(self._of_runtime(runtime, model, set(also)), "runtime", preload)
 
         needs = {}
-        if imports.references(model) or not model.source.lower().endswith(".onnx"):  # first: it is the slowest to start
-            paths = imports.search_paths(self.plan.folder)
+        paths = imports.search_paths(self.plan.folder)
+        if model.command:  # this worker only starts it
+            needs["source"] = need(self._of_source(model), "source", (".command.launcher",), paths)
+        elif imports.references(model) or not model.source.lower().endswith(".onnx"):  # first: the slowest to start
             needs["source"] = need(self._of_source(model), "source", self._scan(model).preload, paths)
         needs["judge"] = Need(sys.executable, "judge", (".service",))
         needs["reference"] = runtime_need(Runtime())

@@ -40,7 +40,7 @@ class Pool:
     cache: Cache | None
     out: str | None
     working: Callable[[str, str], None]  # a model's name, and what it is doing
-    finished: Callable[[Model, ModelResult, str], None]  # with what it printed
+    finished: Callable[[Model, Sequence[ModelResult], str], None]  # with what it printed
 
     def run(self, tasks: Sequence[Task], jobs: int | None) -> None:
         starved = self._run(tasks, min(jobs or resources.cores(), len(tasks)))
@@ -90,13 +90,13 @@ class Pool:
         model, made = job.model, os.path.join(job.scratch, OUT)
         trail = self.cache.start_recorder(model, placement, job.scratch) if self.cache and job.follow else None
         try:
-            result = supervisor.judge(job, lambda text: self.working(model.name, text))
+            results = supervisor.judge(job, lambda text: self.working(model.name, text))
         finally:
             if trail:
                 trail.stop()
         if supervisor.cancelled:
             return True
-        is_starved = _ran_out_of_memory(result)
+        is_starved = any(map(_ran_out_of_memory, results))
         if is_starved and not is_alone:
             self.working(model.name, "ran out of memory, and will run again alone")
             return False
@@ -104,12 +104,12 @@ class Pool:
         if printed and os.path.isdir(made):
             os.replace(os.path.join(job.scratch, LOG), os.path.join(made, LOG))
         if self.cache and trail:
-            why_not = "it ran out of memory" if is_starved else self.cache.record(trail, placement, result, printed)
+            why_not = "it ran out of memory" if is_starved else self.cache.record(trail, placement, results, printed)
             if why_not:
                 self.working(model.name, f"not cached: {why_not}")
         if self.out:
             artifacts.move(made, artifacts.empty_folder(self.out, model.name))
-        self.finished(model, result, printed)
+        self.finished(model, results, printed)
         return True
 
     def _memory(self, task: Task) -> int:

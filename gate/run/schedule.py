@@ -30,7 +30,7 @@ class Observer(Protocol):
 
     def working(self, model: str, text: str) -> None: ...
 
-    def finished(self, result: ModelResult, log: str) -> None: ...
+    def finished(self, model: str, log: str) -> None: ...
 
 
 def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observer) -> list[ModelResult]:
@@ -41,21 +41,26 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
     cache = None
     if options.cache:
         cache = verdicts.Cache(options.cache, plan.folder, repository_root(plan.folder), out)
-    results: dict[str, ModelResult] = {}
+    results: dict[str, list[ModelResult]] = {}
 
-    def finished(model: Model, result: ModelResult, printed: str) -> None:
-        if printed and result.status != "pass":
+    def finished(model: Model, made: Sequence[ModelResult], printed: str) -> None:
+        log = None
+        if printed and any(result.status != "pass" for result in made):
             if out and os.path.isfile(kept := os.path.join(artifacts.folder_of(out, model.name), LOG)):
-                result = replace(result, log=kept)
+                log = kept
             elif cache:
-                result = replace(result, log=cache.keep_log(model, printed))
-        results[model.name] = artifacts.point_into(result, out)
-        observer.finished(results[model.name], printed)
+                log = cache.keep_log(model, printed)
+        results[model.name] = []
+        for result in made:
+            if result.status != "pass":
+                result = replace(result, log=log)
+            results[model.name].append(artifacts.point_into(result, out, model.name))
+        observer.finished(model.name, printed)
 
     missed: list[tuple[Model, Placement, int]] = []
     for model, placement in zip(models, placements, strict=True):
         if isinstance(placement, Finding):
-            finished(model, ModelResult(model.name, "error", base=model.base, findings=(placement,)), "")
+            finished(model, [ModelResult(model.name, "error", base=model.base, findings=(placement,))], "")
             continue
         if not cache:
             missed.append((model, placement, 0))
@@ -63,7 +68,7 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
         found = cache.recall(model, placement)
         if isinstance(found, verdicts.Hit):
             observer.explain(model.name, "cached, as nothing that it read has changed")
-            finished(model, found.result, found.log)
+            finished(model, found.results, found.log)
         else:
             observer.explain(model.name, f"runs because {found.why}")
             missed.append((model, placement, found.weight_bytes))
@@ -74,7 +79,7 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
         pool.Pool(plan, cache, out, observer.working, finished).run(tasks, options.jobs)
     if cache:
         cache.close()
-    return [results[model.name] for model in models]
+    return [result for model in models for result in results[model.name]]
 
 
 def _placed(placer: Placer, model: Model) -> Placement | Finding:

@@ -47,7 +47,7 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
     requests: Iterable[bytes]
     requests, replies = streams
     _replies.append(replies)
-    services = _Services(package)
+    services = Services(package, {})
     if "judge" in services.table:
         requests = _while_client_lives(requests)
     for line in requests:
@@ -62,13 +62,13 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
         send(answer)
 
 
-class _Services:
+class Services:
     """The services that a package lists in `SERVICES`, each made when it is first called."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, made: dict[str, Any]) -> None:
         self.package = package
         self.table: dict[str, tuple[str, str]] = importlib.import_module(package).SERVICES
-        self._made: dict[str, Any] = {}
+        self._made = made
 
     def answer(self, envelope: Envelope) -> Answer:
         name, method = envelope["call"].split(".")

@@ -162,6 +162,7 @@ class Build(TypedDict):
     reference: str
     is_file: bool
     args: Json
+    constants: Json
 
 
 class DeclaredInput(TypedDict, total=False):
@@ -181,6 +182,7 @@ class Remedies(TypedDict, total=False):
 class Description(TypedDict, total=False):
     framework: str
     inputs: dict[str, DeclaredInput]
+    columns: list[str]  # of the table that it was fitted on
     outputs: list[str]
     notes: list[str]
     lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]
@@ -188,8 +190,15 @@ class Description(TypedDict, total=False):
     remedies: Remedies
 
 
-class Reference(TypedDict):
+class Samples(TypedDict):
     reference: str  # file.py:callable
+    feeds: list[Feed] | None  # in its place, the samples that were read from files
+    names: list[str]  # of the inputs, where they are known
+
+
+class Sampled(TypedDict):
+    feeds: list[Feed]
+    notes: list[str]
 
 
 class WithFeed(TypedDict):
@@ -244,7 +253,7 @@ class UserStep(TypedDict):
 
 SOURCE_START: Call[SourceStart, None] = Call("source.start")
 BUILD: Call[Build, Description] = Call("source.build")
-SAMPLES: Call[Reference, list[Feed]] = Call("source.samples")
+SAMPLES: Call[Samples, Sampled] = Call("source.samples")
 RUN_SOURCE: Call[WithFeed, list[Ref]] = Call("source.run")
 RECORD: Call[WithFeed, Recorded] = Call("source.record")
 EXPORT: Call[Export, Exported] = Call("source.export")
@@ -309,9 +318,9 @@ class Follow(TypedDict):
 
 
 class Judge(TypedDict):
-    job: Json  # a dumped Job; the reply is a dumped ModelResult
+    job: Json  # a dumped Job; the reply has a dumped ModelResult, or for a command one for each file
 
 
 STEP: Call[BuiltInStep, None] = Call("step.convert")
 FOLLOW: Call[Follow, None] = Call("journal.follow")
-JUDGE: Call[Judge, Json] = Call("judge.judge")
+JUDGE: Call[Judge, list[Json]] = Call("judge.judge")

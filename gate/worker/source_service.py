@@ -8,9 +8,7 @@ import sys
 import warnings
 from typing import Any
 
-import numpy as np
-
-from . import frames, protocol, protos, sources, usercode, values
+from . import frames, protocol, protos, samples, sources, usercode, values
 from .failures import ExportError, Misconfigured
 from .protocol import Feed, Ref
 from .recording import Recording
@@ -31,18 +29,35 @@ class SourceService:
         else:
             builder = self._find(request["reference"])
             self.source = sources.adopt(builder(**request["args"]), self.context)
-        return self.source.describe()
+        if request["constants"]:
+            if not isinstance(self.source, samples.TakesArguments):
+                raise Misconfigured("'constants' is for torch models. Give this one its settings under 'args'")
+            self.source.set_constants(request["constants"])
+        about = self.source.describe()
+        if not request["is_file"] and hasattr(self.source.model, "feature_names_in_"):
+            about["columns"] = list(map(str, self.source.model.feature_names_in_))
+        return about
 
-    def samples(self, request: protocol.Reference) -> list[Feed]:
-        reference = request["reference"]
+    def samples(self, request: protocol.Samples) -> protocol.Sampled:
+        notes: list[str] = []
+        if request["feeds"] is None:
+            made = self._make_samples(request["reference"])
+        elif isinstance(self.source, samples.TakesArguments):
+            made = [{name: values.load(ref) for name, ref in feed.items()} for feed in request["feeds"]]
+        else:
+            return {"feeds": request["feeds"], "notes": notes}
+        listed = samples.listed(made, request["reference"], notes)
+        if isinstance(self.source, samples.TakesArguments):
+            feeds = self.source.feeds(listed, request["names"], notes, are_batches=samples.is_loader(made))
+        else:
+            feeds = [self._save(sample) for sample in listed]
+        return {"feeds": feeds, "notes": notes}
+
+    def _make_samples(self, reference: str) -> Any:
         function = self._find(reference)
         if "model" in inspect.signature(function).parameters:
-            made = function(model=self.source.model)
-        else:
-            made = function()
-        if not (isinstance(made, (list, tuple)) or inspect.isgenerator(made)):
-            made = [made]
-        return [self._save(_arrays(sample, reference)) for sample in list(made)]
+            return function(model=self.source.model)
+        return function()
 
     def run(self, request: protocol.WithFeed) -> list[Ref]:
         os.chdir(self.context.folder)
@@ -115,7 +130,7 @@ class SourceService:
                 for warning in caught:
                     print(f"{warning.filename}:{warning.lineno}: {warning.message}", file=sys.stderr)
         traced = [warning for warning in caught if warning.category.__name__ == "TracerWarning"]
-        done["frozen"] = list(map(_frozen_at, traced))
+        done["frozen"] = list(map(frozen_at, traced))
         return done
 
     def versions(self, request: protocol.Empty) -> dict[str, str]:
@@ -129,8 +144,8 @@ class SourceService:
             raise TypeError(f"{call} must return a ModelProto, but returned {type(result).__name__}")
         protos.save(result, request["target"])
 
-    def _save(self, arrays: dict[str, Any]) -> Feed:
-        return {str(name): self.context.store.save(array) for name, array in arrays.items()}
+    def _save(self, sample: dict[str, Any]) -> Feed:
+        return {name: self.context.store.save(samples.as_array(value)) for name, value in sample.items()}
 
     def _call_export(self, call: str, request: sources.ExportRequest) -> str:
         model, sample = self.source.lend(request.feed)
@@ -151,30 +166,9 @@ class SourceService:
         return found
 
 
-def _frozen_at(warning: warnings.WarningMessage) -> protocol.OpSource:
+def frozen_at(warning: warnings.WarningMessage) -> protocol.OpSource:
     """Without a file, where the line is in the framework itself."""
     op = "python"
     if "Python boolean" in str(warning.message):
         op = protocol.FROZEN_CONDITION
     return frames.op_at(op, frames.place_anywhere(warning.filename, warning.lineno) or {})
-
-
-def _arrays(sample: Any, reference: str) -> dict[str, Any]:
-    if hasattr(sample, "columns"):
-        return {name: np.asarray(sample[name]).reshape(-1, 1) for name in sample.columns}
-    if not hasattr(sample, "items"):
-        wanted = "a dict of arrays, a DataFrame, or a list of either"
-        raise Misconfigured(f"{reference} must return {wanted}, but gave a {type(sample).__name__}")
-    return {name: _array(value) for name, value in sample.items()}
-
-
-def _array(value: Any) -> Any:
-    if hasattr(value, "detach"):
-        return value.detach().cpu().numpy()
-    if isinstance(value, list) and all(isinstance(item, np.ndarray) for item in value):
-        return value  # a sequence input
-    if value is None:
-        return None
-    if hasattr(value, "asnumpy"):
-        return value.asnumpy()
-    return np.asarray(value)

@@ -1,7 +1,8 @@
 """The workers of one model, and what their errors mean for its verdict."""
 
+import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gate.judge.stop import Stop
@@ -66,16 +67,26 @@ class Workers:
 
     def __init__(self, job: Job) -> None:
         self._launches = job.launches
-        self._log = Log(os.path.join(job.scratch, LOG))
+        self.log = Log(os.path.join(job.scratch, LOG))
         self._started: list[Worker] = []
         self.journal = os.path.join(job.scratch, journal.NAME) if job.follow else None
 
     def start(self, launch: str) -> Worker:
-        worker = Worker(self._launches[launch], self._log, self.journal)
+        worker = Worker(self._launches[launch], self.log, self.journal)
         self._started.append(worker)
         return worker
+
+    @contextlib.contextmanager
+    def for_one_file(self) -> Iterator[None]:
+        """Ends those that are started meanwhile, as a command may write hundreds of files."""
+        earlier = len(self._started)
+        try:
+            yield
+        finally:
+            while len(self._started) > earlier:
+                self._started.pop().close()
 
     def close(self) -> None:
         for worker in self._started:
             worker.close()
-        self._log.finish()
+        self.log.finish()

@@ -7,13 +7,16 @@ import zipfile
 from collections.abc import Mapping
 
 import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
 
 from gate.judge.graph import binding, files
+from gate.judge.graph.load import UNREADABLE
 from gate.judge.graph.refs import Shape, cast, dtype_of, is_same_kind, shape_of
 from gate.judge.inputs.sizes import Sizes
 from gate.judge.stop import Stop
 from gate.model.plan import Input
-from gate.worker import values
+from gate.worker import sample_names, values
 from gate.worker.pairing import pair_names
 from gate.worker.protocol import Axes, Feed, Ref
 
@@ -30,16 +33,48 @@ def read(pattern: str, folder: str, store: values.Store) -> list[tuple[str, Feed
     if not names:
         raise Stop("build", f"no file matches the samples '{pattern}'. Paths are relative to the config", "error")
     samples = []
-    for name in names:
+    for name in [inner for match in names for inner in _data_sets_in(match, folder) or [match]]:
         try:
-            feed = {key: store.save(array) for key, array in _read_npz(name, folder).items()}
+            feed = {key: store.save(array) for key, array in _read(name, folder).items()}
         except UnicodeDecodeError:
             raise Stop("build", f"the sample {name} holds text that is not UTF-8, which no ONNX tensor can") from None
         samples.append((name.replace(os.sep, "/"), feed))
     return samples
 
 
-def _read_npz(name: str, folder: str) -> dict[str, np.ndarray]:
+def _data_sets_in(name: str, folder: str) -> list[str]:
+    return sorted(glob.glob(os.path.join(glob.escape(name), "test_data_set_*"), root_dir=folder))
+
+
+def _read(name: str, folder: str) -> dict[str, np.ndarray]:
+    if os.path.isdir(os.path.join(folder, name)):
+        return _read_data_set(name, folder)
+    return _read_numpy(name, folder)
+
+
+def _read_data_set(name: str, folder: str) -> dict[str, np.ndarray]:
+    """ONNX's own layout: `input_0.pb`, `input_1.pb` and so on, each a tensor that may have a name."""
+    tensors: list[onnx.TensorProto] = []
+    arrays = []
+    while os.path.isfile(path := os.path.join(folder, file := os.path.join(name, f"input_{len(tensors)}.pb"))):
+        try:
+            if files.is_lfs_pointer(path):
+                raise Stop(
+                    "build", f"the sample {file} is a Git LFS pointer, not the data. Fetch it with: git lfs pull"
+                )
+            tensors.append(onnx.load_tensor(path))
+            arrays.append(onnx.numpy_helper.to_array(tensors[-1], os.path.dirname(path)))
+        except (OSError, DecodeError, *UNREADABLE) as error:
+            raise Stop("build", f"the sample {file} is truncated, or is no ONNX tensor: {error}") from None
+    if not tensors:
+        raise Stop("build", f"the sample {name} is a folder with no input_0.pb", "error")
+    names = [tensor.name for tensor in tensors]
+    if all(names) and len(set(names)) == len(names):
+        return dict(zip(names, arrays, strict=True))
+    return sample_names.unnamed(arrays)
+
+
+def _read_numpy(name: str, folder: str) -> dict[str, np.ndarray]:
     def bad(why: str) -> Stop:
         return Stop("build", f"the sample {name} {why}")
 
@@ -47,7 +82,10 @@ def _read_npz(name: str, folder: str) -> dict[str, np.ndarray]:
     arrays = None
     try:
         is_pointer = files.is_lfs_pointer(path)
-        if zipfile.is_zipfile(path):
+        if name.lower().endswith(".npy") and not is_pointer:
+            with open(path, "rb") as file:
+                arrays = sample_names.unnamed([np.lib.format.read_array(file, allow_pickle=False)])
+        elif zipfile.is_zipfile(path):
             with np.load(path, allow_pickle=False) as archive:
                 arrays = dict(archive)
     except Exception as error:  # zipfile, zlib and numpy's header parser each have errors of their own

@@ -37,7 +37,7 @@ def is_named_by_user(model: Model, candidate: Candidate) -> bool:
     """The gate's own export and steps cannot mix names up: what looks like that is the fault of an op."""
     if candidate.step:
         return any(step.call for step in model.steps if step.id == candidate.step)
-    return bool(model.exported or model.export.call)
+    return bool(model.exported or model.export.call or model.command)
 
 
 def refuse_swaps(candidate: Candidate, runner: Runner, outcomes: Sequence[Outcome], results: ResultBuilder) -> None:

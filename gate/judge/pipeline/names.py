@@ -9,6 +9,7 @@ from gate.judge.pipeline.source import Built
 from gate.judge.stop import Note, Stop
 from gate.model.plan import Model
 from gate.worker import protocol
+from gate.worker.pairing import is_crosswise
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,10 @@ class OutputNames:
     own: tuple[Naming, ...]  # those that pair with a file's; `output_0` is made up, and so is not among them
 
 
-def of_outputs(model: Model, built: Built, samples: Sequence[Sample], note: Note) -> OutputNames:
+def of_outputs(
+    model: Model, built: Built, samples: Sequence[Sample], note: Note, in_file: Sequence[str]
+) -> OutputNames:
+    """`in_file` are the names that a command gave them, to go by where the config has none."""
     count = _count(samples)
     declared = built.graph.outputs if built.graph else built.about.get("outputs")
     own: Naming = declared or _keys(built)
@@ -27,7 +31,10 @@ def of_outputs(model: Model, built: Built, samples: Sequence[Sample], note: Note
             advice = "List them all, with null for those to drop"
             raise Stop("outputs", f"'outputs' names {len(model.outputs)}, but the original has {count}. {advice}")
         configured = _in_own_order(model.outputs, own, note)
-    reported = list(configured or declared or (f"output_{index}" for index in range(count)))
+    is_named = len(in_file) == count and not any(map(str.isdecimal, in_file))  # the tracer numbers them
+    if not is_named or is_crosswise(list(in_file), [name or "" for name in own]):
+        in_file = ()
+    reported = list(configured or declared or in_file or (f"output_{index}" for index in range(count)))
     for name in model.tolerance.outputs:
         if name not in reported:
             listed = ", ".join(filter(None, reported))

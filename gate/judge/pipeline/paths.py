@@ -7,7 +7,7 @@ from gate.judge.graph.files import BadFile
 from gate.judge.graph.load import Graph
 from gate.judge.stop import Stop
 from gate.model.result import Stage
-from gate.process.job import OUT, Job
+from gate.process.job import OUT, WRITTEN, Job
 
 
 def in_project(job: Job, relative: str) -> str:
@@ -16,7 +16,7 @@ def in_project(job: Job, relative: str) -> str:
 
 def out_folder(job: Job) -> str:
     """For what the user may keep: exported files and reproducers."""
-    return os.path.join(job.scratch, OUT)
+    return os.path.join(job.scratch, OUT, job.part)
 
 
 def open_graph(job: Job, path: str, stage: Stage, label: str) -> Graph:
@@ -27,7 +27,13 @@ def open_graph(job: Job, path: str, stage: Stage, label: str) -> Graph:
 
 
 def label_of(job: Job, graph: Graph) -> str:
+    return label(job, graph.path)
+
+
+def label(job: Job, path: str) -> str:
     """The user's own file goes by its name."""
-    if graph.path.startswith(job.scratch):
+    if path.startswith(os.path.join(job.scratch, OUT, WRITTEN)):
+        return os.path.basename(path)
+    if path.startswith(os.path.dirname(job.scratch)):
         return "the export"
-    return os.path.relpath(graph.path, job.folder).replace(os.sep, "/")
+    return os.path.relpath(path, job.folder).replace(os.sep, "/")

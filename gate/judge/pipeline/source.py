@@ -9,15 +9,18 @@ from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.original import Original
 from gate.judge.execute.processes import Worker, Workers
 from gate.judge.execute.runner import Runner
+from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
-from gate.judge.inputs import generated, real
+from gate.judge.graph.refs import dtype_of
+from gate.judge.inputs import generated
 from gate.judge.inputs.sampler import Domain
-from gate.judge.pipeline import paths
+from gate.judge.pipeline import given, paths
 from gate.judge.stop import Note, Stop
 from gate.model.plan import Input, is_callable
 from gate.process.child import Raised
 from gate.process.job import Job
-from gate.worker import protocol, values
+from gate.worker import protocol, sample_names, values
+from gate.worker.pairing import pair_names
 from gate.worker.protocol import Description, Feed
 
 
@@ -43,18 +46,12 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
     worker = None
     about: Description = {"framework": "onnx", "path": paths.in_project(job, model.source)}
     if "source" in job.launches:
-        worker = workers.start("source")
-        start: protocol.SourceStart = {
-            "folder": job.folder,
-            "root": job.root,
-            "scratch": job.scratch,
-            "seed": model.seed,
-        }
-        worker.insist(protocol.SOURCE_START, start, "environment", "the worker did not start")
+        worker = start_worker(job, workers)
         request: protocol.Build = {
             "reference": model.source,
             "is_file": not is_callable(model.source),
             "args": model.args,
+            "constants": model.constants,
         }
         about = worker.insist(protocol.BUILD, request, "build", model.source)
     for text in about.get("notes", ()):
@@ -65,10 +62,61 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
     return Built(OnnxOriginal(graph, reference_runtime, {}), about, worker, graph)
 
 
-def domain(job: Job, built: Built, store: values.Store) -> Domain:
-    given = _given(job, built, store)
-    declared = _declared(job, built, is_needed=not (given or job.model.inputs))
-    return Domain(job.model.inputs, declared, job.model.dims, given)
+def start_worker(job: Job, workers: Workers) -> Worker:
+    worker = workers.start("source")
+    start: protocol.SourceStart = {
+        "folder": job.folder,
+        "root": job.root,
+        "scratch": job.scratch,
+        "seed": job.model.seed,
+    }
+    worker.insist(protocol.SOURCE_START, start, "environment", "the worker did not start")
+    return worker
+
+
+def domain(job: Job, built: Built, store: values.Store, note: Note) -> Domain:
+    model = job.model
+    declared = _declared(job, built, is_needed=not (model.samples or model.inputs))
+    samples = given.read(job, built.worker, store, list(model.inputs), note)
+    if not model.inputs:
+        samples = _as_taken(job, built, declared, samples, store, note)
+    return Domain(model.inputs, declared, model.dims, samples)
+
+
+def _as_taken(
+    job: Job, built: Built, declared: dict[str, Input], samples: given.Given, store: values.Store, note: Note
+) -> given.Given:
+    """With the names and the floats that the source, or the user's own file, has for its inputs."""
+    if not samples:
+        return samples
+    columns = built.about.get("columns", [])
+    _, first = samples[0]
+    if built.graph:
+        return given.fitted(samples, list(built.graph.inputs), note)
+    if columns and set(columns) <= first.keys():
+        samples = given.fitted(samples, columns, note)
+    elif declared and (declared.keys() <= first.keys() or _has_labels(first, len(declared))):
+        samples = given.fitted(samples, list(declared), note)
+    if exported := job.model.exported:
+        return given.narrowed(samples, _dtypes_in(job, exported, samples[0][1]), "float64", store, note)
+    if built.about.get("lenient"):
+        return given.narrowed(samples, {}, "float32", store, note)
+    return samples
+
+
+def _has_labels(feed: Feed, inputs: int) -> bool:
+    """Unnamed arrays may also be the columns of one input, so only one more than the inputs is taken for labels."""
+    if sample_names.is_unnamed(feed):
+        return len(feed) <= inputs + 1
+    return len(feed.keys() - set(sample_names.TARGETS)) == inputs
+
+
+def _dtypes_in(job: Job, exported: str, feed: Feed) -> dict[str, str]:
+    if all(dtype_of(ref) != "float64" for ref in feed.values()):
+        return {}
+    graph = paths.open_graph(job, paths.in_project(job, exported), "export", exported)
+    paired = pair_names(graph.inputs, feed) or {}
+    return {theirs: binding.declared_dtype(graph.inputs[ours]) or "" for ours, theirs in paired.items()}
 
 
 def _require_files(job: Job) -> None:
@@ -81,18 +129,6 @@ def _require_files(job: Job) -> None:
     for file in files:
         if not os.path.isfile(paths.in_project(job, file)):
             raise Stop("build", f"there is no file {file}. Paths are relative to the config", "error")
-
-
-def _given(job: Job, built: Built, store: values.Store) -> list[tuple[str, Feed]]:
-    pattern = job.model.samples
-    if not pattern:
-        return []
-    if not (built.worker and is_callable(pattern)):
-        return real.read(pattern, job.folder, store)
-    feeds = built.worker.insist(protocol.SAMPLES, protocol.Reference(reference=pattern), "build", pattern)
-    if not feeds:
-        raise Stop("build", f"{pattern} returned no samples, so there is nothing to compare")
-    return [(f"sample {number}", feed) for number, feed in enumerate(feeds, 1)]
 
 
 def _declared(job: Job, built: Built, *, is_needed: bool) -> dict[str, Input]:

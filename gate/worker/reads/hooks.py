@@ -14,6 +14,7 @@ from . import callers, imports, journal, native, paths, variables
 
 # Programs that only tell about the machine, and multiprocessing's helper.
 INQUIRY = re.compile(r"(\S*/)?(uname|ldconfig|lscpu|sysctl|nvidia-smi)( [-\w.=,]+)*$|.* -c from \S+resource_tracker ")
+_followed: list[Callable[[list[str]], bool]] = []
 
 
 class Observed:
@@ -32,8 +33,13 @@ class Observed:
         return str(self.function.__name__)
 
 
-def install(role: str) -> None:
-    """Only the source runs the user's code; what the others start or load is the gate's own doing."""
+def install(role: str, is_followed: Callable[[list[str]], bool] | None = None) -> None:
+    """Only the source runs the user's code; what the others start or load is the gate's own doing.
+
+    `is_followed` tells, from its command line, a process that will write to the journal itself.
+    """
+    if is_followed:
+        _followed.append(is_followed)
     is_source = role == "source"
     observers: dict[str, Callable[..., None]] = {
         "open": paths.opened,
@@ -99,6 +105,8 @@ def _started(command: Any) -> None:
         command = [command]
     words = [os.fsdecode(word) for word in command or ["a program"]]
     if INQUIRY.match(" ".join(words)) or callers.is_importing():
+        return
+    if any(is_followed(words) for is_followed in _followed):
         return
     program = os.path.basename(words[0]).partition(" ")[0]
     journal.unfollowed(f"it starts a process ({program})")

@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import threading
-from typing import Any, Callable, Literal, Tuple
+from typing import Any, Callable, Iterator, Literal, Tuple
 
 from ..protocol import Follow
 
@@ -23,6 +23,7 @@ Kind = Literal[
     "variable",
     "environment",  # all variables were read
     "wrote",
+    "product",  # a command's ONNX file or its external data, whatever was there before
     "made",  # a folder
     "doubt",
     "unfollowed",
@@ -80,6 +81,17 @@ def observe(observer: Callable[..., None], *args: Any) -> None:
             doubt(f"what it reads could not be followed ({type(error).__name__}: {error})")
         finally:
             _local.busy = False
+
+
+@contextlib.contextmanager
+def unobserved() -> Iterator[None]:
+    """For what the gate itself does in a process that runs the user's code."""
+    was_busy = getattr(_local, "busy", False)
+    _local.busy = True
+    try:
+        yield
+    finally:
+        _local.busy = was_busy
 
 
 def named(path: str, wanted: Kind) -> list[str]:

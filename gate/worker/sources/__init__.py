@@ -9,10 +9,10 @@ from typing import Any, Protocol, runtime_checkable
 
 from .. import registry
 from ..failures import ExportError, Misconfigured
+from ..importing import after_import
 from ..protocol import Axes, Description, Feed, Json, MeasureRounding, PathEvent, Ref, Replay
 from ..recording import Recording
 from ..values import Store
-from .hooks import after_import
 
 
 @dataclass(frozen=True)

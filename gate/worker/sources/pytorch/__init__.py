@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
+import re
 import sys
 from typing import Any, Iterator
 
 import torch
 
+from ... import sample_names
 from ...failures import ExportError
-from ...protocol import Description, Feed, MeasureRounding, OpSource, PathEvent, Ref, Remedies, Replay
+from ...protocol import Description, Feed, Json, MeasureRounding, OpSource, PathEvent, Ref, Remedies, Replay
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest
 from . import attention, blame, calls, exporters, state
+from .arguments import Arguments, Binder
 from .exporters import warm_up
 from .lines import line_events
 from .recorder import Recorder
@@ -24,6 +27,8 @@ from .unseen import Unseen
 
 __all__ = ["adopt", "warm_up"]
 
+NARROWER = {torch.float64: torch.float32, torch.complex128: torch.complex64}
+NEEDS_GRAD = re.compile(r"not require grad|not have been used in the graph")
 LONGEST_TROUBLE = 120  # characters
 REMEDIES: Remedies = {
     "branch": "Say it with tensor ops (torch.where, torch.cond, a reduction), so that the graph holds every path.",
@@ -39,7 +44,12 @@ class TorchSource:
         if any(module.training for module in model.modules()):
             self.notes.append("the model was in train mode; it is exported and compared in eval mode")
         self.model, self.context = model.eval(), context
+        self.own_arguments = Arguments(self.model)
+        self.arguments: Binder = self.own_arguments
+        self.remedies = REMEDIES
+        self.needs_grad = False  # its forward calls autograd
         self.program: Any = None
+        self.is_program_flat = False  # it takes the feed's tensors, one by one
         self.keys: list[str | None] = []
         self.kept: dict[int, Kept] = {}
         self.recorded: list[OpSource] = []  # the ops of the first recording, which is of the sample to export with
@@ -49,30 +59,63 @@ class TorchSource:
             self.notes.append(attention.NOTE)
 
     def describe(self) -> Description:
-        return {"framework": "torch", "notes": self.notes, "remedies": REMEDIES}
+        return {"framework": "torch", "notes": self.notes, "remedies": self.remedies}
+
+    def set_constants(self, constants: Json) -> None:
+        self.own_arguments.constants = constants
+
+    def feeds(self, samples: list[Json], names: list[str], notes: list[str], *, are_batches: bool) -> list[Feed]:
+        if are_batches and not names:
+            kept = list(map(self.own_arguments.without_labels, samples))
+            if kept and len(kept[0]) < len(samples[0]):
+                notes.append(sample_names.left_out([f"item {at}" for at in range(len(kept[0]), len(samples[0]))]))
+            samples = kept
+        flat = [self.own_arguments.flatten(sample, names, notes) for sample in samples]
+        if flat and not names and self._refuses_float64(flat[0]):
+            flat = [{name: _narrowed(tensor) for name, tensor in each.items()} for each in flat]
+            notes.append(sample_names.narrowed("float32"))
+        return [{name: calls.save(tensor, self.context.store) for name, tensor in each.items()} for each in flat]
+
+    def _refuses_float64(self, tensors: dict[str, Any]) -> bool:
+        """numpy makes it unasked, but some models mean it."""
+        if not any(tensor.dtype in NARROWER for tensor in tensors.values()):
+            return False
+        if any(parameter.dtype in NARROWER for parameter in self.model.parameters()):
+            return False
+        try:
+            self._outputs({name: calls.save(tensor, self.context.store) for name, tensor in tensors.items()})
+        except RuntimeError:
+            return True
+        return False
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         torch.manual_seed(self.context.seed)  # random ops draw the same in every run of one sample
-        with torch.no_grad(), _without_compiling(), attention.without_fast_path():
+        with torch.set_grad_enabled(self.needs_grad), _without_compiling(), attention.without_fast_path():
             yield
 
     def _call(self, function: Any, tensors: dict[str, Any], mode: Any = None) -> list[Any]:
-        args, kwargs = calls.bind(self.model, tensors)
+        args, kwargs = self.arguments.bind(tensors)
         with self._running(), mode or contextlib.nullcontext():
             result = function(*args, **kwargs)
         self.keys = calls.keys(result)
         return [torch.as_tensor(leaf) for leaf in calls.flatten(result)]
 
     def _outputs(self, feed: Feed) -> list[Any]:
-        return self._call(self.model, calls.tensors(feed, self.model))
+        try:
+            return self._call(self.model, self.arguments.tensors(feed))
+        except RuntimeError as error:
+            if self.needs_grad or not NEEDS_GRAD.search(str(error)):
+                raise
+        self.needs_grad = True
+        return self._outputs(feed)
 
     def _unseen(self, feed: Feed, recorder: Recorder) -> Unseen:
         return Unseen(recorder, self.unreadable.get(_key(feed)))
 
     def _watch(self, feed: Feed, unseen: Unseen) -> list[Any]:
         recorder = unseen.recorder
-        tensors = calls.tensors(feed, self.model)
+        tensors = self.arguments.tensors(feed)
         recorder.begin(tensors, feed)
         with unseen.watching():
             outputs = self._call(self.model, tensors, recorder)
@@ -134,13 +177,19 @@ class TorchSource:
         """The outputs of the graph that dynamo captured, before any translation to ONNX."""
         if self.program is None:
             return None
-        outputs = self._call(self.program.module(), calls.tensors(feed, self.model))
+        tensors = self.arguments.tensors(feed)
+        if self.is_program_flat:
+            with self._running():
+                outputs = calls.flatten(self.program.module()(*tensors.values()))
+        else:
+            outputs = self._call(self.program.module(), tensors)
         return [calls.save(output, self.context.store) for output in outputs]
 
     def export(self, request: ExportRequest) -> ExportFacts:
         torch.manual_seed(self.context.seed)
         with attention.without_fast_path():
-            self.program = exporters.export(self.model, request)
+            self.program = exporters.export(self.model, self.own_arguments, request)
+        self.is_program_flat = not self.own_arguments.is_flat(list(request.feed))
         optimized = self.program is not None and bool(request.options.get("optimize", True))
         return ExportFacts(request.options.get("opset_version", request.opset), optimized)
 
@@ -153,13 +202,17 @@ class TorchSource:
             model = copy.deepcopy(self.model)
         except Exception:  # some modules hold locks or non-leaf tensors
             model = self.model
-        return model, calls.tensors(feed, self.model)
+        return model, self.own_arguments.nested(self.arguments.tensors(feed))
 
 
 def adopt(built: Any, context: Context) -> TorchSource | None:
     if not isinstance(built, torch.nn.Module):
         return None
     return TorchSource(built, context)
+
+
+def _narrowed(tensor: Any) -> Any:
+    return tensor.to(NARROWER.get(tensor.dtype, tensor.dtype))
 
 
 def _key(feed: Feed) -> str:

@@ -44,12 +44,16 @@ def save(tensor: Any, store: values.Store) -> Ref:
     return store.save(tensor.numpy())
 
 
+def parameters_of(model: Any) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(model.forward).parameters.values())
+    except (TypeError, ValueError):  # a scripted module
+        return []
+
+
 def bind(model: Any, named: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """By name where names match, otherwise by order. Positional wherever that means the same."""
-    try:
-        parameters = list(inspect.signature(model.forward).parameters.values())
-    except (TypeError, ValueError):  # a scripted module
-        parameters = []
+    parameters = parameters_of(model)
     names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     kinds = {p.kind for p in parameters}
@@ -110,13 +114,20 @@ def _parts(result: Any) -> list[Any]:
         return list(result)
     if dataclasses.is_dataclass(result):
         return [getattr(result, field.name) for field in dataclasses.fields(result)]
-    if hasattr(result, "self_attention_cache"):  # the KV caches of transformers
-        return [result.self_attention_cache, result.cross_attention_cache]
-    if hasattr(result, "layers") and hasattr(result, "get_seq_length"):
-        return [(layer.keys, layer.values) for layer in result.layers]
-    if hasattr(result, "to_legacy_cache"):
-        return list(result.to_legacy_cache())
+    if (layers := cache_parts(result)) is not None:
+        return layers
     leaves = torch.utils._pytree.tree_leaves(result)
     if len(leaves) == 1 and leaves[0] is result:
         raise TypeError(f"the model returns a {type(result).__name__}, which holds no tensors that the gate can find")
     return list(leaves)
+
+
+def cache_parts(value: Any) -> list[Any] | None:
+    """Of a KV cache of transformers; None for anything else."""
+    if hasattr(value, "self_attention_cache"):
+        return [value.self_attention_cache, value.cross_attention_cache]
+    if hasattr(value, "layers") and hasattr(value, "get_seq_length"):
+        return [(layer.keys, layer.values) for layer in value.layers]
+    if hasattr(value, "to_legacy_cache"):
+        return list(value.to_legacy_cache())
+    return None

@@ -16,11 +16,12 @@ import torch
 from ...failures import Unavailable
 from .. import ExportRequest
 from . import blame, calls
+from .arguments import Arguments
 
 
-def export(model: Any, request: ExportRequest) -> Any:
+def export(model: Any, arguments: Arguments, request: ExportRequest) -> Any:
     """Returns the ExportedProgram, where there is one."""
-    named = calls.tensors(request.feed, model)
+    named = arguments.tensors(request.feed)
     settings: dict[str, Any] = {"input_names": list(named), "output_names": [name for name in request.outputs if name]}
     if request.opset:
         settings["opset_version"] = request.opset
@@ -30,7 +31,13 @@ def export(model: Any, request: ExportRequest) -> Any:
         settings["dynamo"] = dynamo
     elif dynamo:
         raise Unavailable(f"torch {torch.__version__} has no dynamo exporter. Set export.exporter to torchscript")
-    args, kwargs = calls.bind(model, named)
+    is_flat = arguments.is_flat(list(named))
+    args = tuple(named.values())
+    kwargs: dict[str, Any] = {}
+    if is_flat:
+        args, kwargs = calls.bind(model, named)
+    else:
+        model = _Nester(model, arguments, list(named)).eval()
     with _flat_outputs(model, request.outputs):
         if not dynamo:
             traced = model
@@ -95,6 +102,18 @@ class _Caller(torch.nn.Module):  # type: ignore[misc]
         if self.keywords:
             return self.model(**dict(zip(self.keywords, tensors)))
         return self.model(*tensors)
+
+
+class _Nester(torch.nn.Module):  # type: ignore[misc]
+    """Takes the tensors alone. The tracer would make inputs of numbers, and neither exporter knows every nest."""
+
+    def __init__(self, model: Any, arguments: Arguments, names: list[str]) -> None:
+        super().__init__()
+        self.model, self.bind, self.names = model, arguments.bind, names
+
+    def forward(self, *tensors: Any) -> Any:
+        args, kwargs = self.bind(dict(zip(self.names, tensors)))
+        return self.model(*args, **kwargs)
 
 
 def warm_up() -> None:

@@ -1,0 +1,1 @@
+"""The verdicts on a repository's own export command: one for each file."""

@@ -1,0 +1,139 @@
+"""Judge what an exporter wrote against the live model, while the command's process still holds it."""
+
+import os
+from dataclasses import dataclass, field, replace
+
+from gate.judge.command import example, lineage
+from gate.judge.command.visits import Visitor
+from gate.judge.execute.live_original import LiveOriginal
+from gate.judge.execute.processes import Workers
+from gate.judge.execute.trace import source_from
+from gate.judge.graph.load import Graph
+from gate.judge.inputs import generated, real
+from gate.judge.inputs.sampler import Domain
+from gate.judge.pipeline import given, outcome, paths
+from gate.judge.pipeline.export import Obtained
+from gate.judge.pipeline.run import Pipeline
+from gate.judge.pipeline.source import Built
+from gate.judge.stop import Progress, Stop
+from gate.model.plan import Model, Runtime
+from gate.model.result import ModelResult
+from gate.process.job import Job
+from gate.worker import protocol
+from gate.worker.command import messages
+from gate.worker.reads import journal
+
+NEEDS_SAMPLES = "The call has no example, so the inputs were made up. Give it one, or give 'samples'"
+
+
+@dataclass
+class File:
+    """One model of the report."""
+
+    job: Job
+    path: str  # as the command knew it
+    held_at: str  # the same content, which stays as it is
+    result: ModelResult
+    data: list[str] = field(default_factory=list)  # the names of its external data
+    is_in_memory: bool = False
+    shipped: str | None = None  # where it is when the command has ended
+    domain: Domain | None = None
+    matched: outcome.Matched = None
+
+
+def judge(job: Job, workers: Workers, visitor: Visitor, progress: Progress) -> File:
+    caught = visitor.caught
+    held_at = os.path.join(paths.out_folder(job), "model.onnx")
+    data = lineage.copy(caught["path"], held_at)
+    visitor.release_file()
+    note_products(caught["path"], data)
+    domains: list[Domain] = []
+
+    def run(pipeline: Pipeline) -> None:
+        graph = paths.open_graph(job, caught.get("comparable", held_at), "export", "the export")
+        pipeline.model = for_outputs_of(graph, pipeline.model)
+        built, domain = _adopt(job, visitor, graph, pipeline)
+        domains.append(domain)
+        try:
+            pipeline.judge(built, domain, _obtained(caught, graph))
+        except Stop as stop:
+            if stop.stage == "build" and not domain.given:
+                raise Stop("build", f"{stop}\n{NEEDS_SAMPLES}", "error") from None
+            raise
+
+    result, matched = outcome.of(_before_steps(job), workers, progress, run)
+    result = replace(result, python=visitor.python)
+    return File(
+        job, caught["path"], held_at, result, data, caught["is_in_memory"], None, next(iter(domains), None), matched
+    )
+
+
+def for_outputs_of(graph: Graph, model: Model) -> Model:
+    """A tolerance may be for an output of another of the command's files."""
+    names = model.outputs or graph.outputs
+    bounds = {name: bound for name, bound in model.tolerance.outputs.items() if name in names or _is_made_up(name)}
+    return replace(model, tolerance=replace(model.tolerance, outputs=bounds))
+
+
+def _is_made_up(name: str) -> bool:
+    return name.removeprefix("output_").isdecimal()
+
+
+def note_products(path: str, data: list[str]) -> None:
+    """For the cache. Writers look whether a file is there before they replace it, which makes it no input."""
+    for product in (path, *(os.path.join(os.path.dirname(path), name) for name in data)):
+        journal.note("product", product)
+
+
+def _before_steps(job: Job) -> Job:
+    """The config's steps start from the file that ships, so they wait until the command has ended."""
+    if not job.model.steps:
+        return job
+    launches = {**job.launches, f"runtime:{Runtime().id}": job.launches["reference"]}
+    return replace(job, model=replace(job.model, steps=(), runtimes=(Runtime(),)), launches=launches)
+
+
+def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tuple[Built, Domain]:
+    leaves = visitor.caught["leaves"]
+    names = example.feed_names(leaves, graph) if leaves else []
+    about = visitor.insist(messages.BIND, messages.Bind(names=names), "build", "the exported model")
+    for text in about.get("notes", ()):
+        pipeline.note(text)
+    built = Built(LiveOriginal(visitor, pipeline.store, pipeline.note), about, visitor, None)
+    if not leaves:
+        declared = generated.declared_by(graph) or {}
+        samples = given.read(job, visitor, pipeline.store, list(declared), pipeline.note)
+        return built, Domain(declared, {}, job.model.dims, samples)
+    feed = example.feed(leaves, names, graph, lenient=about.get("lenient", False))
+    inputs = example.inputs(leaves, names, feed, graph)
+    dims = example.sizes_within(visitor.caught.get("bounds", {}), inputs, feed) | job.model.dims
+    if not job.model.samples:
+        return built, Domain(inputs, {}, dims, [("the example", feed)], example=True)
+    renamed = {leaf["place"]: name for leaf, name in zip(leaves, names, strict=True) if name}
+    samples = []
+    for label, sample in given.read(job, visitor, pipeline.store, [], pipeline.note):
+        if not graph.inputs.keys() <= sample.keys():  # it has the names of forward's parameters
+            sample = {renamed.get(key, key): ref for key, ref in sample.items()}
+        samples.append((label, sample))
+    taken = [name for name in feed if name in graph.inputs]
+    completed = []
+    for label, sample in given.fitted(samples, taken, pipeline.note):
+        sample = real.conform(label, sample, {name: inputs[name] for name in taken}, pipeline.store)
+        completed.append((label, feed | sample))  # of what the file does not take, people have no samples
+    return built, Domain(inputs, {}, dims, completed)
+
+
+def _obtained(caught: messages.Caught, graph: Graph) -> Obtained:
+    request: protocol.Export = {
+        "path": graph.path,
+        "feed": {},
+        "axes": {},
+        "outputs": [],
+        "exporter": None,
+        "opset": None,
+        "options": {},
+        "call": None,
+        "unoptimized": False,
+    }
+    frozen = tuple(map(source_from, caught.get("frozen", ())))
+    return Obtained(graph, None, request, caught.get("optimized", False), frozen)

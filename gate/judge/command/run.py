@@ -1,0 +1,218 @@
+"""The path of a command: judge each export as it happens, and then the files that are left when it has ended."""
+
+import itertools
+import os
+import re
+from dataclasses import replace
+
+from gate.judge.command import exports, later, lineage
+from gate.judge.command.exports import File
+from gate.judge.command.visits import Running
+from gate.judge.execute.processes import Workers
+from gate.judge.execute.trace import source_from
+from gate.judge.explain import advice
+from gate.judge.pipeline import outcome, paths, refusal
+from gate.judge.stop import Progress, Stop
+from gate.model.result import Finding, ModelResult, Op
+from gate.names import file_name
+from gate.process import stacks
+from gate.process.child import CRASH, signal_name
+from gate.process.job import Job
+from gate.worker import frames
+from gate.worker.protocol import Error
+from gate.worker.reads import journal
+
+LAST_LINES = 6
+LONGEST_LINE = 300
+NOTHING_EXPORTED = (
+    "the command ended without exporting anything that could be compared. The gate sees torch.onnx.export and "
+    "skl2onnx's converters, in any Python that is not started with -I, -E or -S. For another exporter, use 'source' "
+    "with 'exported'"
+)
+
+
+class Command:
+    def __init__(self, job: Job, workers: Workers, progress: Progress) -> None:
+        self._job, self._workers, self._progress = job, workers, progress
+        self._running = Running(job, workers)
+        self._files: list[File] = []
+        self._errors: list[Error] = []  # that exporters raised, or the hook
+        self._notes: list[str] = []
+        self._parts = itertools.count(1)
+
+    def judge(self) -> list[ModelResult]:
+        """The command has a result of its own, which comes first, only where it is at fault."""
+        try:
+            self._follow()
+            self._require_success()
+            self._judge_what_is_left()
+            if not self._files:
+                raise Stop("export", NOTHING_EXPORTED, "error")
+        except Stop as stop:
+            journal.doubt("the command did not succeed, which may not happen again")
+            own = self._own_result(Finding(stop.stage, str(stop)))
+            return [replace(own, status=stop.status, ops=stop.ops, notes=tuple(self._notes)), *self._results()]
+        matched = [entry for file in self._files for entry in file.matched or ()]
+        stale = outcome.stale_known_failures(self._job.model, matched)
+        if stale and all(file.matched is not None for file in self._files):
+            return [self._own_result(*stale), *self._results()]
+        return self._results()
+
+    def _own_result(self, *findings: Finding) -> ModelResult:
+        model = self._job.model
+        python = self._job.launches["source"].python
+        return ModelResult(model.name, "fail", base=model.base, python=python, findings=findings)
+
+    def _next_job(self) -> Job:
+        return replace(self._job, part=f"_{next(self._parts)}")
+
+    def _follow(self) -> None:
+        self._progress("export", "running the command")
+        for visitor in self._running.visitors():
+            if "error" in visitor.caught:
+                self._errors.append(visitor.caught["error"])
+                continue
+            self._files.append(exports.judge(self._next_job(), self._workers, visitor, self._progress))
+            self._progress("export", "running the command")
+
+    def _require_success(self) -> None:
+        if status := self._running.status:
+            raise self._failure(status)
+        for error in self._errors:
+            if error["kind"] == "gate":
+                raise Stop("export", f"an export could not be followed: {error['message']}", "error")
+        if self._errors and not self._files:  # many scripts print the error and carry on
+            raise _refused(self._errors[-1], "the command exports nothing")
+        for error in self._errors:
+            self._notes.append(f"the command carried on after an export had failed: {error['message']:.200}")
+
+    def _failure(self, status: int) -> Stop:
+        how = f"the command exited with status {status}"
+        if status < 0:
+            how = f"the command was killed by {signal_name(-status)}"
+        printed = self._workers.log.last_words()
+        _, crashed, dump = printed.rpartition(CRASH)
+        if crashed:
+            return Stop("export", how + stacks.trail(stacks.own_frames(dump)))
+        if self._errors and self._errors[-1]["message"].partition(":")[0] in printed:
+            return _refused(self._errors[-1], how)
+        _, raised, trace = printed.rpartition("Traceback (most recent call last):")
+        lines = [line[:LONGEST_LINE] for line in re.split(r"[\r\n]+", printed) if line.strip()]
+        if raised and (message := re.search(r"(?m)^\S.{0,600}", trace)):
+            places = filter(None, (frames.place(*frame) for frame in frames.in_text(trace)))
+            return Stop("export", f"{how}: {message[0]}{stacks.trail(places)}")
+        return Stop("export", "\n  ".join([how, *lines[-LAST_LINES:]]))
+
+    def _judge_what_is_left(self) -> None:
+        events = lineage.read_events(self._running.events)
+        latest = {file.path: file for file in self._files if not file.is_in_memory}
+        for path, file in latest.items():
+            if os.path.isfile(path):
+                file.shipped = path
+        exported = list(self._files)
+        for path in lineage.left_behind(events, self._running.out):
+            if path not in latest:
+                self._judge_other(path, events, exported)
+        for file in exported:
+            self._finish(file)
+
+    def _judge_other(self, path: str, events: list[lineage.Event], exported: list[File]) -> None:
+        """A file that no exporter wrote by that name."""
+        homeless = [file for file in exported if not file.shipped]
+        for file in homeless:
+            if lineage.is_same(path, file.held_at, file.data):
+                file.shipped = path
+                exports.note_products(path, file.data)
+                return
+        parent = self._parent(path, events)
+        if parent is None:
+            self._inspect(path)
+            return
+        exports.note_products(path, lineage.data_files(path))
+        if parent.is_in_memory and not parent.shipped:
+            parent.shipped = path
+            return
+        job = self._next_job()
+        result, matched = later.against(job, self._workers, parent, path, self._progress)
+        made_from = os.path.basename(parent.shipped or parent.path)
+        result = replace(result, notes=(f"compared with {made_from}, which it was made from", *result.notes))
+        self._files.append(File(job, path, path, result, shipped=path, domain=parent.domain, matched=matched))
+
+    def _parent(self, path: str, events: list[lineage.Event]) -> File | None:
+        earlier = lineage.before_writing(path, events)
+        known = {file.path: file for file in self._files}
+        written = {name for event, name in events if event != "read"}
+        for event, name in earlier:
+            if event == "read" and name not in written and os.path.isfile(name):  # it was there before the command
+                known[name] = File(self._job, name, name, ModelResult(name, "pass"), shipped=name)
+        found = lineage.parent_of(path, {name: file.held_at for name, file in known.items()}, earlier)
+        return known.get(found or "")
+
+    def _inspect(self, path: str) -> None:
+        """Nothing is shown of such a file, so it is a model only where it fails."""
+        job = self._next_job()
+        result = later.inspect(job, self._workers, path, self._progress)
+        if result.status != "pass":
+            self._files.append(File(job, path, path, result, shipped=path))
+            return
+        why = "as it is not known what it was made from. It passes onnx.checker, and loads"
+        self._notes.append(f"the command also wrote {os.path.basename(path)}, which was not compared, {why}")
+
+    def _finish(self, file: File) -> None:
+        """Judge the file as it ships, and the config's steps."""
+        is_changed = bool(file.shipped) and not lineage.is_same(file.shipped or "", file.held_at, file.data)
+        if file.domain is None or not (is_changed or file.job.model.steps):
+            return
+        job = replace(file.job, part=os.path.join(file.job.part, later.FINAL))
+        path = file.shipped or file.held_at
+        exports.note_products(path, lineage.data_files(path))
+        after, matched = later.against(job, self._workers, file, path, self._progress)
+        file.result = later.joined(file.result, _with_reproducers_in(later.FINAL, after), is_changed=is_changed)
+        if matched is None or file.matched is None:
+            file.matched = None
+        else:
+            file.matched += matched
+
+    def _results(self) -> list[ModelResult]:
+        model = self._job.model
+        results = []
+        for file, stem in zip(self._files, _stems(self._files), strict=True):
+            folder = file_name(stem)
+            os.rename(paths.out_folder(file.job), paths.out_folder(replace(file.job, part=folder)))
+            result = _with_reproducers_in(folder, file.result)
+            result = outcome.held_to_own_rules(replace(model, known_failures=()), result, file.matched)
+            result = replace(result, name=f"{model.name}/{stem}", base=model.base or model.name)
+            results.append(result)
+        if results:
+            results[-1] = replace(results[-1], notes=(*results[-1].notes, *self._notes))
+        return results
+
+
+def _refused(error: Error, how: str) -> Stop:
+    reason = error["message"]
+    message = f"{how}, as the export fails: {reason}{stacks.trail(error['frames'])}"
+    if error["kind"] != "model":
+        return Stop("environment", message, "error")
+    if not error["sources"]:
+        return Stop("export", message)
+    next_step = refusal.higher_opset(reason) or advice.for_refused_export(error["layer"], reason)
+    sources = tuple(map(source_from, error["sources"]))
+    op = Op("fail", (), sources, reason=reason, layer=error["layer"], next_step=next_step, evidence="alone")
+    return Stop("export", message, ops=(op,))
+
+
+def _stems(files: list[File]) -> list[str]:
+    """A repeated one gets a number. The files that ship have the first choice."""
+    stems: dict[int, str] = {}
+    for place, file in sorted(enumerate(files), key=lambda pair: not pair[1].shipped):
+        wanted = os.path.splitext(os.path.basename(file.shipped or file.path))[0]
+        if file.is_in_memory and not file.shipped:
+            wanted = "model"
+        choices = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
+        stems[place] = next(stem for stem in choices if stem not in stems.values())
+    return [stems[place] for place in range(len(files))]
+
+
+def _with_reproducers_in(folder: str, result: ModelResult) -> ModelResult:
+    ops = [replace(op, repro=f"{folder}/{op.repro}") if op.repro else op for op in result.ops]
+    return replace(result, ops=tuple(ops))

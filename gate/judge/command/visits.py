@@ -1,0 +1,120 @@
+"""Run the command, and take a visit from each of its processes that has just exported a model."""
+
+import contextlib
+import json
+import os
+import queue
+import secrets
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+from gate.judge.execute.processes import Worker, Workers
+from gate.process import stacks
+from gate.process.child import CRASH, Died, Raised
+from gate.process.job import OUT, STACK, WRITTEN, Job
+from gate.process.log import Log
+from gate.worker.command import messages
+from gate.worker.command.messages import Caught
+
+PLACEHOLDER = "{out}"
+
+
+class Visitor(Worker):
+    """A source worker that the gate did not start."""
+
+    def __init__(self, connection: socket.socket, stream: IO[bytes], caught: Caught, log: Log) -> None:
+        self.caught, self.python, self.log = caught, caught["python"], log
+        self._connection = connection
+        self._replies, self._requests = stream, connection.makefile("wb")
+        self._owes_reply = False
+
+    def release_file(self) -> None:
+        """The command waits for this."""
+        with contextlib.suppress(OSError):
+            self._connection.sendall(b".")
+
+    def _cause_of_death(self) -> Died:
+        _, crashed, dump = self.log.last_words().rpartition(CRASH)
+        if not crashed:
+            return Died("the process that holds the model ended")
+        return Died(f"the process crashed: {dump.splitlines()[0]}", frames=stacks.own_frames(dump))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        for end in (self._requests, self._replies, self._connection):
+            with contextlib.suppress(OSError):
+                end.close()
+
+
+class Running:
+    def __init__(self, job: Job, workers: Workers) -> None:
+        self.events = os.path.join(job.scratch, "onnx-files.jsonl")
+        self.out = os.path.join(job.scratch, OUT, WRITTEN)
+        self.status = 0
+        self._job, self._workers = job, workers
+        self._key = secrets.token_hex(16)
+        self._arrivals: queue.SimpleQueue[Visitor | Raised | int] = queue.SimpleQueue()
+
+    def visitors(self) -> Iterator[Visitor]:
+        """One at a time, until the command has ended. Raises Stop."""
+        os.makedirs(self.out)
+        launcher = self._workers.start("source")
+        with _listener() as listener:
+            threading.Thread(target=self._accept, args=(listener, launcher.log), daemon=True).start()
+            threading.Thread(target=self._wait, args=(launcher, listener.getsockname()), daemon=True).start()
+            while isinstance(arrival := self._arrivals.get(), Visitor):
+                with contextlib.closing(arrival):
+                    yield arrival
+        if isinstance(arrival, Raised):
+            raise launcher.stop_for(arrival, "build", "the command does not run")
+        self.status = arrival
+        launcher.finish()
+
+    def _wait(self, launcher: Worker, address: bytes | tuple[str, int]) -> None:
+        job = self._job
+        settings: messages.Settings = {
+            "worker": "",
+            "prefix": "",
+            "folder": job.folder,
+            "root": job.root,
+            "scratch": job.scratch,
+            "seed": job.model.seed,
+            "address": address.decode() if isinstance(address, bytes) else address,
+            "key": self._key,
+            "events": self.events,
+            "journal": self._workers.journal,
+            "stack_file": os.path.join(job.scratch, STACK),
+        }
+        words = [word.replace(PLACEHOLDER, self.out) for word in job.model.command]
+        request: messages.Start = {"words": words, "timeout": job.model.timeout, "settings": settings}
+        try:
+            self._arrivals.put(launcher.call(messages.RUN_COMMAND, request))
+        except Raised as raised:
+            self._arrivals.put(raised)
+
+    def _accept(self, listener: socket.socket, log: Log) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                connection, _ = listener.accept()
+                threading.Thread(target=self._greet, args=(connection, log), daemon=True).start()
+
+    def _greet(self, connection: socket.socket, log: Log) -> None:
+        stream = connection.makefile("rb")
+        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+            caught: Caught = json.loads(stream.readline())
+            if secrets.compare_digest(caught["key"], self._key):
+                self._arrivals.put(Visitor(connection, stream, caught, log))
+                return
+        stream.close()
+        connection.close()
+
+
+def _listener() -> socket.socket:
+    """On Linux a socket with no file, since a path may have only 107 bytes."""
+    if sys.platform == "linux":
+        return socket.create_server(f"\0onnx-gate-{secrets.token_hex(8)}", family=socket.AF_UNIX)
+    return socket.create_server(("127.0.0.1", 0))

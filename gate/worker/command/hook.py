@@ -1,0 +1,76 @@
+"""Runs as each of the command's interpreters starts, so it imports no more than it must."""
+
+from __future__ import annotations
+
+import faulthandler
+import functools
+import importlib
+import os
+import signal
+import subprocess
+import sys
+from typing import Any
+
+from .. import frames, usercode
+from ..importing import after_import
+from ..reads import hooks, journal
+from . import programs, written
+from .messages import Settings
+
+# A module that has an exporter, and ours whose `catch(module, settings)` wraps it.
+CATCHERS = {
+    "torch.onnx": ".torch_exporters",
+    "torch.onnx.utils": ".torch_exporters",
+    "torch.jit": ".torch_captures",
+    "torch.export": ".torch_captures",
+    "skl2onnx.convert": ".scikit_exporters",
+}
+
+
+def install(settings: Settings, hook: str) -> None:
+    frames.set_project(settings["folder"], settings["root"])
+    _report_stacks(settings["stack_file"])
+    written.watch(settings["events"])
+    _keep_in_children(hook)
+    if settings["journal"]:
+        _follow_reads(settings)
+    for name in CATCHERS:
+        after_import(name, functools.partial(_catch, name, settings))
+
+
+def _catch(name: str, settings: Settings) -> None:
+    importlib.import_module(CATCHERS[name], __package__).catch(sys.modules[name], settings)
+
+
+def _report_stacks(stack_file: str) -> None:
+    """On a crash, and on the launcher's signal that the time is up."""
+    if sys.stderr is not None:
+        faulthandler.enable()
+    if sys.platform != "win32":
+        faulthandler.register(signal.SIGURG, os.open(stack_file, os.O_WRONLY | os.O_APPEND))
+
+
+def _keep_in_children(hook: str) -> None:
+    """Also in one that is given an environment of its own."""
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        with journal.unobserved():
+            env = kwargs.get("env")
+            if env is None:
+                env = os.environ
+            is_hooked = hook in str(env.get("PYTHONPATH", "")).split(os.pathsep)
+            if not is_hooked and all(isinstance(part, str) for pair in env.items() for part in pair):
+                kwargs["env"] = programs.with_hook(env, hook)
+        start(self, *args, **kwargs)
+
+    subprocess.Popen.__init__ = __init__  # type: ignore[method-assign]
+
+
+def _follow_reads(settings: Settings) -> None:
+    journal.JournalService().follow({"path": settings["journal"]})
+    hooks.install("source", is_followed=programs.is_followed)
+    usercode.make_importable([])
+    if os.path.realpath(sys.prefix) != os.path.realpath(settings["prefix"]):
+        journal.doubt(f"it runs {sys.executable}, which is not the project's interpreter. Name that under 'python'")

@@ -1,0 +1,64 @@
+"""What the judge, the launcher and the command's processes tell each other."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+from ..protocol import Call, Description, Error, OpSource, Ref
+
+SETTINGS = "settings.json"  # beside the copy of sitecustomize.py
+FileEvent = Literal["read", "wrote", "exported"]
+
+
+class Settings(TypedDict):
+    worker: str  # the folder of this package's parent
+    prefix: str  # of the project's interpreter
+    folder: str
+    root: str
+    scratch: str
+    seed: int
+    address: Any  # the judge's: the name of a Unix socket, or a host and a port
+    key: str  # only who can read the scratch folder may call there
+    events: str  # a file of JSON lines: a FileEvent, and the path of an ONNX file
+    journal: str | None
+    stack_file: str
+
+
+class Start(TypedDict):
+    words: list[str]
+    timeout: float
+    settings: Settings
+
+
+class Leaf(TypedDict):
+    """A tensor or a number among the arguments of an exporter's call, in the order in which it flattens them."""
+
+    place: str  # in the model's arguments
+    name: str | None  # in the file, where the call says so
+    value: Ref
+    is_number: bool
+    may_be_dropped: bool  # by the exporter
+    axes: dict[str, str]  # those that the call makes dynamic, by position
+
+
+class Caught(TypedDict, total=False):
+    """The first line of a visit. It has `error` where the exporter raised, and nothing follows then."""
+
+    key: str
+    python: str
+    path: str  # holds what the exporter made
+    is_in_memory: bool  # `path` is our own copy of it
+    comparable: str  # the same without the outputs that the original has no counterpart for
+    leaves: list[Leaf]
+    bounds: dict[str, list[int | None]]  # the least and the largest size that the call allows an axis
+    frozen: list[OpSource]
+    optimized: bool
+    error: Error
+
+
+class Bind(TypedDict):
+    names: list[str | None]  # for each leaf, its name in a feed; None keeps the example's value
+
+
+RUN_COMMAND: Call[Start, int] = Call("command.run")  # the reply is its exit status, negative for a signal
+BIND: Call[Bind, Description] = Call("source.bind")

@@ -1,0 +1,60 @@
+"""Note which ONNX files the command reads and writes, in order. The judge works out what was made from what."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import sys
+from typing import Any
+
+from ..importing import after_import
+from .messages import FileEvent
+
+_events: list[str] = []  # the path of that file
+
+
+def watch(events: str) -> None:
+    _events.append(events)
+    sys.addaudithook(_audit)
+    after_import("onnxruntime", _watch_optimizer)
+
+
+def note(event: FileEvent, path: Any) -> None:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return
+    name = os.fsdecode(path)
+    if event != "exported" and not name.lower().endswith(".onnx"):
+        return
+    with contextlib.suppress(OSError), open(_events[0], "ab", buffering=0) as file:
+        file.write(json.dumps([event, os.path.realpath(name)]).encode() + b"\n")
+
+
+def _audit(event: str, args: tuple[Any, ...]) -> None:
+    if event == "open":
+        path, _, flags = args
+        note("wrote" if flags & (os.O_WRONLY | os.O_RDWR) else "read", path)
+    elif event in ("os.rename", "os.link"):
+        note("read", args[0])
+        note("wrote", args[1])
+
+
+def _watch_optimizer() -> None:
+    """onnxruntime reads and writes in native code."""
+    session = getattr(sys.modules["onnxruntime"], "InferenceSession", None)
+    if session is None:
+        return
+    start = session.__init__
+
+    @functools.wraps(start)
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        start(self, *args, **kwargs)
+        given = [*args, *kwargs.values()]
+        for value in given:
+            if target := getattr(value, "optimized_model_filepath", None):
+                if not isinstance(given[0], bytes):
+                    note("read", given[0])
+                note("wrote", target)
+
+    session.__init__ = __init__
