@@ -68,8 +68,12 @@ def _print_next_steps(has_blanks: bool) -> None:
 def _config(path: str, found: list[Candidate], source: Origin | None) -> Iterator[str]:
     models = _by_unique_name(found or [templates.EXAMPLE])
     active = [name for name, model in models.items() if not model.missing]
+    if any(models[name].command for name in active):  # the repository's own export is the one that ships
+        active = [name for name in active if models[name].command]
     if not active:  # one stays in with its blanks, so that `check` points at their lines
-        with_blanks = [name for name, model in models.items() if model.has_blanks]
+        with_blanks = [
+            name for name, model in models.items() if model.has_blanks or (model.command and model.arguments)
+        ]
         active = [name for name in with_blanks if not models[name].obstacle or not found][:1]
     if not _create(path, templates.config(models, active, source)):
         yield f"kept   {path}, which is already there"
@@ -81,7 +85,9 @@ def _config(path: str, found: list[Candidate], source: Origin | None) -> Iterato
     commented_out = [name for name in models if name not in active]
     for name in [*active, *commented_out][:MOST_LISTED]:
         model = models[name]
-        line = f"         {name} ({model.source})"
+        line = f"         {name} ({model.command or model.source})"
+        if not model.missing and name not in active:
+            line += ": commented out, as a command may export it"
         if model.missing:
             line += f": FILL IN {'; '.join(model.missing)}"
             if name not in active:

@@ -85,6 +85,8 @@ def _words(line: str) -> tuple[str, ...]:
         raise ValueError("a command line", f" {error}.") from None
     if not words[0] or "\0" in line:
         raise ValueError("a command line")
+    if blanks := [word for word in words if re.fullmatch(r"<[\w-]+>", word)]:
+        raise ValueError("a command line with no blanks", f" Fill in {', '.join(blanks)}.")
     if SHELL_OPERATORS.intersection(shlex.split(line, posix=False)):
         raise ValueError("one command, as it runs with no shell", " Put several in a script, or in: sh -c '...'")
     return tuple(words)

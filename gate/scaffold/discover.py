@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gate.scaffold import code, layers, shapes
+from gate.scaffold import code, layers, scripts, shapes
 from gate.scaffold.code import Definition, File, Index
 from gate.scaffold.shapes import Guess
 from gate.worker import registry
@@ -27,6 +27,7 @@ class Candidate:
     inputs: dict[str, Guess] = field(default_factory=dict)
     obstacle: str | None = None
     needs_samples: bool = False  # it takes named columns or text, which cannot be generated
+    command: str | None = None  # `source` is then the script that it runs
 
     @property
     def has_blanks(self) -> bool:
@@ -47,9 +48,18 @@ class Candidate:
 
 def find(folder: str) -> list[Candidate]:
     paths = code.list_files(folder)
-    scripts = (p for p in paths if p.endswith(".py") and not NOT_A_LIBRARY.fullmatch(posixpath.basename(p)))
-    index = Index([file for path in scripts if (file := code.parse(folder, path))])
-    return [*_builders(index), *_saved(paths)]
+    modules = (p for p in paths if p.endswith(".py") and not NOT_A_LIBRARY.fullmatch(posixpath.basename(p)))
+    index = Index([file for path in modules if (file := code.parse(folder, path))])
+    return [*map(_of_script, scripts.find(index)), *_builders(index), *_saved(paths)]
+
+
+def _of_script(script: scripts.Script) -> Candidate:
+    obstacle = None
+    if script.trains:
+        obstacle = "flags that make it export without training"
+    return Candidate(
+        script.name, script.path, script.framework, script.arguments, obstacle=obstacle, command=script.command
+    )
 
 
 def _saved(paths: list[str]) -> Iterator[Candidate]:
@@ -171,9 +181,32 @@ def _inputs(index: Index, file: File, node: Definition) -> dict[str, Guess]:
     wanted = ["x"]
     if isinstance(node, ast.ClassDef):
         wanted = _required(index, file, node, "forward") or wanted
+        if own := _own_example(index, file, node, wanted):
+            return own
     if len(wanted) == 1:
         return {wanted[0]: shapes.guess(applied, list(_examples(index, names)))}
     return {name: shapes.guess(_from_first_use(applied, name)) for name in wanted}
+
+
+def _own_example(index: Index, file: File, node: ast.ClassDef, names: list[str]) -> dict[str, Guess]:
+    """Lightning's `example_input_array`: a tensor, a tuple of arguments or a dict of keywords."""
+    found = index.method(file, node, "__init__")
+    if not found:
+        return {}
+    home, constructor = found
+    example = code.assignments(constructor).get("self.example_input_array")
+    if example is None:
+        return {}
+    parts = {names[0]: example}
+    if isinstance(example, ast.Tuple | ast.List):
+        parts = dict(zip([*names, *(f"x{place}" for place in range(len(example.elts)))], example.elts, strict=False))
+    elif isinstance(example, ast.Dict):
+        parts = {str(getattr(key, "value", "")): value for key, value in zip(example.keys, example.values, strict=True)}
+    defaults = {name: value for name, value in code.parameters(constructor).items() if value}
+    guesses = {name: shapes.of_example(part, code.assignments(home.tree) | defaults) for name, part in parts.items()}
+    if not all(guesses.values()):
+        return {}
+    return {name: guess for name, guess in guesses.items() if guess}
 
 
 def _from_first_use(applied: list[layers.Layer], variable: str) -> list[layers.Layer]:

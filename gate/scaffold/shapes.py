@@ -1,10 +1,12 @@
 """Guess an input from the layers that it goes through. What cannot be told is left as a blank to fill in."""
 
+import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gate.scaffold import code
 from gate.scaffold.layers import UNKNOWN, Layer
 
 KEEPS_SHAPE = re.compile(
@@ -17,6 +19,8 @@ USUAL_SIDES = (28, 32, 64, 96, 128, 224, 256, 16, 8, *range(1, 1025))
 FREE_SIDE = {1: 256, 2: 224, 3: 32}
 BLANK_SIDES = {1: ("<length>",), 2: ("<height>", "<width>"), 3: ("<depth>", "<height>", "<width>")}
 LENGTH = 16
+TAKE_SIZES = ("rand", "randn", "zeros", "ones", "empty", "Tensor", "FloatTensor")
+DTYPES = {"long": "int64", "int": "int32", "double": "float64", "half": "float16", "float": "float32"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Guess:
     shape: tuple[int | str, ...] = ("batch", "<sizes>")
     basis: str = ""
     vocabulary: int | None = None
+    dtype: str | None = None
 
     @property
     def complete(self) -> bool:
@@ -41,6 +46,35 @@ def guess(layers: Sequence[Layer], examples: Sequence[tuple[int, ...]] = ()) -> 
         if agrees or is_only_clue:
             return Guess(("batch", *shape[1:]), "an example tensor in the code")
     return found
+
+
+def of_example(made: ast.expr, names: Mapping[str, ast.expr]) -> Guess | None:
+    """From a call such as `torch.zeros(1, 3, side, side)`. `names` has the values of variables."""
+    if not isinstance(made, ast.Call):
+        return None
+    maker, arguments = code.last_name(made.func), made.args
+    vocabulary = None
+    if maker == "randint" and len(arguments) > 1:
+        vocabulary = _number(arguments[-2], names)
+        arguments = arguments[-1:]
+    elif maker not in TAKE_SIZES:
+        return None
+    if len(arguments) == 1 and isinstance(arguments[0], ast.Tuple | ast.List):
+        arguments = arguments[0].elts
+    sizes = [_number(argument, names) for argument in arguments[1:]]
+    if not sizes or None in sizes or (maker == "randint" and not vocabulary):
+        return None
+    dtype = next((code.last_name(each.value) for each in made.keywords if each.arg == "dtype"), "")
+    return Guess(
+        ("batch", *filter(None, sizes)), "its example_input_array", vocabulary, DTYPES.get(dtype, dtype or None)
+    )
+
+
+def _number(node: ast.expr, names: Mapping[str, ast.expr]) -> int | None:
+    value = getattr(names.get(code.dotted(node), node), "value", None)
+    if isinstance(value, int):
+        return value
+    return None
 
 
 def _from_layers(layers: list[Layer]) -> Guess:

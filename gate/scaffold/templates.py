@@ -87,12 +87,17 @@ def config(models: dict[str, Candidate], active: Sequence[str], origin: Origin |
 def _entry(name: str, model: Candidate, *, prefix: str, afterwards: str) -> Iterator[str]:
     if model.missing:
         yield f"  # FILL IN {'; '.join(model.missing)}{afterwards}."
+    elif prefix:
+        yield "  # Uncomment this if no command above exports it."
     yield from (f"  {prefix}{line}" for line in _model(name, model))
     yield ""
 
 
 def _model(name: str, model: Candidate) -> Iterator[str]:
     yield f"{quoted(name)}:"
+    if model.command:
+        yield f"  command: {quoted(model.command)}"
+        return
     yield f"  source: {quoted(model.source)}"
     if model.source.lower().endswith(".onnx"):
         yield "  # Checked on its own. To catch a stale file, name its builder here and the file as `exported`."
@@ -110,6 +115,8 @@ def _input(guess: Guess) -> str:
     keys = f"shape: [{', '.join(map(str, guess.shape))}]"
     if guess.vocabulary:
         keys += f", dtype: int64, range: [0, {guess.vocabulary - 1}]"
+    elif guess.dtype:
+        keys += f", dtype: {guess.dtype}"
     if guess.basis:
         return f"{{{keys}}}  # guessed from {guess.basis}; a name is a dynamic axis"
     return f"{{{keys}}}  # add dtype unless float32"

@@ -183,6 +183,7 @@ class Description(TypedDict, total=False):
     framework: str
     inputs: dict[str, DeclaredInput]
     columns: list[str]  # of the table that it was fitted on
+    takes_matrix: bool  # its exporter wants those as one input
     outputs: list[str]
     notes: list[str]
     lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]

@@ -36,6 +36,7 @@ class SourceService:
         about = self.source.describe()
         if not request["is_file"] and hasattr(self.source.model, "feature_names_in_"):
             about["columns"] = list(map(str, self.source.model.feature_names_in_))
+            about["takes_matrix"] = hasattr(self.source.model, "predict") and not _is_composite(self.source.model)
         return about
 
     def samples(self, request: protocol.Samples) -> protocol.Sampled:
@@ -164,6 +165,10 @@ class SourceService:
         found = usercode.find(reference, self.context.folder)
         usercode.seed_everything(self.context.seed)
         return found
+
+
+def _is_composite(estimator: Any) -> bool:
+    return any(hasattr(part, "steps") for part in (estimator, getattr(estimator, "estimator", None)))
 
 
 def frozen_at(warning: warnings.WarningMessage) -> protocol.OpSource:

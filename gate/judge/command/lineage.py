@@ -4,6 +4,7 @@ import contextlib
 import filecmp
 import functools
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -58,6 +59,7 @@ def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -
     """
     own = traits(path)
     touched = {name: place for place, (_, name) in enumerate(earlier)}
+    just_before = list(itertools.takewhile(lambda event: event[0] == "read" or event[1] == path, reversed(earlier)))
     ranked = []
     for name, held_at in candidates.items():
         other = traits(held_at)
@@ -65,7 +67,7 @@ def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -
             continue
         shared = len(own.weights & other.weights)
         is_renamed = own.types == other.types and shared > 0
-        has_ties = bool(shared or own.inner_names & other.inner_names) or ("read", name) in earlier
+        has_ties = bool(shared or own.inner_names & other.inner_names) or ("read", name) in just_before
         if is_renamed or (own.names == other.names and has_ties):
             ranked.append((shared, touched[name], name))
     if not ranked:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from gate.judge.execute.processes import Worker
 from gate.judge.graph.refs import cast, dtype_of, is_float
 from gate.judge.inputs import real
@@ -47,6 +49,19 @@ def fitted(samples: Given, names: Sequence[str], note: Note) -> Given:
         if extra:
             note(sample_names.left_out(extra))
         found.append((label, kept))
+    return found
+
+
+def stacked(samples: Given, columns: Sequence[str], store: values.Store) -> Given:
+    """Columns of numbers as one input, `X`."""
+    if any(dtype_of(ref) in ("", "string") for _, feed in samples for ref in feed.values()):
+        return samples
+    if len(columns) == 1 or any(feed.keys() != set(columns) for _, feed in samples):
+        return samples
+    found = []
+    for label, feed in samples:
+        matrix = np.column_stack([values.load(feed[name]) for name in columns])
+        found.append((label, {"X": store.save(matrix.astype(np.float64))}))
     return found
 
 

@@ -104,7 +104,7 @@ class Pipeline:
             self.model.exported or self.model.export.call or self.model.command
         ):  # no tracer will warn us
             _look_for_branches(built, sampler)
-        if isinstance(built.original, LiveOriginal):
+        if isinstance(built.original, LiveOriginal) and not self.model.command:  # whose names nobody could misspell
             self._unread = list(lost_inputs.unread(baseline, sampler.inputs, self.store))
         for name in self._unread:
             self._results.note(lost_inputs.never_read(name, built.about["framework"]))

@@ -95,6 +95,8 @@ def _as_taken(
         return given.fitted(samples, list(built.graph.inputs), note)
     if columns and set(columns) <= first.keys():
         samples = given.fitted(samples, columns, note)
+        if built.about.get("takes_matrix") and not (job.model.exported or job.model.export.call):
+            samples = given.stacked(samples, columns, store)
     elif declared and (declared.keys() <= first.keys() or _has_labels(first, len(declared))):
         samples = given.fitted(samples, list(declared), note)
     if exported := job.model.exported:
