@@ -1,4 +1,4 @@
-"""An export script as repositories have them: flags, an export, and an edit of the file. It knows nothing of the gate."""
+"""An export script that knows nothing of the gate: flags, an export, and an edit of the file."""
 
 import argparse
 

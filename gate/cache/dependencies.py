@@ -19,8 +19,10 @@ from gate.worker.reads import journal, states
 
 POLL_SECONDS = 0.1
 # Credentials, locks and the hub client's own notes decide how a download goes, never what it holds.
+# pytest's notes on its last run decide nothing about an export.
 NO_INPUT = re.compile(
     r"[\\/]huggingface[\\/](token|stored_tokens|\.[\w.]+)$|[\\/](\.locks[\\/]|[._]netrc$)|^/etc/os-release$"
+    r"|[\\/](\.pytest_cache|pytest-cache-files-\w+)([\\/]|$)"
 )
 METADATA = re.compile(r"\.(dist|egg)-info([\\/]|$)")
 

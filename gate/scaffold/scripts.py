@@ -74,7 +74,7 @@ def _exports(file: File, body: ast.AST) -> str | None:
 
 
 def _imported_names(file: File) -> dict[str, str]:
-    names = {}
+    names: dict[str, str] = {}
     for node in ast.walk(file.tree):
         if isinstance(node, ast.Import):
             names |= {alias.asname: alias.name for alias in node.names if alias.asname}

@@ -28,6 +28,7 @@ def line_of(text):
         *("arguments", "arguments_named", "traced", "scripted", "function", "training", "counting"),
         *("from_buffer", "open_file", "moved", "program", "captured", "bounded"),
         *("labelled", "first", "second", "first_copy", "first_int8", "second_optimized"),
+        *("first_static", "left_int8", "right_int8"),
     ],
 )
 def test_a_correct_file_passes(outcome, stem):

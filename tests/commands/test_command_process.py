@@ -40,7 +40,7 @@ SCIKIT = """
     types = [("rows", FloatTensorType([None, 4]))]
     save(convert_sklearn(linear_model.Ridge().fit(X, y), initial_types=types), "types.onnx")
     broken = to_onnx(linear_model.Ridge(3).fit(X, y), X[:1])
-    next(each for each in broken.graph.node[0].attribute if each.name == "intercepts").floats[0] += 1
+    next(each for each in broken.graph.node[0].attribute if each.name == "coefficients").floats[0] += 1
     save(broken, "broken.onnx")
 """
 
@@ -129,6 +129,23 @@ def test_the_cache_follows_what_it_reads_and_not_what_it_writes(project):
     for name, text in [("title.txt", "second"), ("convert.py", CONVERT + "\n\n"), ("parent.py", PARENT + "\n\n")]:
         project.write(name, text)
         assert cached() == [False], name
+
+
+def test_pytest_is_cached_like_any_command(project):
+    converting(project)
+    project.write(
+        "test_export.py",
+        """
+        import onnx
+
+        def test_it(tmp_path):
+            onnx.save(onnx.load("source.onnx"), tmp_path / "net.onnx")
+        """,
+    )
+    project.write("onnx-gate.yaml", {"models": {"m": {"command": "pytest test_export.py"}}})
+    project.check()
+    outcome = project.check(None, "--verbose")
+    assert outcome["m/net"]["cached"], outcome.stderr
 
 
 def test_run_needs_no_config_and_leaves_no_cache(project):

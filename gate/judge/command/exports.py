@@ -26,7 +26,7 @@ from gate.worker.reads import journal
 NEEDS_SAMPLES = "The call has no example, so the inputs were made up. Give it one, or give 'samples'"
 
 
-@dataclass
+@dataclass(eq=False)
 class File:
     """One model of the report."""
 

@@ -1,6 +1,7 @@
 """Judge what the command did to a file after exporting it. That is ONNX against ONNX, and needs no live model."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -10,14 +11,14 @@ from gate.judge.execute.processes import Workers
 from gate.judge.execute.runner import RunFailure
 from gate.judge.graph import binding, checker
 from gate.judge.graph.load import Graph
-from gate.judge.inputs import generated
+from gate.judge.inputs import generated, real
 from gate.judge.inputs.sampler import Domain
 from gate.judge.pipeline import given, outcome, paths, source, steps
 from gate.judge.pipeline.export import Obtained
 from gate.judge.pipeline.run import Pipeline
 from gate.judge.pipeline.source import Built
 from gate.judge.stop import Progress, Stop
-from gate.model.plan import Budget, Model, Runtime, Step, is_callable
+from gate.model.plan import Budget, Input, Model, Runtime, Step, is_callable
 from gate.model.result import ModelResult, Op
 from gate.process.job import Job
 from gate.worker import protocol
@@ -31,7 +32,7 @@ LOSSY = {
 
 
 def against(
-    job: Job, workers: Workers, parent: File, path: str, progress: Progress
+    job: Job, workers: Workers, parent: File, path: str, progress: Progress, *, is_new: bool
 ) -> tuple[ModelResult, outcome.Matched]:
     """The file at `path` against the one that it was made from, and then the config's steps."""
     next_steps = []
@@ -49,7 +50,10 @@ def against(
             worker = source.start_worker(job, workers)
         about: protocol.Description = {"framework": "onnx", "path": before.path}
         built = Built(OnnxOriginal(before, pipeline.reference, sources), about, worker, before)
-        pipeline.judge(built, _domain(job, parent, before, pipeline), Obtained(after))
+        domain = _domain(job, parent, before, pipeline)
+        if is_new:
+            domain = _at_sizes_of(after, domain)
+        pipeline.judge(built, domain, Obtained(after))
 
     result, matched = outcome.of(job, workers, progress, run)
     return replace(result, ops=tuple(_blame_command(op, next_steps[0]) for op in result.ops)), matched
@@ -86,6 +90,33 @@ def _only_inputs_of(graph: Graph, domain: Domain) -> Domain:
     for label, feed in domain.given:
         samples.append((label, {name: feed[theirs] for name, theirs in binding.input_names(graph, feed).items()}))
     return replace(domain, configured=configured, given=samples)
+
+
+def _at_sizes_of(graph: Graph, domain: Domain) -> Domain:
+    """A second file may be made for one size on purpose, as for a phone."""
+    inputs = {**domain.declared, **domain.configured}
+    fixed: dict[str, int] = {}
+    for name in inputs.keys() & graph.inputs.keys():
+        for axis, dim in zip(inputs[name].shape, graph.inputs[name].tensor_type.shape.dim, strict=False):
+            if isinstance(axis, str) and dim.dim_value > 0:
+                fixed[axis] = dim.dim_value
+    if not fixed:
+        return domain
+
+    def narrowed(specs: Mapping[str, Input]) -> dict[str, Input]:
+        return {
+            name: replace(spec, shape=tuple(fixed.get(str(axis), axis) for axis in spec.shape))
+            for name, spec in specs.items()
+        }
+
+    axes: protocol.Axes = {
+        name: [str(axis) if axis in fixed else None for axis in spec.shape] for name, spec in inputs.items()
+    }
+    samples = [(label, real.resize(feed, axes, fixed, graph.store)) for label, feed in domain.given]
+    dims = {axis: sizes for axis, sizes in domain.dims.items() if axis not in fixed}
+    return replace(
+        domain, configured=narrowed(domain.configured), declared=narrowed(domain.declared), dims=dims, given=samples
+    )
 
 
 def _blame_command(op: Op, next_step: str) -> Op:

@@ -88,7 +88,7 @@ def traits(path: str) -> Traits | None:
     starts = [_first_bytes(tensor, os.path.dirname(path)) for tensor in graph.initializer]
     starts += [each.SerializeToString() for node in graph.node for each in node.attribute if each.floats]
     weights = frozenset(hashlib.sha256(start).digest() for start in starts if _is_telling(start))
-    inner = frozenset(name for node in graph.node for name in node.output) - names[1]
+    inner = frozenset(name for node in graph.node for name in (node.name, *node.output) if name) - names[1]
     return Traits(names, types, weights, inner)
 
 

@@ -106,10 +106,13 @@ class Command:
     def _judge_what_is_left(self) -> None:
         events = lineage.read_events(self._running.events)
         latest = {file.path: file for file in self._files if not file.is_in_memory}
-        for path, file in latest.items():
-            if os.path.isfile(path):
-                file.shipped = path
         exported = list(self._files)
+        for path, file in list(latest.items()):
+            later_ones = [each for each in exported[exported.index(file) + 1 :] if each.is_in_memory]
+            if any(lineage.is_same(path, each.held_at, each.data) for each in later_ones):
+                del latest[path]  # another export was saved over it
+            elif os.path.isfile(path):
+                file.shipped = path
         for path in lineage.left_behind(events, self._running.out):
             if path not in latest:
                 self._judge_other(path, events, exported)
@@ -133,14 +136,17 @@ class Command:
             parent.shipped = path
             return
         job = self._next_job()
-        result, matched = later.against(job, self._workers, parent, path, self._progress)
+        result, matched = later.against(job, self._workers, parent, path, self._progress, is_new=True)
         made_from = os.path.basename(parent.shipped or parent.path)
         result = replace(result, notes=(f"compared with {made_from}, which it was made from", *result.notes))
         self._files.append(File(job, path, path, result, shipped=path, domain=parent.domain, matched=matched))
 
     def _parent(self, path: str, events: list[lineage.Event]) -> File | None:
         earlier = lineage.before_writing(path, events)
-        known = {file.path: file for file in self._files}
+        known = {}
+        for name in {file.path for file in self._files}:  # a script may export each model to the same place in turn
+            in_turn = [file for file in self._files if file.path == name]
+            known[name] = in_turn[min(earlier.count(("exported", name)), len(in_turn)) - 1]
         written = {name for event, name in events if event != "read"}
         for event, name in earlier:
             if event == "read" and name not in written and os.path.isfile(name):  # it was there before the command
@@ -166,7 +172,7 @@ class Command:
         job = replace(file.job, part=os.path.join(file.job.part, later.FINAL))
         path = file.shipped or file.held_at
         exports.note_products(path, lineage.data_files(path))
-        after, matched = later.against(job, self._workers, file, path, self._progress)
+        after, matched = later.against(job, self._workers, file, path, self._progress, is_new=False)
         file.result = later.joined(file.result, _with_reproducers_in(later.FINAL, after), is_changed=is_changed)
         if matched is None or file.matched is None:
             file.matched = None
@@ -196,6 +202,8 @@ def _refused(error: Error, how: str) -> Stop:
     if not error["sources"]:
         return Stop("export", message)
     next_step = refusal.higher_opset(reason) or advice.for_refused_export(error["layer"], reason)
+    if next_step == advice.REWRITE:  # no known failure can excuse a command that fails
+        next_step = "Write this op another way, or try the other exporter."
     sources = tuple(map(source_from, error["sources"]))
     op = Op("fail", (), sources, reason=reason, layer=error["layer"], next_step=next_step, evidence="alone")
     return Stop("export", message, ops=(op,))

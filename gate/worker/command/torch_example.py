@@ -130,7 +130,8 @@ class Example:
             example = argument.items[position]
             items[argument.name][position] = tensors[name]
             if isinstance(example, NUMBERS):
-                items[argument.name][position] = type(example)(tensors[name].item())
+                with torch._C.DisableTorchFunction():  # or the recorder would take it for a read of the model's
+                    items[argument.name][position] = type(example)(tensors[name].item())
         args, kwargs = [], {}
         for argument in self._arguments:
             value = tree_unflatten(items[argument.name], argument.structure)

@@ -105,7 +105,8 @@ def moved(source: Any, target: Any, *folders: Any) -> None:
 
 def linked(source: Any, target: Any, *folder: Any) -> None:
     path = os.path.join(os.path.dirname(os.fsdecode(target)), os.fsdecode(source))
-    if states.kind(states.status(path)) == states.FOLDER:
+    is_temporary = any(path.startswith(os.path.dirname(os.path.dirname(own)) + os.sep) for own in journal.scratch)
+    if states.kind(states.status(path)) == states.FOLDER and not is_temporary:  # as pytest's `tmp_path` is
         journal.unfollowed(f"it links to the folder {path}")
     moved(path, target)
 

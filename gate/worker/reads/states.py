@@ -10,7 +10,7 @@ import time
 
 ABSENT, FOLDER, FILE, SPECIAL = "absent", "folder", "file", "special"
 DEFAULT_CACHE = ".onnx-gate-cache"
-NEVER_INPUTS = frozenset({"__pycache__", ".git", DEFAULT_CACHE})
+NEVER_INPUTS = frozenset({"__pycache__", ".git", ".pytest_cache", DEFAULT_CACHE})
 # How coarse a file system's timestamps may be. One that gives whole seconds may be FAT, which has two.
 FINE_TICK_NS, COARSE_TICK_NS = 20_000_000, 2_000_000_000
 _stat, _readlink = os.stat, os.readlink  # as they are before `hooks` wraps them

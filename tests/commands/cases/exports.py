@@ -120,6 +120,13 @@ options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE
 options.optimized_model_filepath = "second_optimized.onnx"
 onnxruntime.InferenceSession("second.onnx", options)
 
+static = onnx.load("first.onnx")
+static.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 5
+onnx.save(static, "first_static.onnx")
+for name in ("left", "right"):
+    named("reused.onnx")
+    quantize_dynamic("reused.onnx", f"{name}_int8.onnx")
+
 HEAD = '<ir_version: 10, opset_import: ["" : 18]> g (float[batch, 8] x) => (float[batch, 8] y)'
 onnx.save(onnx.parser.parse_model(HEAD + "{ y = Relu(x) }"), "by_hand.onnx")
 onnx.save(onnx.parser.parse_model(HEAD + "{ y = Relu(nothing) }"), "by_hand_broken.onnx")

@@ -95,8 +95,8 @@ class TorchSource:
             yield
 
     def _call(self, function: Any, tensors: dict[str, Any], mode: Any = None) -> list[Any]:
-        args, kwargs = self.arguments.bind(tensors)
         with self._running(), mode or contextlib.nullcontext():
+            args, kwargs = self.arguments.bind(tensors)  # filling a KV cache takes ops, which the export has too
             result = function(*args, **kwargs)
         self.keys = calls.keys(result)
         return [torch.as_tensor(leaf) for leaf in calls.flatten(result)]
