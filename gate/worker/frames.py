@@ -15,6 +15,7 @@ from .protocol import OpSource, Place
 LONGEST_CODE = 200  # characters of a source line
 _WORKER = os.path.realpath(os.path.dirname(__file__)) + os.sep
 _LIBRARIES = (_WORKER, *(os.path.realpath(sysconfig.get_path(name)) + os.sep for name in ("stdlib", "platstdlib")))
+_CHANNEL = f"{__package__}.channel"
 INSTALLED = "site-packages/"  # starts the file of a line that is in a library, not in the repository
 # A line in one of these is never what the model's author wrote.
 MACHINERY = ("torch", "onnx", "onnx_ir", "onnxscript", "numpy", "sympy", "mxnet", "tvm", "typing_extensions.py")
@@ -108,7 +109,8 @@ def op_at(op: str, where: Place) -> OpSource:
 
 
 def calling(frame: Any) -> Iterable[tuple[str, int]]:
-    while frame is not None:
+    """Up to the judge's request. In a command, the script that called the exporter lies beyond that."""
+    while frame is not None and frame.f_globals.get("__name__") != _CHANNEL:
         yield frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
 

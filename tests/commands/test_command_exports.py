@@ -53,6 +53,10 @@ def test_a_later_edit_is_blamed_on_its_node(outcome, shared_project, stem, step)
     assert (shared_project.folder / op["repro"]).is_dir()
 
 
+def test_the_line_that_calls_the_exporter_is_no_ops_line(outcome):
+    assert {source["file"] for op in outcome["m/first"]["ops"] for source in op["sources"]} == {None}
+
+
 def test_a_keyword_that_the_tracer_loses_fails(outcome):
     assert "lacks the input 'mask'" in messages(outcome["m/lost_keyword"])
 
