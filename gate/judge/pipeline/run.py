@@ -77,6 +77,7 @@ class Pipeline:
         self._judging = judging
         try:
             baseline = self._baseline(built, sampler, obtained.graph.outputs if obtained else ())
+            judging.prepare_search(baseline)
             obtained = obtained or export.obtain(self._job, built, baseline, sampler.axes, self._progress)
             if obtained.frozen:
                 _look_for_branches(built, sampler)
@@ -99,10 +100,9 @@ class Pipeline:
         named = names.of_outputs(self.model, built, sampler.samples, self._results.note, in_file)
         self._own_names = named.own
         baseline = Baseline(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
-        reads_values = any(read.kind != "length" for read in baseline.trace(sampler.samples[0]).reads)
-        if reads_values and (
-            self.model.exported or self.model.export.call or self.model.command
-        ):  # no tracer will warn us
+        reads_values = any(read.kind != "length" for read in baseline.trace(baseline.first_for_ops).reads)
+        is_own_export = self.model.exported or self.model.export.call or self.model.command
+        if reads_values and is_own_export:  # no tracer will warn us
             _look_for_branches(built, sampler)
         if isinstance(built.original, LiveOriginal) and not self.model.command:  # whose names nobody could misspell
             self._unread = list(lost_inputs.unread(baseline, sampler.inputs, self.store))
