@@ -37,7 +37,10 @@ def test_a_correct_file_passes(outcome, stem):
     assert (result["base"], result["coverage"]) == ("m", 1)
 
 
-@pytest.mark.parametrize(("stem", "text"), [("pooling", "wrong in the file"), ("traced_wrong", "frozen by a trace")])
+@pytest.mark.parametrize(
+    ("stem", "text"),
+    [("pooling", "wrong in the file"), ("traced_wrong", "frozen by a trace"), ("branching", "takes this path")],
+)
 def test_a_fault_is_blamed_on_its_line(outcome, shared_project, stem, text):
     (op,) = failed_ops(outcome[f"m/{stem}"])
     assert line_of(text) in [source["line"] for source in op["sources"]]

@@ -11,6 +11,7 @@ from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import cast, dtype_of, is_same_kind, shape_of
 from gate.judge.stop import Stop
+from gate.model import axes as arithmetic
 from gate.model.plan import Input
 from gate.worker.command.messages import Leaf
 from gate.worker.protocol import Feed
@@ -131,7 +132,7 @@ def _axis(label: str | None, size: int, sizes: Mapping[str, int]) -> int | str:
     """People give one name to axes of different sizes, and write anything as a name."""
     if label is None:
         return size
-    if sizes[label] == size and (label.isidentifier() or _sum_of_products(label, sizes) == size):
+    if sizes[label] == size and (label.isidentifier() or _derived_size(label, sizes) == size):
         return label
     name = re.sub(r"\W+", "_", label).strip("_")
     if not name.isidentifier():
@@ -139,15 +140,15 @@ def _axis(label: str | None, size: int, sizes: Mapping[str, int]) -> int | str:
     return f"{name}_{size}"
 
 
-def _sum_of_products(label: str, sizes: Mapping[str, int]) -> int | None:
+def _derived_size(label: str, sizes: Mapping[str, int]) -> int | None:
     """The value of a label such as `past + length` or `2*height`; None for any other."""
-    terms = [[factor.strip() for factor in term.split("*")] for term in label.split("+")]
-    factors = [factor for term in terms for factor in term]
-    if not all(factor.isdecimal() or (factor.isidentifier() and factor in sizes) for factor in factors):
+    operands = arithmetic.operands(label)
+    if not operands or not sizes.keys() >= set(operands):
         return None
-    if all(map(str.isdecimal, factors)):
+    try:
+        return arithmetic.size(label, sizes)
+    except ZeroDivisionError:
         return None
-    return sum(math.prod(int(sizes.get(factor, factor)) for factor in term) for term in terms)
 
 
 def sizes_within(

@@ -139,7 +139,9 @@ def joined(export: ModelResult, after: ModelResult, *, is_changed: bool) -> Mode
             second = [_in_final_step(item) for item in second]
         else:  # it was compared with itself, only for the steps to start from
             second = [item for item in second if getattr(item, "step", FINAL) or name == "findings"]
-        lists[name] = (*first, *(item for item in second if item not in first))
+        if name in ("notes", "runtimes"):
+            second = [item for item in second if item not in first]
+        lists[name] = (*first, *second)
     both = outcome.recounted(replace(export, **lists))  # type: ignore[arg-type]
     if "error" in (export.status, after.status):
         return replace(both, status="error")

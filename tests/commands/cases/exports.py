@@ -53,6 +53,13 @@ class Mean(nn.Module):
         return rows.cos().sum(0) / len(rows)  # frozen by a trace
 
 
+class Branching(nn.Module):
+    def forward(self, rows):
+        if rows.mean() > 0:  # the example takes this path
+            return rows.sin()
+        return rows.cos()
+
+
 class Counting(nn.Module):
     calls = 0
 
@@ -86,6 +93,7 @@ export(torch.jit.trace(mlp(), x), x, "traced.onnx")
 export(torch.jit.script(mlp()), x, "scripted.onnx")
 export(torch.jit.trace(lambda rows: rows.sin() + 1, x), x, "function.onnx")
 export(Masked(), (x,), "lost_keyword.onnx", kwargs={"mask": x + 1})
+export(Branching(), x.abs(), "branching.onnx")
 export(Pair(), x, "swapped.onnx", output_names=["high", "low"])
 with torch.inference_mode():
     export(nn.Sequential(mlp(), nn.Dropout(), nn.BatchNorm1d(4)), x, "training.onnx")

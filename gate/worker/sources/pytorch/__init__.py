@@ -126,11 +126,11 @@ class TorchSource:
         return [calls.save(output, self.context.store) for output in self._outputs(feed)]
 
     def run_bounded(self, feed: Feed, most_ops: int) -> list[Ref]:
-        outputs = self._call(self.model, calls.tensors(feed, self.model), probing.Bounded(most_ops))
+        outputs = self._call(self.model, self.arguments.tensors(feed), probing.Bounded(most_ops))
         return [calls.save(output, self.context.store) for output in outputs]
 
     def numbers(self, feed: Feed) -> Numbers:
-        tensors = calls.tensors(feed, self.model)
+        tensors = self.arguments.tensors(feed)
         watcher = probing.NumberWatcher(tensors)
         with contextlib.suppress(Exception):  # some code takes no subclass of int
             self._call(self.model, tensors, watcher)
