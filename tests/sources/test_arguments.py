@@ -59,6 +59,7 @@ MODELS = """
     def pair(): return torch.randn(2, 8), torch.randn(2, 8)
     def loader(): return DataLoader(TensorDataset(torch.randn(40, 8), torch.arange(40)), batch_size=3)
     def labelled(): return [{"x": np.random.randn(2, 8), "labels": np.arange(2), "path": name} for name in "ab"]
+    def by_order(): return {"x": torch.randn(2, 8), "keep": torch.randn(2, 8)}
     def features(): return {"a": torch.randn(2, 3), "b": torch.randn(2, 3)}
     def spectrum(): return {"x": np.fft.rfft(np.random.randn(2, 8)).astype(np.complex64)}
 
@@ -89,6 +90,7 @@ PASSING = {
     "pair": torch_model("Plain", "pair"),
     "loader": torch_model("Plain", "loader"),
     "labelled": torch_model("Plain", "labelled"),
+    "by-order": torch_model("Plain", "by_order"),
     "npy": torch_model("Plain", "rows.npy"),
     "features": torch_model("Features", "features"),
     "spectrum": torch_model("Spectrum", "spectrum", "dynamo"),
@@ -139,6 +141,10 @@ def test_a_fault_behind_nested_arguments_is_blamed_on_its_line(outcome):
 )
 def test_what_was_changed_in_the_samples_is_noted(outcome, name, words):
     assert words in " ".join(outcome[name]["notes"])
+
+
+def test_a_name_that_forward_lacks_still_binds_by_order(outcome):
+    assert "Mul" in [node["op_type"] for op in outcome["by-order"]["ops"] for node in op["nodes"]]
 
 
 def test_a_constant_must_be_the_same_in_all_samples(outcome):

@@ -7,9 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
+from gate.judge.execute.original import Rejected
+from gate.judge.execute.runner import Run
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import cast, dtype_of, is_same_kind, shape_of
+from gate.judge.inputs import real
+from gate.judge.inputs.sizes import axes_of
 from gate.judge.stop import Stop
 from gate.model import axes as arithmetic
 from gate.model.plan import Input
@@ -152,14 +156,27 @@ def _derived_size(label: str, sizes: Mapping[str, int]) -> int | None:
 
 
 def sizes_within(
-    bounds: Mapping[str, Sequence[int | None]], specs: Mapping[str, Input], example: Feed
+    bounds: Mapping[str, Sequence[int | None]], specs: Mapping[str, Input], example: Feed, run: Run, graph: Graph
 ) -> dict[str, tuple[int, ...]]:
     """As `dims`. Past the bounds that the call gives an axis, the file need not be right."""
+    axes = {name: axes_of(spec) for name, spec in specs.items()}
+    first = real.sizes_of(example, axes)
+
+    def is_taken(axis: str, size: int) -> bool:
+        """The original must take every size of `dims`, which the call does not promise."""
+        chosen = first | {axis: size}
+        chosen |= {label: derived for label in first if (derived := _derived_size(label, chosen))}
+        try:
+            run(real.resize(example, axes, chosen, graph.store))
+        except Rejected:
+            return False
+        return True
+
     dims = {}
-    for name, spec in specs.items():
-        for axis, size in zip(spec.shape, shape_of(example[name]) or (), strict=True):
-            if isinstance(axis, str) and axis in bounds:
-                least, most = bounds[axis]
-                largest = min(LARGEST_FACTOR * size + 1, most or math.inf)
-                dims[axis] = tuple(dict.fromkeys([size, max(least or 1, 1), int(largest)]))
+    for axis, size in first.items():
+        if axis not in bounds:
+            continue
+        least, most = bounds[axis]
+        ends = {max(least or 1, 1), int(min(LARGEST_FACTOR * size + 1, most or math.inf))} - {size}
+        dims[axis] = (size, *(end for end in sorted(ends) if is_taken(axis, end)))
     return dims

@@ -106,7 +106,8 @@ def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tupl
         return built, Domain(declared, {}, job.model.dims, samples)
     feed = example.feed(leaves, names, graph, lenient=about.get("lenient", False))
     inputs = example.inputs(leaves, names, feed, graph)
-    dims = example.sizes_within(visitor.caught.get("bounds", {}), inputs, feed) | job.model.dims
+    with built.original.running() as run:
+        dims = example.sizes_within(visitor.caught.get("bounds", {}), inputs, feed, run, graph) | job.model.dims
     if not job.model.samples:
         return built, Domain(inputs, {}, dims, [("the example", feed)], example=True)
     renamed = {leaf["place"]: name for leaf, name in zip(leaves, names, strict=True) if name}

@@ -68,6 +68,8 @@ class Arguments:
         heads = {key: key.partition(".")[0] for key in sample}
         has_required = set(self._required) <= {*heads.values(), *self.constants}
         is_by_name = has_required and any(head in self._parameters for head in heads.values())
+        if len(set(heads.values())) <= self._most_by_order() and all(map(nests.is_array, sample.values())):
+            is_by_name = False  # a name that `forward` lacks still binds by its order
         extra = [key for key in sample if key not in configured and self._is_extra(heads[key], is_by_name)]
         if len(sample) - len(extra) < max(len(self._required) - len(self.constants), 1):
             extra = []
