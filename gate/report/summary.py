@@ -114,8 +114,10 @@ def fold(models: Iterable[ModelResult]) -> list[ModelResult | Matrix]:
     """Worst first, with the variants of each matrix as one entry. A variant that ran alone stays as it is."""
     groups: dict[tuple[str, bool], list[ModelResult]] = {}
     for model in models:
-        is_variant = bool(model.base)
-        groups.setdefault((model.base or model.name, is_variant), []).append(model)
+        key = (model.name, False)
+        if model.base and not model.name.startswith(f"{model.base}/"):  # the files of a command stand alone
+            key = (model.base, True)
+        groups.setdefault(key, []).append(model)
     entries: list[ModelResult | Matrix] = []
     for (name, _), group in groups.items():
         if len(group) > 1:
@@ -318,7 +320,7 @@ def _tolerance_key(item: Op | Output) -> str:
         if not telling:
             return ""
         key = f"tolerance.ops.{telling[-1]}"
-    if item.step:
+    if item.step and item.step != "final":  # a command's own edit goes by the model's tolerance
         return f"under {key} of the step {item.step}"
     return f"under {key}"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Callable, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -26,15 +26,16 @@ class TakesArguments(Protocol):
         """Flat, with dotted names. `names` are those of the inputs, where they are known."""
 
 
-def listed(made: Any, reference: str, notes: list[str]) -> list[dict[str, Any]]:
+def listed(made: Any, reference: str, notes: list[str], conform: Callable[[Any], Any]) -> list[dict[str, Any]]:
+    """`conform` is the source's, and sees each sample as the user gave it."""
     if is_loader(made):
         batches = list(itertools.islice(made, MOST_BATCHES + 1))
         if len(batches) > MOST_BATCHES:
             notes.append(f"the samples are the first {MOST_BATCHES} batches of the DataLoader")
-        return [_mapping(batch, reference) for batch in batches[:MOST_BATCHES]]
-    if _is_one_sample(made):
-        return [_mapping(made, reference)]
-    return [_mapping(sample, reference) for sample in list(made)]
+        made = batches[:MOST_BATCHES]
+    elif _is_one_sample(made):
+        made = [made]
+    return [_mapping(conform(sample), reference) for sample in list(made)]
 
 
 def is_loader(made: Any) -> bool:

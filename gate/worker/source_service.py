@@ -55,12 +55,17 @@ class SourceService:
             made = [{name: values.load(ref) for name, ref in feed.items()} for feed in request["feeds"]]
         else:
             return {"feeds": request["feeds"], "notes": notes}
-        listed = samples.listed(made, request["reference"], notes)
+        listed = samples.listed(made, request["reference"], notes, self._conformed)
         if isinstance(self.source, samples.TakesArguments):
             feeds = self.source.feeds(listed, request["names"], notes, are_batches=samples.is_loader(made))
         else:
             feeds = [self._save(sample) for sample in listed]
         return {"feeds": feeds, "notes": notes}
+
+    def _conformed(self, sample: Any) -> Any:
+        if isinstance(self.source, sources.ConformsSamples):
+            return self.source.conform(sample)
+        return sample
 
     def _make_samples(self, reference: str) -> Any:
         function = self._find(reference)

@@ -33,6 +33,7 @@ class Part(NamedTuple):
 class ScikitSource:
     def __init__(self, model: Any, context: Context) -> None:
         self.model, self.store = model, context.store
+        self.needs_float64 = False  # fitted on it, KMeans and a few others take nothing else
         self.columns = [str(name) for name in getattr(model, "feature_names_in_", ())]
         self._boosters: dict[tuple[int, int], tuple[Any, Any]] = {}  # by recording and op: the step and its input
 
@@ -43,7 +44,13 @@ class ScikitSource:
         return about
 
     def run(self, feed: Feed) -> list[Ref]:
-        return [self._save(result) for result in _answers(self.model, self._table(feed))]
+        try:
+            return [self._save(result) for result in _answers(self.model, self._table(feed))]
+        except ValueError as error:
+            if self.needs_float64 or "Buffer dtype mismatch" not in str(error):
+                raise
+        self.needs_float64 = True
+        return self.run(feed)
 
     def record(self, feed: Feed, recording: Recording) -> None:
         recording.inputs = {name: recording.tensor(ref) for name, ref in feed.items()}
@@ -103,6 +110,8 @@ class ScikitSource:
     def _table(self, feed: Feed) -> Any:
         """One array, or a DataFrame with a column for each input."""
         arrays = {name: np.array(values.load(ref)) for name, ref in feed.items()}
+        if self.needs_float64:
+            arrays.update({name: each.astype(np.float64) for name, each in arrays.items() if each.dtype.kind == "f"})
         if len(arrays) == 1 and not self.columns:
             (only,) = arrays.values()
             is_documents = any(hasattr(step, "vocabulary_") for _, step in _steps(self.model, None))
