@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gate.judge.check import RuntimeCheck
-from gate.judge.explain import repro
+from gate.judge.explain import lossy, repro, would_pass
 from gate.judge.explain.advice import Origin, advise
 from gate.judge.explain.experiments import Clue
 from gate.judge.graph import versions
 from gate.judge.graph.outline import outline
+from gate.judge.lossy.excess import percent
 from gate.judge.numerics.compare import Difference
 from gate.judge.verdict import pardons
 from gate.judge.verdict.across_samples import Judged
-from gate.model.result import Evidence, Finding, Op, Output, Stage, Tried
+from gate.model.result import Evidence, Finding, Measured, Op, Output, Stage, Tried
 
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
-RANKED = 3  # ops in the note on what int8 costs
+RANKED = 3  # ops in the note on what quantization costs
+QUANTIZATIONS = {"int8": "int8", "int4": "4-bit quantization"}
+AROUND_AN_OP = {"QuantizeLinear", "DequantizeLinear"}
 ALL_NAN = "is all NaN in the original too, which shows nothing. Give the inputs a 'range', or real 'samples'"
 
 
@@ -25,6 +28,7 @@ class ResultBuilder:
         self.findings: list[Finding] = []
         self.outputs: list[Output] = []
         self.ops: list[Op] = []
+        self.metrics: list[Measured] = []
         self.notes: list[str] = []
         self.versions: dict[str, str] = {}
         self.tried: Tried | None = None
@@ -76,7 +80,27 @@ class ResultBuilder:
         self._add_failed_ops(check, ops)
         self._require_evidence(check, ops)
         self._note_pardoned_ops(check, ops)
-        self._rank_int8(ops)
+        self._note_losses(check, ops)
+
+    def add_metrics(self, metrics: Sequence[Measured]) -> None:
+        self.metrics += metrics
+        for metric in metrics:
+            if metric.status == "pass":
+                continue
+            name = " of ".join(filter(None, (metric.name, metric.output)))
+            problem = "could not be measured on every sample"
+            if metric.value is not None:
+                problem = f"is {metric.value:.6g}, below its min of {metric.min:g}"
+            self.findings.append(Finding("outputs", f"the metric {name} {problem}", metric.runtime, metric.step))
+
+    def add_mending(self, step: str, text: str) -> None:
+        """To the step's first failure, which every format shows."""
+        for position, op in enumerate(self.ops):
+            if op.step == step and op.status == "fail":
+                self.ops[position] = replace(op, next_step=f"{op.next_step} {text}")
+                return
+        position, finding = next(each for each in enumerate(self.findings) if each[1].step == step)
+        self.findings[position] = replace(finding, message=f"{finding.message}\n{text}")
 
     def _find(self, check: RuntimeCheck, stage: Stage, message: str, sample: str | None = None) -> None:
         self.findings.append(Finding(stage, message, check.runner.runtime.id, check.candidate.step, sample))
@@ -115,13 +139,16 @@ class ResultBuilder:
             max_abs_error=found.max_abs_error,
             error_ratio=found.ratio,
             tolerance=found.applied,
-            would_pass=found.would_pass,
+            would_pass=would_pass.for_output(check, position, found.would_pass),
             reason=found.reason,
             sample=sample,
         )
         if not found.ok:
             how = f"differs by {found.max_abs_error:.3g}" if found.max_abs_error else "is wrong"
-            self._find(check, "outputs", f"{name} {how} on {sample}: {found.reason}", sample)
+            message = f"{name} {how} on {sample}: {found.reason}"
+            if found.would_pass and (key := lossy.missing_budget(check.candidate)):
+                message += f". {key}"
+            self._find(check, "outputs", message, sample)
             return measured
         if len(computed) < len(check.outcomes):
             return replace(measured, reason="it could not be computed on every sample")
@@ -148,6 +175,7 @@ class ResultBuilder:
         if verdict.status in ("fail", "known"):
             advice = advise(check, judged, origin, clue)
             op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)
+            op = replace(op, would_pass=would_pass.for_op(judged, found.would_pass))
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}
             return replace(op, repro=repro.write(self._out, alignment, verdict, op, found_with))
@@ -190,12 +218,17 @@ class ResultBuilder:
         elif known:
             self.note(f"{_titles(known)} is wrong, and accepted as a known failure")
 
-    def _rank_int8(self, ops: list[Op]) -> None:
-        lossy = [op for op in ops if op.tolerance and op.tolerance.kind == "int8" and op.error_ratio]
-        lossy.sort(key=lambda op: op.error_ratio or 0, reverse=True)
-        if lossy:
-            ranking = ", ".join(f"{_title(op)} at {op.error_ratio:.0%}" for op in lossy[:RANKED])
-            self.note(f"the ops that int8 costs most, by share of their budget: {ranking}")
+    def _note_losses(self, check: RuntimeCheck, ops: list[Op]) -> None:
+        if check.candidate.rules.is_mirrored:
+            self.note("the original is quantized itself, so values may be rounded one step the other way")
+            return
+        losses = [(each.verdict.difference.loss or 0.0, op) for op, each in zip(ops, check.ops, strict=False)]
+        losses.sort(key=lambda entry: entry[0], reverse=True)
+        for kind, name in QUANTIZATIONS.items():
+            worst = [(loss, op) for loss, op in losses if loss and op.tolerance and op.tolerance.kind == kind]
+            if worst:
+                ranking = ", ".join(f"{_title(op)} at {percent(loss)}" for loss, op in worst[:RANKED])
+                self.note(f"the ops that {name} costs most, by share of their scale: {ranking}")
 
 
 def _titles(ops: list[Op]) -> str:
@@ -208,7 +241,8 @@ def _titles(ops: list[Op]) -> str:
 def _title(op: Op) -> str:
     title = "an op"
     if op.nodes:
-        title = f"{op.nodes[-1].op_type} {op.nodes[-1].name}"
+        *_, node = [node for node in op.nodes if node.op_type not in AROUND_AN_OP] or op.nodes
+        title = f"{node.op_type} {node.name}"
     elif op.sources:
         title = op.sources[0].op
     if op.sources and op.sources[0].file:

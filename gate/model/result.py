@@ -24,7 +24,7 @@ Layer = Literal["capture", "translation", "exporter-optimizer", "step", "runtime
 # How an op was judged: by itself or together with others, on values that would have shown a fault;
 # only on values that show nothing; or never.
 Evidence = Literal["alone", "merged", "weak", "none"]
-ToleranceKind = Literal["automatic", "configured", "exact", "rounding", "fp16", "int8"]
+ToleranceKind = Literal["automatic", "configured", "exact", "rounding", "fp16", "int8", "int4", "metrics"]
 
 SCHEMA = 1
 EXIT_CODES: dict[Status, int] = {"pass": 0, "fail": 1, "error": 2}
@@ -60,6 +60,19 @@ class Output:
     runtime: str | None = None
     step: str | None = None
     sample: str | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A task metric, as its mean over the samples."""
+
+    name: str
+    value: float | None
+    min: float
+    status: OutputStatus
+    step: str | None = None
+    output: str | None = None  # None for the user's own function
+    runtime: str | None = None
 
 
 @dataclass(frozen=True)
@@ -133,6 +146,7 @@ class ModelResult:
     log: str | None = None  # the file that holds what a failing model printed
     isolation: float | None = None  # the share whose evidence is `alone`; None in a report of version 1.0
     tried: Tried | None = None  # None where no sample ran, and in a report of version 1.0
+    metrics: tuple[Measured, ...] = ()
 
 
 @dataclass(frozen=True)

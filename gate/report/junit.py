@@ -6,7 +6,7 @@ from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gate.model.result import Finding, ModelResult, Op, Report
-from gate.report import coverage, summary
+from gate.report import coverage, measures, summary
 from gate.report.failures import from_root
 from gate.text import one_line
 
@@ -39,7 +39,7 @@ def _suite(root: Element, model: ModelResult, folder: str) -> None:
         _outcome(verdict, "error", _findings(model.findings))
     elif coverage.compared_nothing(model):
         SubElement(verdict, "skipped", message=summary.model_line(model))
-    said = list(model.notes)
+    said = [*(f"metric: {text}" for text in measures.metrics(model)), *model.notes]
     if coverage.caveats([model], "model"):
         said.insert(0, f"{model.status.upper()}: {summary.model_line(model)}")
     if said:

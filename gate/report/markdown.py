@@ -6,7 +6,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from gate.model.result import Finding, ModelResult, Op, Report, Source, Status
-from gate.report import budget, failures, markup, summary
+from gate.report import budget, failures, markup, measures, summary
 from gate.report.budget import Section
 from gate.report.markup import cell, code, prose
 from gate.report.summary import Fault, Matrix
@@ -44,12 +44,14 @@ def render(report: Report, links: Links | None = None, most_bytes: int = MOST_BY
     details = _failures(not_passed, report.folder, links)
     passed = _section("passed model", entries[len(in_view) :], _row, MODEL_HEADER, fold="Models that passed")
     notes = _section("note", list(_notes(report)), _note, fold="Notes")
+    metrics = _section("metric", _metrics(report), _note, "\n#### Metrics\n\n")
+    tried = _section("sample list", _tried(report), _note, fold="What was tried")
     types = _types(report)
-    budget.fill(
-        [(causes, 0.5), (rows, 0.25), (details, 0.9), (rows, 1), (types, 0.5), (passed, 1), (types, 1), (notes, 1)],
-        most_bytes - budget.size(head + foot),
-    )
-    return head + "".join(section.text() for section in (causes, rows, details, passed, notes, types)) + foot
+    first = [(causes, 0.5), (rows, 0.25), (details, 0.9), (rows, 1), (metrics, 0.5)]
+    then = [(types, 0.5), (passed, 1), (types, 1), (notes, 1), (tried, 1)]
+    budget.fill([*first, *then], most_bytes - budget.size(head + foot))
+    sections = (causes, rows, details, metrics, passed, notes, tried, types)
+    return head + "".join(section.text() for section in sections) + foot
 
 
 def _section(noun: str, entries: Sequence[T], show: Callable[[T], str], opening: str = "", fold: str = "") -> Section:
@@ -91,6 +93,16 @@ def _notes(report: Report) -> Iterable[tuple[str, str]]:
             yield variants[0], note
         else:
             yield f"{base}, {len(variants):,} variants", note
+
+
+def _metrics(report: Report) -> list[tuple[str, str]]:
+    return [(model.name, text) for model in report.models for text in measures.metrics(model)]
+
+
+def _tried(report: Report) -> list[tuple[str, str]]:
+    """Once for the variants of a matrix that were tried alike."""
+    found = ((model.base or model.name, measures.tried(model)) for model in report.models)
+    return [(name, text) for name, text in dict.fromkeys(found) if text]
 
 
 def _note(entry: tuple[str, str]) -> str:

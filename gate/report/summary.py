@@ -6,7 +6,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gate.model.result import Applied, Finding, Layer, ModelResult, Op, OpStatus, Output, Report, Source, Stage, Status
+from gate.model.result import (
+    Applied,
+    Finding,
+    Layer,
+    Measured,
+    ModelResult,
+    Op,
+    OpStatus,
+    Output,
+    Report,
+    Source,
+    Stage,
+    Status,
+)
 from gate.report import coverage
 
 DetailLabel = Literal["in", "within", "judged", "what", "size", "layer", "next", "repro"]
@@ -31,6 +44,7 @@ LARGEST_RATIO = 1e30  # a larger multiple of a tolerance tells the reader nothin
 FIGURES = re.compile(r"\b\d[\d.]*(e[+-]?\d+)?|[\s,-]")
 # Nodes that only move data say little about what an op is.
 PLUMBING = {"Constant", "Cast", "CastLike", "Identity", "Reshape", "Shape", "Squeeze", "Unsqueeze", "Transpose"}
+PLUMBING |= {"QuantizeLinear", "DequantizeLinear"}
 
 
 @dataclass
@@ -278,7 +292,7 @@ def location(file: str | None, line: int | None) -> str:
     return file or ""
 
 
-def context(item: Op | Output | Finding) -> str:
+def context(item: Op | Output | Finding | Measured) -> str:
     """The step and runtime, where they are not the usual ones."""
     parts = []
     if item.step:

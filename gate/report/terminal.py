@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gate.model.result import Finding, ModelResult, Op, Report, Status
-from gate.report import summary
+from gate.report import measures, summary
 from gate.report.summary import Fault, Matrix
 from gate.text import one_line
 
@@ -47,8 +47,8 @@ def _lines(report: Report, verbosity: Verbosity) -> Iterator[Line]:
             yield "error", line
     for entry in summary.fold(report.models):
         if verbosity.brief and entry.status == "pass":
-            continue
-        if isinstance(entry, Matrix):
+            yield from _named_measures(entry, verbosity)
+        elif isinstance(entry, Matrix):
             yield from _matrix(entry, verbosity)
         else:
             yield from _model(entry, verbosity)
@@ -104,6 +104,7 @@ def _matrix(matrix: Matrix, verbosity: Verbosity) -> Iterator[Line]:
     unshown = sum(len(fault.variants) for fault in faults[verbosity.most_failures :])
     if unshown:
         yield "normal", f"  and {summary.count(unshown, 'more variant')} in other ways: see --json or --html"
+    yield from _named_measures(matrix, verbosity)
     if not verbosity.brief:
         yield from _matrix_notes(matrix)
     if faults:
@@ -137,12 +138,31 @@ def _matrix_notes(matrix: Matrix) -> Iterator[Line]:
 
 def _model(model: ModelResult, verbosity: Verbosity) -> Iterator[Line]:
     yield model.status, f"{model.status.upper():5} {model.name}: {summary.model_line(model)} ({_duration(model)})"
+    for text in _measures(model, with_tried=not verbosity.brief):
+        yield "dim", f"  {text}"
     yield from _details(model, verbosity)
     if not verbosity.brief:
         for note in summary.remarks(model):
             yield "dim", f"  note: {note}"
     if model.status != "pass":
         yield BLANK
+
+
+def _measures(model: ModelResult, *, with_tried: bool) -> list[str]:
+    """What was left out is always said."""
+    with_tried = with_tried or measures.has_left_out(model)
+    return [f"{label}: {text}" for label, text in measures.labelled(model) if with_tried or label != "tried"]
+
+
+def _named_measures(entry: ModelResult | Matrix, verbosity: Verbosity) -> Iterator[Line]:
+    """For models that have no line of their own."""
+    models = entry.variants if isinstance(entry, Matrix) else (entry,)
+    lines = [f"{model.name}: {text}" for model in models for text in _measures(model, with_tried=False)]
+    indent = "" if verbosity.brief and entry.status == "pass" else "  "
+    for line in lines[: verbosity.most_variants]:
+        yield "dim", indent + line
+    if rest := lines[verbosity.most_variants :]:
+        yield "dim", f"{indent}and {len(rest):,} more of these: see --json or --html"
 
 
 def _details(model: ModelResult, verbosity: Verbosity) -> Iterator[Line]:

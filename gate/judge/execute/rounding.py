@@ -36,22 +36,6 @@ def by_nudging(trace: Trace, tensors: Sequence[int], store: values.Store, rerun:
     return noise
 
 
-def by_quantizing(trace: Trace, tensors: Sequence[int], store: values.Store, rerun: Rerun) -> Noise:
-    """The same, with inputs rounded to 256 levels, as dynamic quantization does."""
-
-    def quantize(ref: Ref) -> Ref:
-        if dtype_of(ref) != "float32":
-            return ref
-        array = values.load(ref)
-        step = (array.max(initial=0) - array.min(initial=0)) / np.float32(255)
-        if not 0 < step < np.inf:
-            return ref
-        return store.save(np.round(array / step) * step)
-
-    pairs = zip(rerun(quantize), tensors, strict=True)
-    return [np.abs(values.load(ref) - trace.load(tensor)) if ref else None for ref, tensor in pairs]
-
-
 def _response(before: Ref, after: Ref) -> np.ndarray | None:
     if not is_float(dtype_of(before)) or shape_of(after) != shape_of(before):
         return None

@@ -7,7 +7,7 @@ import onnx
 
 from gate.judge.check import RuntimeCheck
 from gate.judge.execute.onnx_original import OnnxOriginal
-from gate.judge.explain import frozen, symptoms
+from gate.judge.explain import frozen, lossy, symptoms
 from gate.judge.explain.experiments import Clue
 from gate.judge.graph.load import attribute
 from gate.judge.verdict.across_samples import Judged
@@ -50,6 +50,8 @@ def advise(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | Non
         return Advice("runtime", next_step)
     if advice := _for_runtime(check, verdict, origin, clue):
         return advice
+    if next_step := lossy.for_op(check.candidate, verdict):
+        return Advice("step" if check.candidate.step else None, next_step)
     if check.candidate.step:
         return Advice("step", _after_step(check.candidate, reason))
     if clue == "right-unoptimized" and verdict.cause not in ("branch", "read"):
@@ -159,6 +161,6 @@ def _after_step(candidate: Candidate, reason: str) -> str:
         if "NaN or infinite" in reason:
             return f"The overflow of float16 starts here. {keep}"
         return keep
-    if candidate.rules.budget == "int8":
+    if candidate.rules.budget == "int8" and not candidate.rules.is_mirrored:
         return "Keep this node in float with the step's option nodes_to_exclude, or try per_channel: true."
     return f"The step {candidate.step} changed what this op computes. Change its options, or leave it out."

@@ -26,6 +26,7 @@ class Rule:
     any_float: bool = False  # float types need not be the same
     typical: bool = False  # bound the root mean square of the error instead: a lossy conversion has outliers
     any_rank: bool = False  # [N] equals [N, 1], and integer types need not be the same
+    least_scale: float = 0.0  # that of other samples, where this one's few values may be small by chance
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Difference:
     would_pass: Applied | None = None  # set when only magnitudes differ
     vacuous: bool = False  # all NaN on both sides: this comparison could not have failed on a number
     by_channel: Rule | None = None  # set where it fails only in a small channel, by this rule
+    loss: float | None = None  # of a quantized op: its typical error, as a share of its scale
 
     @property
     def severity(self) -> tuple[bool, float]:
@@ -74,6 +76,8 @@ def compare(got: Any, want: Any, rule: Rule) -> Difference:
     if want.dtype.kind == "c":
         got = np.stack([got.real, got.imag], -1)
         want = np.stack([want.real, want.imag], -1)
+    if rule.kind == "metrics":
+        return _only_finite(got, want)
     has_slack = rule.kind == "configured" and want.dtype.kind in "iu" and bool(rule.rtol or rule.atol)
     with np.errstate(all="ignore"):
         if is_float(want.dtype.name) or has_slack:
@@ -105,7 +109,7 @@ def by_channel(got: Any, want: Any, rule: Rule, passed: Difference, noise: np.nd
         return passed
     reason = f"position {stray.position} of axis {stray.axis} differs: it is judged at its own, far smaller scale"
     applied = Applied("automatic", stray.rtol, stray.atol)
-    would_pass = Applied("configured", rule.rtol, _round_up(passed.max_abs_error))
+    would_pass = allowing(rule.rtol, passed.max_abs_error)
     return Difference(False, reason, stray.error, stray.ratio, applied, would_pass, by_channel=rule)
 
 
@@ -194,7 +198,7 @@ class _Errors:
 
 
 def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
-    size = 0.0 if rule.kind == "configured" else scale(want)
+    size = 0.0 if rule.kind == "configured" else max(scale(want), rule.least_scale)
     errors = _Errors(rule, rule.atol + rule.rtol * size)
     for ours, theirs in chunks(got, want):
         errors.add(ours, theirs)
@@ -211,8 +215,18 @@ def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
         reason = f"errs by {typical_error / (size or 1):.0%} of its own scale, past the budget of {rule.rtol:.0%}"
     if ratio <= 1:
         return Difference(True, None, errors.largest, ratio, applied, vacuous=0 < errors.nans == want.size)
-    would_pass = Applied("configured", applied.rtol, _round_up(needed))
+    would_pass = allowing(applied.rtol or 0.0, needed)
     return Difference(False, reason, errors.largest, ratio, applied, would_pass)
+
+
+def _only_finite(got: np.ndarray, want: np.ndarray) -> Difference:
+    """A metric judges the values, and may not notice a NaN."""
+    applied = Applied("metrics", None, None)
+    if not is_float(want.dtype.name):
+        return Difference(True, applied=applied)
+    with np.errstate(all="ignore"):
+        found = _floats(got, want, Rule("fp16", 0.0, math.inf, typical=True))
+    return replace(found, ratio=None, applied=applied)
 
 
 def _multiple(error: float, allowed: float) -> float:
@@ -234,6 +248,11 @@ def _exact(got: np.ndarray, want: np.ndarray) -> Difference:
         largest = float(np.abs(got.astype(np.float64) - want).max())
     example = f"{got[:1].tolist()[0]!r:.40} where the original has {want[:1].tolist()[0]!r:.40}"
     return Difference(False, f"{count:,} of {unequal.size:,} values differ: {example}", largest, None, EXACT)
+
+
+def allowing(rtol: float, atol: float) -> Applied:
+    """A tolerance for the user to set."""
+    return Applied("configured", rtol, _round_up(atol))
 
 
 def _round_up(number: float) -> float:

@@ -1,7 +1,7 @@
 """Which rule applies to an output or an op. docs/tolerances.md gives the reasons for the figures."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of
@@ -23,6 +23,8 @@ class Rules:
     tolerance: Tolerance
     budget: Budget | None = None
     lenient: bool = False  # floats compare at the export's precision, and [N] equals [N, 1]
+    is_mirrored: bool = False  # the original is quantized too, so the file may only round a few values otherwise
+    masks_in_file: Mapping[str, str] = field(default_factory=dict)  # `tolerance.masks`, by the file's output names
 
     def automatic(self, involved: Iterable[Ref], rtols: Mapping[str, float] = OP_RTOL) -> Rule:
         dtypes = set(map(_element_dtype, involved))
@@ -34,6 +36,8 @@ class Rules:
         rule = self.automatic(involved, OUTPUT_RTOL)
         if name and (bound := self.tolerance.outputs.get(name, self.tolerance.every_output)):
             return _configured(rule, bound)
+        if name and self.budget and any(metric.output in (None, name) for metric in self.tolerance.metrics):
+            return replace(rule, kind="metrics")
         if self.budget:
             return replace(rule, kind=self.budget, rtol=OUTPUT_BUDGET[self.budget], typical=True)
         if made_by in op_kinds.APPROXIMATED:

@@ -9,6 +9,7 @@ from gate.judge.align.regions import Region
 from gate.judge.execute.runner import RunFailure
 from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of
+from gate.judge.numerics import masks
 from gate.judge.numerics.compare import Difference, Rule, by_channel, compare, worst
 from gate.judge.verdict.op_verdict import Cause, Verdict, namesake_first, sources_of
 from gate.model.result import OpStatus
@@ -61,7 +62,23 @@ def compare_result(alignment: Alignment, region: Region, name: str, made: Ref, t
     want = alignment.trace.load(tensor)
     if is_as_paired and pair.match and pair.match.rule == rule:
         return by_channel(got, want, rule, pair.match.difference)
+    if alignment.matcher.rules.tolerance.masks and alignment.matcher.fits(made, tensor) and isinstance(got, np.ndarray):
+        got = np.where(unmasked(alignment, name, got.shape), got, want.reshape(got.shape).astype(got.dtype))
     return by_channel(got, want, rule, compare(got, want, rule))
+
+
+def unmasked(alignment: Alignment, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Where the tensor counts: not at the positions that every output leaves out, if it has those positions."""
+    rules, trace = alignment.matcher.rules, alignment.trace
+    if not rules.tolerance.masks:
+        return np.array(True)
+    reached = alignment.graph.made_from([name])
+    inputs = {rules.masks_in_file.get(output) for output in alignment.outputs if output in reached}
+    only = inputs.pop() if len(inputs) == 1 else None
+    if only is None or only not in trace.inputs:
+        return np.array(True)
+    kept = masks.spread(trace.load(trace.inputs[only]), shape)
+    return np.array(True) if kept is None else kept
 
 
 def rule_for(alignment: Alignment, region: Region, compared: list[Ref]) -> Rule:

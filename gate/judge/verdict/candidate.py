@@ -1,18 +1,25 @@
 """A file to judge, and all that it is judged against."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.runner import Runner
 from gate.judge.graph import binding, op_kinds
 from gate.judge.graph.load import Graph
 from gate.judge.graph.output_pairs import Naming, pair_outputs
+from gate.judge.graph.refs import dtype_of, is_float, size_of
 from gate.judge.inputs.sample import Sample
+from gate.judge.numerics.scale import scale
 from gate.judge.numerics.tolerance import Rules
 from gate.judge.verdict.baseline import Baseline
+from gate.worker import values
 from gate.worker.protocol import Feed
+
+FEW_VALUES = 16
 
 
 class PairedOutput(NamedTuple):
@@ -37,6 +44,23 @@ class Candidate:
         names = self.baseline.names
         paired = pair_outputs(names, self.own_names, self.graph.outputs)
         return [PairedOutput(names[theirs] or "", theirs, ours) for theirs, ours in paired.items()]
+
+    @functools.cached_property
+    def op_rules(self) -> Rules:
+        masks = self.rules.tolerance.masks
+        in_file = {self.graph.outputs[each.in_file]: masks[each.name] for each in self.outputs if each.name in masks}
+        return replace(self.rules, masks_in_file=in_file)
+
+    @functools.cached_property
+    def output_scales(self) -> dict[str, float]:
+        """Over all samples, for the outputs of so few values that those of one sample may be small by chance."""
+        scales = {}
+        for output in self.outputs:
+            refs = [sample.outputs[output.in_original] for sample in self.baseline.samples if sample.outputs]
+            few = [ref for ref in refs if is_float(dtype_of(ref)) and size_of(ref) < FEW_VALUES]
+            if few:
+                scales[output.name] = scale(np.concatenate([values.load(ref).reshape(-1) for ref in few]))
+        return scales
 
     @functools.cached_property
     def has_trees(self) -> bool:

@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from gate.judge.execute.runner import Run, RunFailure, Runner
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
 from gate.judge.inputs.sample import Sample
+from gate.judge.numerics import masks
 from gate.judge.numerics.compare import Difference, by_channel, compare
 from gate.judge.numerics.tolerance import APPROXIMATION
+from gate.judge.stop import Stop
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.op_verdict import Verdict
@@ -72,12 +77,30 @@ def compared(
         made_by = None if producer is None else graph.nodes[producer].op_type
         expected = want[output.in_original] if output.in_original < len(want) else None
         rule = candidate.rules.for_output(output.name if configured else None, [ref, expected], made_by)
-        ours, theirs = values.load(ref), values.load(expected)
+        if rule.typical:
+            rule = replace(rule, least_scale=candidate.output_scales.get(output.name, 0.0))
+        ours, theirs = unmasked(candidate, sample, output.name, values.load(ref), values.load(expected))
         difference = compare(ours, theirs, rule)
         if _is_joined(graph, graph.outputs[output.in_file]):
             difference = by_channel(ours, theirs, replace(rule, atol=APPROXIMATION), difference)
         differences.append(difference)
     return Outcome(sample, got, differences)
+
+
+def unmasked(candidate: Candidate, sample: Sample, output: str, got: Any, want: Any) -> tuple[Any, Any]:
+    """Without the positions that the output's mask leaves out. Raises Stop."""
+    name = candidate.rules.tolerance.masks.get(output)
+    if name is None or not (isinstance(got, np.ndarray) and isinstance(want, np.ndarray)) or got.shape != want.shape:
+        return got, want
+    key = f"tolerance.outputs.{output}.mask"
+    if name not in sample.feed:
+        raise Stop("outputs", f"{key} names '{name}', but the inputs are {', '.join(sample.feed)}", "error")
+    mask = values.load(sample.feed[name])
+    kept = masks.spread(mask, want.shape)
+    if kept is None:
+        shapes = f"'{name}' has the shape {list(np.shape(mask))}, and {output} has {list(want.shape)}"
+        raise Stop("outputs", f"{key} must match the output's first axes, but {shapes}", "error")
+    return masks.select(got, kept), masks.select(want, kept)
 
 
 def _is_joined(graph: Graph, name: str) -> bool:

@@ -15,7 +15,7 @@ from gate.judge.graph.refs import MASK_FILL_FROM, dtype_of, is_float
 from gate.judge.numerics.compare import Difference, compare, within_noise, worst
 from gate.judge.numerics.scale import scale
 from gate.judge.numerics.tolerance import APPROXIMATION
-from gate.judge.verdict import alone, outputs
+from gate.judge.verdict import alone, outputs, quantized
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Cause, Verdict
 from gate.judge.verdict.outputs import Outcome
@@ -34,11 +34,10 @@ NOTES: dict[Pardon, str] = {
 OP_NOTES: dict[Cause | None, str] = {
     "rounding": "differs by no more than rounding moves the original's own result",
     "tie": "differs only among tied scores, or in an order that is undefined",
-    "outliers": "is past the usual budget, but no more than rounding its input to 8 bits explains",
+    "outliers": quantized.OUTLIERS,
 }
 MOST_GAIN = 1000  # by which what follows may multiply the error of an approximated op, as a score scaled to pixels
 SHORTER_RUNS = 12
-MOST_WIDENED = 3  # times an op's int8 budget
 # Flips by rounding touch few of a tensor's elements: this share, or this many.
 RARE, RARE_WHEN_LOSSY, FEW = 0.01, 0.2, 2
 FLIPPED_BY = 1e-3  # relative; a smaller change of an element is its own rounding
@@ -48,10 +47,6 @@ FLIPPED_BY = 1e-3  # relative; a smaller change of an element is its own roundin
 
 
 def for_ops(aligned: Aligned, verdicts: list[Verdict]) -> list[Verdict]:
-    return [_outliers_pardoned(aligned, verdict) for verdict in _rounding_pardoned(aligned, verdicts)]
-
-
-def _rounding_pardoned(aligned: Aligned, verdicts: list[Verdict]) -> list[Verdict]:
     """Ops that differ by no more than rounding moves the original's. One run of it measures them all."""
     alignment = aligned.alignment
     doubtful = [verdict for verdict in verdicts if _may_be_rounding(aligned, verdict)]
@@ -99,27 +94,6 @@ def _is_past_automatic(difference: Difference) -> bool:
 
 def _rounding(aligned: Aligned, ops: list[int] | None, tensors: list[int]) -> Noise:
     return aligned.candidate.baseline.original.rounding(aligned.sample.feed, aligned.alignment.trace, ops, tensors)
-
-
-def _outliers_pardoned(aligned: Aligned, verdict: Verdict) -> Verdict:
-    """An int8 op's budget grows by what the original's op loses when only its inputs are rounded to 8 bits."""
-    found, region, alignment = verdict.difference, verdict.region, aligned.alignment
-    if verdict.cause != "values" or found.kind != "int8" or len(region.results) > 1:
-        return verdict
-    if not (found.applied and found.applied.atol and found.ratio):
-        return verdict
-    tensor = alignment.pairs[region.results[0]].tensor
-    original = aligned.candidate.baseline.original
-    (loss,) = original.quantization_loss(aligned.sample.feed, alignment.trace, region.ops, [tensor])
-    if loss is None:
-        return verdict
-    allowed = min(found.applied.atol + float(np.sqrt(np.mean(np.square(loss)))), MOST_WIDENED * found.applied.atol)
-    ratio = found.ratio * found.applied.atol / allowed
-    if not ratio <= 1:
-        return verdict
-    reason = f"it {OP_NOTES['outliers']}"
-    passed = Difference(True, reason, found.max_abs_error, ratio, replace(found.applied, atol=allowed))
-    return replace(verdict, status="pass", cause="outliers", difference=passed)
 
 
 # Outputs

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib import resources
 
 from gate.model.result import Finding, ModelResult, Op, OpStatus, Report, Source
-from gate.report import failures, summary
+from gate.report import failures, measures, summary
 from gate.report.page import plot
 from gate.report.page.tags import Html, badge, join, status_class, tag
 from gate.report.summary import Matrix
@@ -85,6 +85,7 @@ def _model(model: ModelResult, first_row: int) -> Html:
     if rest := failed[MOST_CARDS:]:
         parts.append(tag("p", f"The table below has {summary.count(len(rest), 'more failed op')}."))
     parts += [_finding(failure) for failure in failures.of_model(model) if isinstance(failure, Finding)]
+    parts += [tag("p", f"{label.capitalize()}: {text}") for label, text in measures.labelled(model)]
     parts += [tag("p", f"Note: {note}", class_="quiet") for note in summary.remarks(model)]
     return join(*parts)
 

@@ -10,11 +10,13 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 from .. import protos
 from ..protocol import Json
+from . import naming
 
 
 def convert(source: str, target: str, options: Json) -> None:
     settings = {"keep_io_types": True, **options}
     model = protos.load(source)
+    naming.name_nodes(model.graph)
     _prepare(model.graph, can_add_weights=model.ir_version >= 4)  # before that, each had to be an input too
     model = convert_float_to_float16(model, **settings)
     OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)  # the converter puts its casts last

@@ -1,0 +1,43 @@
+"""What to do about a file that is lossy, on purpose or not."""
+
+from gate.judge.execute.onnx_original import OnnxOriginal
+from gate.judge.graph.refs import dtype_of
+from gate.judge.lossy import budgets
+from gate.judge.verdict.candidate import Candidate
+from gate.judge.verdict.op_verdict import Cause, Verdict
+
+KEEP_IN_FLOAT = "Keep this node in float with the quantizer's option nodes_to_exclude"
+BY_CAUSE: dict[Cause | None, str] = {
+    "clipping": "Calibrate on data like the samples, with the same preprocessing, or give 'samples' like that data.",
+    "coarse": f"{KEEP_IN_FLOAT}, try per_channel: true, or calibrate on data without outliers.",
+    "weights": "Quantize the original's weights again. If the quantizer moves them on purpose, set tolerance.ops.",
+    "lossy": "Rounding does not explain this. Check its weights, scales and zero points, or quantize it again.",
+}
+WHAT_IT_IS = {"int8": "is quantized", "fp16": "computes in float16"}
+
+
+def for_op(candidate: Candidate, verdict: Verdict) -> str | None:
+    if candidate.rules.is_mirrored:
+        return None
+    if verdict.cause == "values":
+        return missing_budget(candidate)
+    return BY_CAUSE.get(verdict.cause)
+
+
+def missing_budget(candidate: Candidate) -> str | None:
+    """Which key to set, where the file is lossy, the original is not, and nothing says that this is meant."""
+    if candidate.rules.budget:
+        return None
+    baseline = candidate.baseline
+    if isinstance(baseline.original, OnnxOriginal):
+        budget = budgets.added(baseline.original.graph, candidate.graph)
+    else:
+        trace = baseline.trace(baseline.samples[0])
+        parts = budgets.lossy_parts(candidate.graph)
+        if any(dtype_of(ref) == "float16" for ref in trace.values):
+            del parts["fp16"]
+        budget = next(iter(parts), None)
+    if budget is None:
+        return None
+    key = f"tolerance: {{budget: {budget}}}"
+    return f"The file {WHAT_IT_IS[budget]}. If that is meant, set {key}, or give compare --budget {budget}."

@@ -1,0 +1,95 @@
+"""Whether a calibrated range suits the original's values: it neither clips them, nor is too coarse for them.
+
+`tensors` holds one tensor's values on several samples, as one sample may be unusually loud or faint.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gate.judge.lossy.excess import Excess, percent, rms, share
+from gate.judge.lossy.nodes import Grid
+from gate.judge.lossy.statistics import channel_axes
+
+# Clipping fails past both of these. A range cut at 2.4 standard deviations of normal data is about at the limit.
+CLIPPED_SHARE = 0.005  # of the values; percentile calibration clips a fifth of this at most
+CLIPPED_LOSS = 0.05  # of the scale
+FEWEST_CLIPPED = 6  # fewer are what any new sample has beyond the extremes of the calibration set
+OUTLIERS_LOSS = 0.25  # rare values that carry this much of the scale may not be clipped either
+MANY_VALUES = 256  # among fewer, one ordinary value carries that much
+LEAST_USED = 0.1  # of the range: 26 of 256 levels
+FEWEST_FOR_USE = 64  # values
+LOST = 0.5  # the error, as a share of the spread of a part's values: they then span less than two steps
+FEWEST_IN_A_PART = 6  # values; fewer lie that close by chance
+FEW_CHANNELS, MANY_LOST = 32, 0.25  # among more channels, a few that are nearly dead are usual
+
+
+def test(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
+    pooled = _pooled(tensors)
+    return max(_clipping(grid, pooled), _use(grid, pooled))
+
+
+def _pooled(tensors: Sequence[np.ndarray]) -> np.ndarray:
+    pooled = np.concatenate([tensor.reshape(-1) for tensor in tensors])
+    return np.asarray(pooled[np.isfinite(pooled)])
+
+
+def _clipping(grid: Grid, pooled: np.ndarray) -> Excess:
+    cut = pooled - grid.clipped(pooled)
+    count = int(np.count_nonzero(np.abs(cut) > grid.step))
+    loss = share(rms(cut), rms(pooled))
+    ratio = min(loss / CLIPPED_LOSS, share(count, pooled.size) / CLIPPED_SHARE, count / FEWEST_CLIPPED)
+    if pooled.size >= MANY_VALUES:
+        ratio = max(ratio, loss / OUTLIERS_LOSS)
+    reason = (
+        f"its range, {_span(grid.low, grid.high)}, clips {percent(share(count, pooled.size))} of the values, which "
+        f"reach {_span(pooled.min(initial=0), pooled.max(initial=0))}: that costs {percent(loss)} of its scale"
+    )
+    return Excess(ratio, "clipping", reason)
+
+
+def _use(grid: Grid, pooled: np.ndarray) -> Excess:
+    low, high = pooled.min(initial=0), pooled.max(initial=0)
+    used = share(float(high - low), float(grid.step) * min(grid.most - grid.least, 255))
+    if pooled.size < FEWEST_FOR_USE or not used or _holds_probabilities(grid):
+        return Excess(0.0, "coarse", "")
+    reason = f"its range, {_span(grid.low, grid.high)}, is far wider than its values, {_span(low, high)}"
+    return Excess(LEAST_USED / used, "coarse", reason)
+
+
+def _holds_probabilities(grid: Grid) -> bool:
+    """Those of rare classes are below a step in any 8-bit file."""
+    return bool(grid.low >= -grid.step and 0.5 <= grid.high <= 1 + grid.step)
+
+
+def part(grid: Grid, tensors: Sequence[np.ndarray], label: str) -> Excess:
+    """For a part of the tensor that has a meaning of its own, such as class scores that are joined to boxes."""
+    pooled = grid.clipped(_pooled(tensors))
+    is_mostly_zero = 2 * np.count_nonzero(pooled) < pooled.size
+    if pooled.size < FEWEST_IN_A_PART or is_mostly_zero or not np.ptp(pooled) or _holds_probabilities(grid):
+        return Excess(0.0, "coarse", "")
+    spread = max(float(pooled.std()), float(np.ptp(pooled)) / 4)
+    lost = share(rms(grid.rounded(pooled) - pooled), float(pooled.std())) / LOST
+    reason = (
+        f"{label} is lost: its values, {_span(pooled.min(), pooled.max())}, are rounded in steps of {grid.step:.3g}"
+    )
+    return Excess(min(lost, float(grid.step) / spread), "coarse", reason)
+
+
+def channels(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
+    """For an input or an output of the model, where each channel has a meaning of its own."""
+    found = [Excess(0.0, "coarse", "")]
+    first = tensors[0]
+    for axis in channel_axes(first):
+        length = first.shape[axis]
+        alike = [each for each in tensors if each.ndim == first.ndim and each.shape[axis] == length]
+        rows = np.concatenate([np.moveaxis(each, axis, 0).reshape(length, -1) for each in alike], axis=1)
+        spans = np.ptp(rows, axis=1)
+        narrow = np.flatnonzero((spans > 0) & (spans < grid.step))
+        if narrow.size and (length <= FEW_CHANNELS or narrow.size >= MANY_LOST * length):
+            found += [part(grid, [rows[at]], f"position {at} of axis {axis}") for at in narrow[:FEW_CHANNELS]]
+    return max(found)
+
+
+def _span(low: np.ndarray | float, high: np.ndarray | float) -> str:
+    return f"{float(low):.3g} to {float(high):.3g}"

@@ -1,0 +1,127 @@
+"""Compare a quantized op's weights with the original's, without any sample: rounding moves none by more than a step."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from gate.judge.graph.load import Graph, attribute
+from gate.judge.graph.refs import dtype_of, size_of
+from gate.judge.lossy import nodes
+from gate.judge.lossy.excess import Excess, rms, share
+from gate.judge.lossy.nodes import Grid
+from gate.worker import values
+from gate.worker.protocol import Ref
+
+FARTHEST = 1.1  # steps: half for rounding, and as much again where a symmetric range cuts the largest weight
+TYPICAL = 0.5  # steps, as a root mean square. Rounding to nearest gives 0.29, and truncation 0.58
+FEWEST = 16  # elements; a smaller constant may be anything, and its op's result shows it
+LEAST_USED = 0.2  # of the levels on one side of zero: `reduce_range` halves them, and so may a scale of 2**n
+WEIGHT_AXIS = {"QLinearConv": 0, "ConvInteger": 0, "QLinearConvTranspose": 1}  # of per-channel scales; else the last
+
+
+class Weight(NamedTuple):
+    name: str
+    integers: np.ndarray
+    grid: Grid
+
+
+def of(graph: Graph, members: Sequence[int], known: Mapping[str, Ref]) -> Iterator[Weight]:
+    for node in (graph.nodes[index] for index in members):
+        for name in nodes.rounded_inputs(node):
+            table = _table_behind(graph, name)
+            ref = graph.weights.get(table)
+            if size_of(ref) < FEWEST or dtype_of(ref) not in nodes.LEVELS:
+                continue
+            if node.op_type == "MatMulNBits":
+                yield from _blocks(node, known)
+            elif grid := _grid(graph, members, node, name, ref, known):
+                if table == name or not grid.step.ndim:
+                    yield Weight(table, values.load(ref), grid)
+
+
+def _table_behind(graph: Graph, name: str) -> str:
+    """An embedding is dequantized after the look-up."""
+    if name in graph.producer and graph.nodes[graph.producer[name]].op_type == "Gather":
+        return str(graph.nodes[graph.producer[name]].input[0])
+    return name
+
+
+def _grid(
+    graph: Graph, members: Sequence[int], node: onnx.NodeProto, name: str, ref: Ref, known: Mapping[str, Ref]
+) -> Grid | None:
+    if node.op_type == nodes.DEQUANTIZE:
+        return nodes.grid_read_by(node, known)
+    inputs = [*node.input, "", "", ""]
+    at = inputs.index(name)
+    axis = 0 if attribute(node, "transB", 0) else WEIGHT_AXIS.get(node.op_type, -1)
+    if nodes.with_grid(node) or node.op_type == "DynamicQuantizeMatMul":
+        return nodes.grid_of(ref, known.get(inputs[at + 1]), known.get(inputs[at + 2]), axis)
+    if node.op_type in ("MatMulInteger", "ConvInteger") and at == 1:
+        return nodes.grid_of(ref, _dynamic_scale(graph, members, node), known.get(inputs[3]), axis)
+    return None
+
+
+def _dynamic_scale(graph: Graph, members: Sequence[int], node: onnx.NodeProto) -> Ref:
+    """The weight's scale is what the input's is multiplied by."""
+    quantizer = graph.producer.get(node.input[0])
+    if quantizer is None or graph.nodes[quantizer].op_type != nodes.DYNAMIC:
+        return None
+    readers = [index for index in graph.consumers.get(graph.nodes[quantizer].output[1], ()) if index in members]
+    factors = [name for index in readers for name in graph.reads[index] if name in graph.weights]
+    if len(factors) != 1 or graph.nodes[readers[0]].op_type != "Mul":
+        return None
+    return graph.weights[factors[0]]
+
+
+def _blocks(node: onnx.NodeProto, known: Mapping[str, Ref]) -> Iterator[Weight]:
+    """Those of a MatMulNBits, as [N, K]."""
+    packed, steps, zeros, groups = (values.load(known.get(name)) for name in [*node.input, "", ""][1:5])
+    columns, rows, block = (attribute(node, name, 0) for name in ("N", "K", "block_size"))
+    bits = attribute(node, "bits", 4)
+    if groups is not None or steps is None or not (columns and block) or 8 % bits:
+        return
+    steps = steps.reshape(columns, -1).astype(np.float32)
+    if zeros is None:
+        zeros = np.full_like(steps, 2 ** (bits - 1))
+    elif zeros.dtype == np.uint8:
+        zeros = nodes.unpack(zeros.reshape(columns, -1), bits)
+    zeros = zeros.reshape(columns, -1).astype(np.float32)
+    steps, zeros = (np.repeat(each, block, axis=1)[:, :rows] for each in (steps, zeros))
+    integers = nodes.unpack(packed.reshape(columns, -1), bits)[:, :rows]
+    yield Weight(node.input[1], integers, Grid(steps, zeros, 0, 2**bits - 1))
+
+
+def use_of_levels(weight: Weight) -> Excess:
+    """A scale that is too large would otherwise widen the op's own budget."""
+    grid = weight.grid
+    reach = float(np.abs(weight.integers.astype(np.float32) - grid.zero).max())
+    available = min(grid.most - grid.least, 255) / 2
+    if not reach:
+        return Excess(0.0, "weights", "")
+    reason = f"its weight {weight.name} reaches only {reach:.0f} of the {available:.0f} levels on each side of zero"
+    return Excess(LEAST_USED * available / reach, "weights", reason)
+
+
+def against(weight: Weight, originals: Sequence[np.ndarray]) -> Excess:
+    """`originals` are the weights of the original's op. Nothing is tested unless one has this one's shape."""
+    forms = [form for each in originals for form in (each, each.T) if form.shape == weight.integers.shape]
+    if not forms:
+        return Excess(0.0, "weights", "")
+    floats = weight.grid.floats(weight.integers)
+    return min(_distance(weight, floats, form) for form in forms)
+
+
+def _distance(weight: Weight, floats: np.ndarray, original: np.ndarray) -> Excess:
+    with np.errstate(all="ignore"):
+        unit = np.maximum(np.abs(weight.grid.step), np.finfo(np.float32).tiny)
+        steps = np.abs(np.nan_to_num((floats - original) / unit))
+    farthest = float(steps.max())
+    ratio = max(farthest / FARTHEST, share(rms(steps), TYPICAL))
+    count = int(np.count_nonzero(steps > TYPICAL * FARTHEST))
+    reason = (
+        f"its weight {weight.name} is not the original's, rounded: "
+        f"{count:,} of {steps.size:,} values are over half a step away, by up to {farthest:.3g} steps"
+    )
+    return Excess(ratio, "weights", reason)

@@ -1,0 +1,76 @@
+"""Judge the range to which an op's result is rounded, where calibration has fixed it."""
+
+import numpy as np
+import onnx
+
+from gate.judge.align.alignment import Alignment
+from gate.judge.execute.trace import Trace
+from gate.judge.graph.load import attribute
+from gate.judge.graph.refs import shape_of
+from gate.judge.lossy import nodes, ranges
+from gate.judge.lossy.excess import Excess
+from gate.judge.lossy.nodes import Grid
+from gate.judge.verdict import other_samples
+from gate.judge.verdict.aligned import Aligned
+
+ROUNDING = (nodes.QUANTIZE, nodes.DEQUANTIZE)
+
+
+def grid_of(alignment: Alignment, name: str) -> Grid | None:
+    """Where the tensor is rounded as the file runs, with one scale that is the same for every sample."""
+    graph = alignment.graph
+    node = graph.nodes[graph.producer[name]]
+    if node.op_type != nodes.DEQUANTIZE or len(node.input) < 2 or alignment.frontier.get(node.input[1]):
+        return None
+    if not any(_rounds(graph.nodes[index]) for index in graph.cone([name], alignment.pairs)):
+        return None
+    grid = nodes.grid_read_by(node, alignment.fed)
+    if grid is None or grid.step.ndim or grid.zero.ndim or not 0 < grid.step < np.inf:
+        return None
+    return grid
+
+
+def _rounds(node: onnx.NodeProto) -> bool:
+    return node.op_type == nodes.QUANTIZE or bool(nodes.with_grid(node))
+
+
+def test(aligned: Aligned, name: str, grid: Grid) -> Excess:
+    found = _test_on(aligned, name, grid, is_in_doubt=False)
+    if found.ratio <= 1:
+        return found
+    return _test_on(aligned, name, grid, is_in_doubt=True)
+
+
+def _test_on(aligned: Aligned, name: str, grid: Grid, *, is_in_doubt: bool) -> Excess:
+    alignment = aligned.alignment
+    tensor = alignment.pairs[name].tensor
+    traces: list[Trace] = [alignment.trace]
+    traces += [trace for _, trace in other_samples.recorded(aligned, is_in_doubt=is_in_doubt)]
+    tensors = [trace.load(tensor) for trace in traces if trace.values[tensor]]
+    found = [ranges.test(grid, tensors), *_joined_parts(alignment, name, grid, tensors)]
+    if tensor in alignment.trace.outputs or tensor in alignment.trace.inputs.values():
+        found.append(ranges.channels(grid, tensors))
+    return max(found)
+
+
+def _joined_parts(alignment: Alignment, name: str, grid: Grid, tensors: list[np.ndarray]) -> list[Excess]:
+    graph = alignment.graph
+    node = graph.nodes[graph.producer[name]]
+    while node.op_type in ROUNDING and node.input[0] in graph.producer:
+        node = graph.nodes[graph.producer[node.input[0]]]
+    if (
+        node.op_type not in ("Concat", "QLinearConcat")
+        or shape_of(alignment.made.get(node.output[0])) != tensors[0].shape
+    ):
+        return []
+    axis = attribute(node, "axis", 0) % tensors[0].ndim
+    alike = [each for each in tensors if each.ndim == tensors[0].ndim and each.shape[axis] == tensors[0].shape[axis]]
+    found = []
+    start = 0
+    for part in nodes.rounded_inputs(node) or node.input:
+        end = start + (shape_of(alignment.fed[part]) or ())[axis]
+        if alignment.frontier.get(part):
+            slices = [each.take(range(start, end), axis) for each in alike]
+            found.append(ranges.part(grid, slices, f"the part {start}:{end} of axis {axis}"))
+        start = end
+    return found
