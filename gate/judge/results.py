@@ -241,7 +241,8 @@ def _titles(ops: list[Op]) -> str:
 def _title(op: Op) -> str:
     title = "an op"
     if op.nodes:
-        *_, node = [node for node in op.nodes if node.op_type not in AROUND_AN_OP] or op.nodes
+        computing = [node for node in op.nodes if node.op_type not in AROUND_AN_OP]
+        node = computing[-1] if computing else op.nodes[0]
         title = f"{node.op_type} {node.name}"
     elif op.sources:
         title = op.sources[0].op

@@ -11,6 +11,7 @@ import numpy as np
 from gate.judge.align.alignment import Alignment, Pair
 from gate.judge.execute.runner import RunFailure
 from gate.judge.graph import op_kinds
+from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import dtype_of, is_float
 from gate.judge.numerics.scale import MASK_FILL
 from gate.worker import values
@@ -42,6 +43,9 @@ def find(alignment: Alignment, name: str, is_free: Callable[[int], bool]) -> Pai
     ends_rounded = graph.nodes[graph.producer[name]].op_type == "DequantizeLinear"
     if ends_rounded and name in trace.hints and alignment.matcher.fits(made, trace.hints[name]):
         return Pair(trace.hints[name], "name")
+    is_rounded_next = any(graph.nodes[index].op_type == "QuantizeLinear" for index in _readers(graph, name))
+    if is_rounded_next and not ends_rounded and alignment.matcher.rules.is_mirrored:  # the original's is rounded
+        return None
     following = list(trace.downstream(roots, is_free, MOST_CANDIDATES))
     if op_types <= ROUNDING:  # it stands for the very tensor, or for a Relu of it, however much it has lost
         next_ones = [each for each in following if roots.issuperset(trace.ops[trace.producer[each]].inputs)]
@@ -55,6 +59,10 @@ def find(alignment: Alignment, name: str, is_free: Callable[[int], bool]) -> Pai
         if rival and rival.tensor == nearest.tensor and rival.distance <= ALIKE:
             return None
     return Pair(nearest.tensor, "name")
+
+
+def _readers(graph: Graph, name: str) -> list[int]:
+    return [index for index in graph.consumers.get(name, ()) if graph.nodes[index].op_type not in op_kinds.SHAPE_ONLY]
 
 
 def _nearest(alignment: Alignment, ref: Ref, candidates: list[int]) -> _Nearest | None:
@@ -85,9 +93,7 @@ def _tail(alignment: Alignment, name: str) -> Iterator[Ref]:
     known: ChainMap[str, Ref] = ChainMap(later, alignment.fed)  # type: ignore[arg-type]
     has_computed = False
     for _ in range(LONGEST_TAIL):
-        readers = [
-            each for each in graph.consumers.get(name, ()) if graph.nodes[each].op_type not in op_kinds.SHAPE_ONLY
-        ]
+        readers = _readers(graph, name)
         if len(readers) != 1 or graph.nodes[readers[0]].op_type not in TAIL or not graph.writes[readers[0]]:
             return
         result = graph.writes[readers[0]][0]

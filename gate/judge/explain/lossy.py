@@ -9,7 +9,7 @@ from gate.judge.verdict.op_verdict import Cause, Verdict
 KEEP_IN_FLOAT = "Keep this node in float with the quantizer's option nodes_to_exclude"
 BY_CAUSE: dict[Cause | None, str] = {
     "clipping": "Calibrate on data like the samples, with the same preprocessing, or give 'samples' like that data.",
-    "coarse": f"{KEEP_IN_FLOAT}, try per_channel: true, or calibrate on data without outliers.",
+    "coarse": f"Its values need finer steps. {KEEP_IN_FLOAT}, or check the calibration data and per_channel.",
     "weights": "Quantize the original's weights again. If the quantizer moves them on purpose, set tolerance.ops.",
     "lossy": "Rounding does not explain this. Check its weights, scales and zero points, or quantize it again.",
 }

@@ -86,6 +86,18 @@ def with_grid(node: onnx.NodeProto) -> tuple[int, ...]:
     return tuple(at for at in WITH_GRID.get(node.op_type, ()) if at + 1 < len(node.input))
 
 
+def result_grid(node: onnx.NodeProto) -> list[str]:
+    """The scale and the zero point of the integers that it makes. Nothing where it names none."""
+    if node.op_type == QUANTIZE:
+        return list(node.input[1:3])
+    if node.op_type == "QLinearConcat":
+        return list(node.input[:2])
+    if positions := with_grid(node):
+        start = positions[-1] + (4 if node.op_type == "QGemm" else 3)  # its bias comes first
+        return list(node.input[start : start + 2])
+    return []
+
+
 def rounded_inputs(node: onnx.NodeProto) -> list[str]:
     positions = with_grid(node) or WITHOUT_GRID.get(node.op_type, ())
     return [node.input[at] for at in positions if at < len(node.input) and node.input[at]]

@@ -20,6 +20,8 @@ MANY_VALUES = 256  # among fewer, one ordinary value carries that much
 LEAST_USED = 0.1  # of the range: 26 of 256 levels
 FEWEST_FOR_USE = 64  # values
 LOST = 0.5  # the error, as a share of the spread of a part's values: they then span less than two steps
+LOST_OF_SCALE = 0.25  # and as a share of their size: a part that is nearly constant has little to lose
+LIVELY = 32  # steps; unless some channel spans as many, it is the samples that hardly move the tensor
 FEWEST_IN_A_PART = 6  # values; fewer lie that close by chance
 FEW_CHANNELS, MANY_LOST = 32, 0.25  # among more channels, a few that are nearly dead are usual
 
@@ -68,12 +70,10 @@ def part(grid: Grid, tensors: Sequence[np.ndarray], label: str) -> Excess:
     is_mostly_zero = 2 * np.count_nonzero(pooled) < pooled.size
     if pooled.size < FEWEST_IN_A_PART or is_mostly_zero or not np.ptp(pooled) or _holds_probabilities(grid):
         return Excess(0.0, "coarse", "")
-    spread = max(float(pooled.std()), float(np.ptp(pooled)) / 4)
-    lost = share(rms(grid.rounded(pooled) - pooled), float(pooled.std())) / LOST
-    reason = (
-        f"{label} is lost: its values, {_span(pooled.min(), pooled.max())}, are rounded in steps of {grid.step:.3g}"
-    )
-    return Excess(min(lost, float(grid.step) / spread), "coarse", reason)
+    error, spread = rms(grid.rounded(pooled) - pooled), float(pooled.std())
+    ratio = min(share(error, spread) / LOST, share(error, rms(pooled)) / LOST_OF_SCALE, share(float(grid.step), spread))
+    span = _span(pooled.min(), pooled.max())
+    return Excess(ratio, "coarse", f"{label} is lost: its values, {span}, are rounded in steps of {grid.step:.3g}")
 
 
 def channels(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
@@ -83,10 +83,15 @@ def channels(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
     for axis in channel_axes(first):
         length = first.shape[axis]
         alike = [each for each in tensors if each.ndim == first.ndim and each.shape[axis] == length]
-        rows = np.concatenate([np.moveaxis(each, axis, 0).reshape(length, -1) for each in alike], axis=1)
+        rows = np.concatenate(
+            [np.moveaxis(each, axis, 0).reshape(length, each.size // length) for each in alike], axis=1
+        )
+        if not rows.size:
+            continue
         spans = np.ptp(rows, axis=1)
         narrow = np.flatnonzero((spans > 0) & (spans < grid.step))
-        if narrow.size and (length <= FEW_CHANNELS or narrow.size >= MANY_LOST * length):
+        is_telling = length <= FEW_CHANNELS or narrow.size >= MANY_LOST * length
+        if is_telling and spans.max() > LIVELY * grid.step:
             found += [part(grid, [rows[at]], f"position {at} of axis {axis}") for at in narrow[:FEW_CHANNELS]]
     return max(found)
 

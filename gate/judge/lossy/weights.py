@@ -1,21 +1,27 @@
 """Compare a quantized op's weights with the original's, without any sample: rounding moves none by more than a step."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 
+from gate.judge.align.alignment import Alignment
 from gate.judge.graph.load import Graph, attribute
 from gate.judge.graph.refs import dtype_of, size_of
 from gate.judge.lossy import nodes
 from gate.judge.lossy.excess import Excess, rms, share
 from gate.judge.lossy.nodes import Grid
+from gate.judge.lossy.noise import ROUNDING_ERROR
+from gate.judge.lossy.statistics import CHANCE
 from gate.worker import values
 from gate.worker.protocol import Ref
 
 FARTHEST = 1.1  # steps: half for rounding, and as much again where a symmetric range cuts the largest weight
 TYPICAL = 0.5  # steps, as a root mean square. Rounding to nearest gives 0.29, and truncation 0.58
+SLOPE = 0.25  # times the rounding error: a symmetric range cuts each block's largest weight of one sign
+HALF_PRECISION = 1e-3  # scales may be float16
 FEWEST = 16  # elements; a smaller constant may be anything, and its op's result shows it
 LEAST_USED = 0.2  # of the levels on one side of zero: `reduce_range` halves them, and so may a scale of 2**n
 WEIGHT_AXIS = {"QLinearConv": 0, "ConvInteger": 0, "QLinearConvTranspose": 1}  # of per-channel scales; else the last
@@ -27,12 +33,13 @@ class Weight(NamedTuple):
     grid: Grid
 
 
-def of(graph: Graph, members: Sequence[int], known: Mapping[str, Ref]) -> Iterator[Weight]:
+def of(alignment: Alignment, members: Sequence[int]) -> Iterator[Weight]:
+    graph, known = alignment.graph, alignment.fed
     for node in (graph.nodes[index] for index in members):
         for name in nodes.rounded_inputs(node):
             table = _table_behind(graph, name)
-            ref = graph.weights.get(table)
-            if size_of(ref) < FEWEST or dtype_of(ref) not in nodes.LEVELS:
+            ref = known.get(table)
+            if alignment.frontier.get(table) or size_of(ref) < FEWEST or dtype_of(ref) not in nodes.LEVELS:
                 continue
             if node.op_type == "MatMulNBits":
                 yield from _blocks(node, known)
@@ -110,7 +117,19 @@ def against(weight: Weight, originals: Sequence[np.ndarray]) -> Excess:
     if not forms:
         return Excess(0.0, "weights", "")
     floats = weight.grid.floats(weight.integers)
-    return min(_distance(weight, floats, form) for form in forms)
+    return min(max(_distance(weight, floats, form), _slope(weight, floats, form)) for form in forms)
+
+
+def _slope(weight: Weight, floats: np.ndarray, original: np.ndarray) -> Excess:
+    """With few bits, a scale that is 5% off moves no weight by a step."""
+    size = rms(original)
+    if not 0 < size < np.inf:
+        return Excess(0.0, "weights", "")
+    noise = ROUNDING_ERROR * rms(weight.grid.step) / size
+    slope = float(np.sum(floats * original, dtype=np.float64)) / (original.size * size**2)
+    shrinking = noise**2  # small weights round to zero
+    allowed = (SLOPE + CHANCE / math.sqrt(original.size)) * noise + shrinking + HALF_PRECISION
+    return Excess(abs(slope - 1) / allowed, "weights", f"its weight {weight.name} is {slope:.3g} times the original's")
 
 
 def _distance(weight: Weight, floats: np.ndarray, original: np.ndarray) -> Excess:

@@ -24,7 +24,28 @@ def grid_of(alignment: Alignment, name: str) -> Grid | None:
         return None
     if not any(_rounds(graph.nodes[index]) for index in graph.cone([name], alignment.pairs)):
         return None
-    grid = nodes.grid_read_by(node, alignment.fed)
+    return _if_uniform(nodes.grid_read_by(node, alignment.fed))
+
+
+def at_entries(aligned: Aligned, members: list[int]) -> dict[str, Grid]:
+    """The inputs that an op rounds for itself, to a fixed range that no op before it answers for."""
+    alignment = aligned.alignment
+    graph = alignment.graph
+    found = {}
+    for index in set(members) - aligned.unrolled.glue:
+        node = graph.nodes[index]
+        if node.op_type != nodes.QUANTIZE or node.input[0] not in alignment.pairs:
+            continue
+        readers = (graph.nodes[each] for each in graph.consumers.get(node.output[0], ()) if each in members)
+        if all(reader.op_type in (*ROUNDING, "Cast") for reader in readers) or alignment.frontier.get(node.input[1]):
+            continue
+        step, zero = (alignment.fed.get(name) for name in [*node.input, ""][1:3])
+        if grid := _if_uniform(nodes.grid_of(alignment.made.get(node.output[0]), step, zero)):
+            found[node.input[0]] = grid
+    return found
+
+
+def _if_uniform(grid: Grid | None) -> Grid | None:
     if grid is None or grid.step.ndim or grid.zero.ndim or not 0 < grid.step < np.inf:
         return None
     return grid
@@ -55,13 +76,13 @@ def _test_on(aligned: Aligned, name: str, grid: Grid, *, is_in_doubt: bool) -> E
 
 def _joined_parts(alignment: Alignment, name: str, grid: Grid, tensors: list[np.ndarray]) -> list[Excess]:
     graph = alignment.graph
+    if name not in graph.producer:
+        return []
     node = graph.nodes[graph.producer[name]]
     while node.op_type in ROUNDING and node.input[0] in graph.producer:
         node = graph.nodes[graph.producer[node.input[0]]]
-    if (
-        node.op_type not in ("Concat", "QLinearConcat")
-        or shape_of(alignment.made.get(node.output[0])) != tensors[0].shape
-    ):
+    is_joined = node.op_type in ("Concat", "QLinearConcat")
+    if not is_joined or shape_of(alignment.made.get(node.output[0])) != tensors[0].shape:
         return []
     axis = attribute(node, "axis", 0) % tensors[0].ndim
     alike = [each for each in tensors if each.ndim == tensors[0].ndim and each.shape[axis] == tensors[0].shape[axis]]

@@ -34,21 +34,26 @@ CAUSES: dict[Fault, Cause] = {"arithmetic": "lossy", "weights": "weights", "clip
 def judge(aligned: Aligned, verdict: Verdict) -> Verdict:
     """`verdict` is by the flat budget, which stays where the op's rounding cannot be measured."""
     alignment, region = aligned.alignment, verdict.region
-    if (
-        alignment.matcher.rules.budget != "int8"
-        or verdict.cause not in (None, "values")
-        or verdict.status == "unchecked"
-    ):
+    was_compared = verdict.cause in (None, "values") and verdict.status != "unchecked"
+    if alignment.matcher.rules.budget != "int8" or not was_compared:
         return verdict
     if alone.rule_for(alignment, region, []).kind != "int8":
         return verdict
     judged = [_Result(aligned, verdict, name).judge() for name in region.results]
     difference = worst([difference for difference, _ in judged], verdict.difference)
     cause = next(cause for each, cause in judged if each is difference)
-    sources = sources_of(alignment.trace, region.ops, failed=not difference.ok)
-    return replace(
-        verdict, status="pass" if difference.ok else "fail", cause=cause, sources=sources, difference=difference
-    )
+    trace = alignment.trace
+    if difference.ok:
+        return replace(
+            verdict, status="pass", cause=cause, sources=sources_of(trace, region.ops), difference=difference
+        )
+    blamed = region.ops
+    for name, tensor in trace.inputs.items():
+        if tensor == alignment.pairs[region.results[0]].tensor:  # no op makes it, so name the first that reads it
+            blamed = trace.consumers.get(tensor, [])[:1]
+            difference = replace(difference, reason=f"at the input {name}, {difference.reason}")
+    sources = sources_of(trace, blamed, failed=True)
+    return replace(verdict, status="fail", cause=cause, sources=sources, difference=difference)
 
 
 class _Result:
@@ -160,9 +165,8 @@ class _Result:
                 given[tensor] = graph.store.save(rounded.reshape(recorded.shape))
         if self.is_mirrored or not given or not self.region.ops or self.tensor in given:
             return None
-        answers = self.aligned.candidate.baseline.original.replay(
-            alignment.trace, self.region.ops, given, [self.tensor]
-        )
+        original = self.aligned.candidate.baseline.original
+        answers = original.replay(alignment.trace, self.region.ops, given, [self.tensor])
         if not answers or shape_of(answers[0][0]) != self.got.shape:
             return None
         return np.asarray(values.load(answers[0][0]))
@@ -185,13 +189,14 @@ class _Result:
         return found._replace(ratio=found.ratio / MOST_WIDENED), True
 
     def _calibration(self) -> list[Excess]:
-        if self.grid is None:
-            return []
-        return [calibration.test(self.aligned, self.name, self.grid)]
+        grids = calibration.at_entries(self.aligned, self.region.nodes)
+        if self.grid:
+            grids[self.name] = self.grid
+        return [calibration.test(self.aligned, name, grid) for name, grid in grids.items()]
 
     def _weights(self) -> Iterator[Excess]:
         originals = self._original_weights()
-        for weight in weights.of(self.alignment.graph, self.region.nodes, self.alignment.fed):
+        for weight in weights.of(self.alignment, self.region.nodes):
             yield weights.against(weight, originals)
             yield weights.use_of_levels(weight)
 
