@@ -43,8 +43,7 @@ def find(alignment: Alignment, name: str, is_free: Callable[[int], bool]) -> Pai
     ends_rounded = graph.nodes[graph.producer[name]].op_type == "DequantizeLinear"
     if ends_rounded and name in trace.hints and alignment.matcher.fits(made, trace.hints[name]):
         return Pair(trace.hints[name], "name")
-    is_rounded_next = any(graph.nodes[index].op_type == "QuantizeLinear" for index in _readers(graph, name))
-    if is_rounded_next and not ends_rounded and alignment.matcher.rules.is_mirrored:  # the original's is rounded
+    if awaits_rounding(alignment, name) and not ends_rounded:
         return None
     following = list(trace.downstream(roots, is_free, MOST_CANDIDATES))
     if op_types <= ROUNDING:  # it stands for the very tensor, or for a Relu of it, however much it has lost
@@ -59,6 +58,14 @@ def find(alignment: Alignment, name: str, is_free: Callable[[int], bool]) -> Pai
         if rival and rival.tensor == nearest.tensor and rival.distance <= ALIKE:
             return None
     return Pair(nearest.tensor, "name")
+
+
+def awaits_rounding(alignment: Alignment, name: str) -> bool:
+    """Whether only its rounded form can stand for a tensor of an original that is quantized itself."""
+    if not alignment.matcher.rules.is_mirrored:
+        return False
+    graph = alignment.graph
+    return {graph.nodes[index].op_type for index in _readers(graph, name)} == {"QuantizeLinear"}
 
 
 def _readers(graph: Graph, name: str) -> list[int]:

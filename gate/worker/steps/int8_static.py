@@ -31,4 +31,6 @@ class _Reader(CalibrationDataReader):  # type: ignore[misc]
 
 def convert(source: str, target: str, options: Json, samples: list[Feed]) -> None:
     model, settings = quantizing.prepare(source, options)
+    if "calibrate_method" in settings:  # histograms stack each batch of samples, which needs them all of one shape
+        settings["extra_options"] = {"CalibStridedMinMax": 1, **(settings.get("extra_options") or {})}
     quantize_static(model, target, _Reader(samples), **settings)
