@@ -7,7 +7,7 @@ from gate.judge.check import RuntimeCheck
 from gate.judge.explain import lossy, repro, would_pass
 from gate.judge.explain.advice import Origin, advise
 from gate.judge.explain.experiments import Clue
-from gate.judge.graph import versions
+from gate.judge.graph import op_kinds, versions
 from gate.judge.graph.outline import outline
 from gate.judge.lossy.excess import percent
 from gate.judge.numerics.compare import Difference
@@ -18,7 +18,7 @@ from gate.model.result import Evidence, Finding, Measured, Op, Output, Stage, Tr
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
 RANKED = 3  # ops in the note on what quantization costs
 QUANTIZATIONS = {"int8": "int8", "int4": "4-bit quantization"}
-AROUND_AN_OP = {"QuantizeLinear", "DequantizeLinear"}
+AROUND_AN_OP = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 ALL_NAN = "is all NaN in the original too, which shows nothing. Give the inputs a 'range', or real 'samples'"
 
 
@@ -242,7 +242,8 @@ def _title(op: Op) -> str:
     title = "an op"
     if op.nodes:
         computing = [node for node in op.nodes if node.op_type not in AROUND_AN_OP]
-        node = computing[-1] if computing else op.nodes[0]
+        integer = [node for node in computing if op_kinds.is_quantized(node.op_type)]
+        node = (integer or computing or op.nodes[:1])[-1]
         title = f"{node.op_type} {node.name}"
     elif op.sources:
         title = op.sources[0].op

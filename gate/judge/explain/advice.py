@@ -50,7 +50,7 @@ def advise(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | Non
         return Advice("runtime", next_step)
     if advice := _for_runtime(check, verdict, origin, clue):
         return advice
-    if next_step := lossy.for_op(check.candidate, verdict):
+    if next_step := lossy.for_op(judged):
         return Advice("step" if check.candidate.step else None, next_step)
     if check.candidate.step:
         return Advice("step", _after_step(check.candidate, reason))

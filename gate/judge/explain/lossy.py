@@ -1,10 +1,12 @@
 """What to do about a file that is lossy, on purpose or not."""
 
 from gate.judge.execute.onnx_original import OnnxOriginal
+from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of
 from gate.judge.lossy import budgets
+from gate.judge.verdict.across_samples import Judged
 from gate.judge.verdict.candidate import Candidate
-from gate.judge.verdict.op_verdict import Cause, Verdict
+from gate.judge.verdict.op_verdict import Cause
 
 KEEP_IN_FLOAT = "Keep this node in float with the quantizer's option nodes_to_exclude"
 BY_CAUSE: dict[Cause | None, str] = {
@@ -16,12 +18,20 @@ BY_CAUSE: dict[Cause | None, str] = {
 WHAT_IT_IS = {"int8": "is quantized", "fp16": "computes in float16"}
 
 
-def for_op(candidate: Candidate, verdict: Verdict) -> str | None:
+def for_op(judged: Judged) -> str | None:
+    candidate, verdict = judged.aligned.candidate, judged.verdict
     if candidate.rules.is_mirrored:
         return None
-    if verdict.cause == "values":
+    if verdict.cause == "values" and _is_lossy(judged):
         return missing_budget(candidate)
     return BY_CAUSE.get(verdict.cause)
+
+
+def _is_lossy(judged: Judged) -> bool:
+    alignment, members = judged.aligned.alignment, judged.verdict.region.nodes
+    graph = alignment.graph
+    is_half = any(dtype_of(alignment.fed.get(name)) == "float16" for index in members for name in graph.reads[index])
+    return is_half or any(op_kinds.is_quantized(graph.nodes[index].op_type) for index in members)
 
 
 def missing_budget(candidate: Candidate) -> str | None:

@@ -1,5 +1,6 @@
 """A tolerance under which a failed output or op passes on every sample, not only on the one that is reported."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ from gate.judge.execute.trace import Trace
 from gate.judge.graph.refs import cast, dtype_of, is_same_kind
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics.compare import Rule, allowing, compare
+from gate.judge.stop import Stop
 from gate.judge.verdict import other_samples, outputs
 from gate.judge.verdict.across_samples import Judged
 from gate.model.result import Applied
@@ -36,7 +38,10 @@ def for_output(check: RuntimeCheck, position: int, found: Applied | None) -> App
 def for_op(judged: Judged, found: Applied | None) -> Applied | None:
     if found is None or judged.verdict.cause in ("fusion", "magnified"):  # those are right alone
         return found
-    others = [_on(judged, sample, trace) for sample, trace in other_samples.recorded(judged.aligned)]
+    others: list[list[Compared]] = []
+    if judged.aligned.runner.backend.generic:  # another runtime would compile the op for each sample
+        with contextlib.suppress(Stop):  # advice changes no verdict
+            others = [_on(judged, sample, trace) for sample, trace in other_samples.recorded(judged.aligned)]
     covering = _covering(found, (each for results in others for each in results))
     if covering is None or sum(map(bool, others)) + 1 >= len(judged.aligned.candidate.baseline.samples):
         return covering

@@ -26,17 +26,18 @@ FEWEST_IN_A_PART = 6  # values; fewer lie that close by chance
 FEW_CHANNELS, MANY_LOST = 32, 0.25  # among more channels, a few that are nearly dead are usual
 
 
-def test(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
-    pooled = _pooled(tensors)
-    return max(_clipping(grid, pooled), _use(grid, pooled))
-
-
 def _pooled(tensors: Sequence[np.ndarray]) -> np.ndarray:
     pooled = np.concatenate([tensor.reshape(-1) for tensor in tensors])
     return np.asarray(pooled[np.isfinite(pooled)])
 
 
-def _clipping(grid: Grid, pooled: np.ndarray) -> Excess:
+def clipped_loss(grid: Grid, tensors: Sequence[np.ndarray]) -> float:
+    pooled = _pooled(tensors)
+    return share(rms(pooled - grid.clipped(pooled)), rms(pooled))
+
+
+def clipping(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
+    pooled = _pooled(tensors)
     cut = pooled - grid.clipped(pooled)
     count = int(np.count_nonzero(np.abs(cut) > grid.step))
     loss = share(rms(cut), rms(pooled))
@@ -50,25 +51,26 @@ def _clipping(grid: Grid, pooled: np.ndarray) -> Excess:
     return Excess(ratio, "clipping", reason)
 
 
-def _use(grid: Grid, pooled: np.ndarray) -> Excess:
+def use(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
+    pooled = _pooled(tensors)
     low, high = pooled.min(initial=0), pooled.max(initial=0)
     used = share(float(high - low), float(grid.step) * min(grid.most - grid.least, 255))
-    if pooled.size < FEWEST_FOR_USE or not used or _holds_probabilities(grid):
+    if pooled.size < FEWEST_FOR_USE or not used or _are_probabilities(grid, pooled):
         return Excess(0.0, "coarse", "")
     reason = f"its range, {_span(grid.low, grid.high)}, is far wider than its values, {_span(low, high)}"
     return Excess(LEAST_USED / used, "coarse", reason)
 
 
-def _holds_probabilities(grid: Grid) -> bool:
+def _are_probabilities(grid: Grid, pooled: np.ndarray) -> bool:
     """Those of rare classes are below a step in any 8-bit file."""
-    return bool(grid.low >= -grid.step and 0.5 <= grid.high <= 1 + grid.step)
+    return bool(pooled.min() >= 0 and 0.5 <= grid.high <= 1 + grid.step)
 
 
 def part(grid: Grid, tensors: Sequence[np.ndarray], label: str) -> Excess:
     """For a part of the tensor that has a meaning of its own, such as class scores that are joined to boxes."""
     pooled = grid.clipped(_pooled(tensors))
     is_mostly_zero = 2 * np.count_nonzero(pooled) < pooled.size
-    if pooled.size < FEWEST_IN_A_PART or is_mostly_zero or not np.ptp(pooled) or _holds_probabilities(grid):
+    if pooled.size < FEWEST_IN_A_PART or is_mostly_zero or not np.ptp(pooled) or _are_probabilities(grid, pooled):
         return Excess(0.0, "coarse", "")
     error, spread = rms(grid.rounded(pooled) - pooled), float(pooled.std())
     ratio = min(share(error, spread) / LOST, share(error, rms(pooled)) / LOST_OF_SCALE, share(float(grid.step), spread))

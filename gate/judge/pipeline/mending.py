@@ -1,6 +1,7 @@
 """When a lossy step fails, look for a few nodes to leave in float. Only options that have passed are advised."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from gate.model.plan import Step
 
 OPTIONS = {"int8": "nodes_to_exclude", "int8-static": "nodes_to_exclude", "fp16": "node_block_list"}
 MOST_CONVERSIONS = 6  # each costs about as much as judging the step did
+SHARE_OF_TIMEOUT = 0.5  # by then the search must have ended, so that advice never costs the verdict
 MOST_NODES = 32  # a longer list is no mending: the model wants another conversion
 
 
@@ -28,7 +30,13 @@ class Search:
     step: Step
     before: Graph
     attempt: Callable[[Step], Attempt]  # converts and judges; raises Stop
+    seconds_each: float  # that a conversion may be expected to take, with its judging
+    deadline: float  # by time.monotonic
     conversions: int = 0
+
+    @property
+    def _may_go_on(self) -> bool:
+        return self.conversions < MOST_CONVERSIONS and time.monotonic() + self.seconds_each < self.deadline
 
     def advice(self, checks: Sequence[RuntimeCheck]) -> str | None:
         """`checks` are those of the step as it is configured."""
@@ -44,7 +52,7 @@ class Search:
     def _grow(self, checks: Sequence[RuntimeCheck]) -> list[str]:
         names: list[str] = []
         computing = [node for node in self.before.nodes if node.op_type != "Constant"]
-        while self.conversions < MOST_CONVERSIONS:
+        while self._may_go_on:
             more = self._suspects(checks, names)
             names = names + more
             if not more or len(names) > MOST_NODES or len(names) >= len(computing):
@@ -57,7 +65,7 @@ class Search:
     def _shrink(self, names: list[str]) -> list[str]:
         """With the conversions that are left. The last to be added was needed, or the search would have ended."""
         for name in names[:-1]:
-            if self.conversions >= MOST_CONVERSIONS:
+            if not self._may_go_on:
                 break
             fewer = [each for each in names if each != name]
             try:

@@ -40,7 +40,7 @@ def _with_mirroring(rules: Rules, baseline: Baseline, graph: Graph) -> Rules:
 
 
 def _require_outputs(tolerance: Tolerance, baseline: Baseline) -> None:
-    named = dict.fromkeys((*tolerance.outputs, *tolerance.masks), "outputs")
+    named = dict.fromkeys(tolerance.masks, "outputs")
     named |= {metric.output: "metrics" for metric in tolerance.metrics if metric.output}
     for name, key in named.items():
         if name not in baseline.names:

@@ -6,14 +6,16 @@ import onnx
 from gate.judge.align.alignment import Alignment
 from gate.judge.execute.trace import Trace
 from gate.judge.graph.load import attribute
-from gate.judge.graph.refs import shape_of
+from gate.judge.graph.refs import dtype_of, is_float, shape_of
 from gate.judge.lossy import nodes, ranges
-from gate.judge.lossy.excess import Excess
+from gate.judge.lossy.excess import Excess, rms, share
 from gate.judge.lossy.nodes import Grid
 from gate.judge.verdict import other_samples
 from gate.judge.verdict.aligned import Aligned
+from gate.worker import values
 
 ROUNDING = (nodes.QUANTIZE, nodes.DEQUANTIZE)
+IGNORED = 1 / 3  # of what clipping costs a tensor; an op that only averages it hands on more
 
 
 def grid_of(alignment: Alignment, name: str) -> Grid | None:
@@ -68,10 +70,40 @@ def _test_on(aligned: Aligned, name: str, grid: Grid, *, is_in_doubt: bool) -> E
     traces: list[Trace] = [alignment.trace]
     traces += [trace for _, trace in other_samples.recorded(aligned, is_in_doubt=is_in_doubt)]
     tensors = [trace.load(tensor) for trace in traces if trace.values[tensor]]
-    found = [ranges.test(grid, tensors), *_joined_parts(alignment, name, grid, tensors)]
+    found = [ranges.use(grid, tensors), *_joined_parts(alignment, name, grid, tensors)]
+    clipping = ranges.clipping(grid, tensors)
+    if clipping.ratio <= 1 or not _is_harmless(aligned, tensor, grid, traces):
+        found.append(clipping)
     if tensor in alignment.trace.outputs or tensor in alignment.trace.inputs.values():
         found.append(ranges.channels(grid, tensors))
     return max(found)
+
+
+def _is_harmless(aligned: Aligned, tensor: int, grid: Grid, traces: list[Trace]) -> bool:
+    """Quantizers cut off on purpose what the next op ignores, as the negative values before a Relu."""
+    own, store = aligned.alignment.trace, aligned.alignment.graph.store
+    readers = own.consumers.get(tensor, [])
+    results = [each for op in readers for each in own.ops[op].outputs if is_float(dtype_of(own.values[each]))]
+    if tensor in own.outputs or not results:
+        return False
+    losses = []
+    for trace in traces:
+        recorded = trace.load(tensor)
+        clipped = store.save(grid.clipped(recorded).astype(recorded.dtype))
+        answers = aligned.candidate.baseline.original.replay(trace, readers, {tensor: clipped}, results)
+        values.discard(clipped)
+        if not answers or list(map(shape_of, answers[0])) != [shape_of(trace.values[each]) for each in results]:
+            return False
+        losses.append(
+            max(_loss(values.load(ref), trace.load(each)) for ref, each in zip(answers[0], results, strict=True))
+        )
+    before = ranges.clipped_loss(grid, [trace.load(tensor) for trace in traces])
+    return rms(np.array(losses)) <= min(ranges.CLIPPED_LOSS, IGNORED * before)
+
+
+def _loss(got: np.ndarray, want: np.ndarray) -> float:
+    """As a share of the spread, which a large bias does not widen."""
+    return share(rms(got - want), float(want.astype(np.float64).std()) if want.size else 0.0)
 
 
 def _joined_parts(alignment: Alignment, name: str, grid: Grid, tensors: list[np.ndarray]) -> list[Excess]:

@@ -101,12 +101,13 @@ class _Result:
             tests = [*self._weights(), *self._calibration(), *tests]
         failed = next((each for each in tests if each.ratio > 1), None)  # causes come before their symptoms
         kind: ToleranceKind = "int8" if bits >= 8 else "int4"
-        loss = share(rms(np.where(self.counts, self.got - want, 0)), scale(want))
+        loss = share(self._lost(want), scale(want))
         applied = Applied(kind, 0.0, self.noise.allowed)
         passed = Difference(True, None, self.flat.max_abs_error, max(arithmetic, ceiling).ratio, applied, loss=loss)
         if failed:
             would_pass = allowing(0.0, self.flat.max_abs_error or 0.0)
-            found = replace(passed, ok=False, reason=failed.reason, ratio=failed.ratio, would_pass=would_pass)
+            applied = Applied(kind, 0.0, rms(np.where(self.counts, self.got - want, 0)) / failed.ratio)
+            found = Difference(False, failed.reason, passed.max_abs_error, failed.ratio, applied, would_pass, loss=loss)
             return found, CAUSES[failed.fault]
         if has_outliers:
             return replace(passed, reason=f"it {OUTLIERS}"), "outliers"
@@ -121,6 +122,12 @@ class _Result:
         if self.grid and not self.is_mirrored:
             want = self.grid.rounded(want)
         return np.where(self.counts, self.got - want, 0)
+
+    def _lost(self, want: np.ndarray) -> float:
+        """With the last rounding. Clipping may be harmless, and has a test of its own."""
+        if self.grid and not self.is_mirrored:
+            want = self.grid.clipped(want)
+        return rms(np.where(self.counts, self.got - want, 0))
 
     def _arithmetic(self, want: np.ndarray) -> Excess | None:
         exact = self._exact(want)
@@ -173,9 +180,7 @@ class _Result:
 
     def _ceiling(self, want: np.ndarray, most: float) -> tuple[Excess, bool]:
         """However coarse the file's scales are. Also says whether it took outliers in the input to pass."""
-        if self.grid and not self.is_mirrored:
-            want = self.grid.clipped(want)
-        lost = rms(np.where(self.counts, self.got - want, 0))
+        lost = self._lost(want)
         size = scale(want)
         if lost > most * size:  # this sample's values may be small by chance
             others = other_samples.recorded(self.aligned, is_in_doubt=True)

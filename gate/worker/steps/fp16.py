@@ -18,9 +18,39 @@ def convert(source: str, target: str, options: Json) -> None:
     model = protos.load(source)
     naming.name_nodes(model.graph)
     _prepare(model.graph, can_add_weights=model.ir_version >= 4)  # before that, each had to be an input too
+    own = {name for node in model.graph.node if node.op_type == "Cast" for name in node.output}
     model = convert_float_to_float16(model, **settings)
+    if settings.get("node_block_list") or settings.get("op_block_list"):
+        _skip_round_trips(model.graph, own)
     OnnxModel.graph_topological_sort(model.graph, is_deterministic=True)  # the converter puts its casts last
     protos.save(model, target)
+
+
+def _skip_round_trips(graph: Any, own: set[str]) -> None:
+    """Between two blocked nodes the converter casts to float16 and back, which keeps the overflow."""
+    added = [node for node in graph.node if node.op_type == "Cast" and node.output[0] not in own]
+    narrowing = {node.output[0]: node for node in added if _target(node) == onnx.TensorProto.FLOAT16}
+    skipped = set()
+    for node in added:
+        if _target(node) == onnx.TensorProto.FLOAT and node.input[0] in narrowing:
+            skipped.add(node.input[0])
+            node.input[0] = narrowing[node.input[0]].input[0]
+    for name in skipped - _used(graph):
+        graph.node.remove(narrowing[name])
+
+
+def _target(cast: Any) -> int:
+    return int(next(attribute.i for attribute in cast.attribute if attribute.name == "to"))
+
+
+def _used(graph: Any) -> set[str]:
+    names = {output.name for output in graph.output}
+    for node in graph.node:
+        names.update(node.input)
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                names |= _used(attribute.g)
+    return names
 
 
 def _prepare(graph: Any, *, can_add_weights: bool) -> None:

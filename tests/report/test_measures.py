@@ -1,0 +1,33 @@
+"""Task metrics are in every format, and what was tried is under the verdict."""
+
+import pytest
+
+from gate.model.result import Measured, Report, Tried
+from gate.report import junit, markdown, page, terminal
+from tests.report.reports import model, op
+
+COSINE = Measured("cosine", 0.9885, 0.95, "pass", "int8", "hidden")
+TRIED = Tried(5, {"batch": (2, 1, 3)}, ("zeros",))
+
+
+def brief(report):
+    return terminal.render(report, brief=True)
+
+
+def report_with(**fields):
+    return Report((model("encoder", op(status="pass"), **fields),))
+
+
+@pytest.mark.parametrize("render", [terminal.render, brief, markdown.render, page.render, junit.render])
+def test_a_metric_is_in_every_format(render):
+    assert "0.9885, at or above the floor of 0.95" in render(report_with(metrics=(COSINE,)))
+
+
+@pytest.mark.parametrize("render", [terminal.render, markdown.render, page.render])
+def test_what_was_tried_is_in_the_details(render):
+    assert "5 samples; batch at 1, 2, 3; values: zeros" in render(report_with(tried=TRIED))
+
+
+def test_a_brief_report_says_only_what_was_left_out():
+    assert "tried" not in brief(report_with(tried=TRIED))
+    assert "left out for its cost: batch=64" in brief(report_with(tried=Tried(5, left_out=("batch=64",))))
