@@ -6,7 +6,7 @@ from typing import TypeVar
 from urllib.parse import quote
 
 from gate.model.result import Finding, ModelResult, Op, Report, Source, Status
-from gate.report import budget, failures, markup, measures, summary
+from gate.report import budget, failures, markup, measures, op_types, summary
 from gate.report.budget import Section
 from gate.report.markup import cell, code, prose
 from gate.report.summary import Fault, Matrix
@@ -72,7 +72,7 @@ def _row(entry: ModelResult | Matrix) -> str:
 
 
 def _types(report: Report) -> Section:
-    header, *body = summary.type_table(report.models) or [[""]]
+    header, *body = op_types.type_table(report.models) or [[""]]
     titles = " | ".join(header).capitalize()
     right_aligned = " ---: |" * (len(header) - 1)
     return _section("op type", body, _type_row, f"| {titles} |\n| --- |{right_aligned}\n", fold="Op types")

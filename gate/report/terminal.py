@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gate.model.result import Finding, ModelResult, Op, Report, Status
-from gate.report import measures, summary
+from gate.report import measures, op_types, summary
 from gate.report.summary import Fault, Matrix
 from gate.text import one_line
 
@@ -62,7 +62,7 @@ def _lines(report: Report, verbosity: Verbosity) -> Iterator[Line]:
 
 
 def _type_table(report: Report) -> Iterator[Line]:
-    table = summary.type_table(report.models)
+    table = op_types.type_table(report.models)
     if not table:
         return
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

@@ -22,7 +22,7 @@ from gate.worker.protocol import Ref
 STRICTNESS = 0.5
 # Probes further apart than this share of the largest, plus the floor, are not worth reading the tensors for.
 PROBE_REACH, PROBE_FLOOR = 0.1, 1e-6
-LOSSY_LIKENESS = 0.3  # of its scale: a little over the int8 budget, so that an op just past it is still paired by name
+LOSSY_LIKENESS = 0.3  # of its scale: a little over the int8 ceiling, so that an op just past it is still paired by name
 Dtypes = tuple[str, str]  # the export's and the original's
 
 

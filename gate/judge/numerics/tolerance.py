@@ -13,6 +13,7 @@ from gate.worker.protocol import Ref
 # The rtol by the coarsest float type involved: for one op, and for an output, where errors have added up.
 OP_RTOL = {"float64": 1e-6, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
 OUTPUT_RTOL = {"float64": 1e-6, "float32": 3e-4, "float16": 8e-3, "bfloat16": 6e-2}
+# For int8 this is only a ceiling: `verdict.quantized` holds each op to its own scales.
 OP_BUDGET: dict[Budget, float] = {"fp16": 2e-2, "int8": 0.25}
 OUTPUT_BUDGET: dict[Budget, float] = {"fp16": 3e-2, "int8": 0.5}
 APPROXIMATION = 5e-7  # the absolute accuracy of `op_kinds.APPROXIMATED`

@@ -19,7 +19,7 @@ from gate.judge.verdict.baseline import Baseline
 from gate.worker import values
 from gate.worker.protocol import Feed
 
-FEW_VALUES = 16
+FEW_VALUES = 16  # the scale of more is seldom a tenth of the usual by chance
 
 
 class PairedOutput(NamedTuple):

@@ -6,7 +6,7 @@ from gate.judge.execute.trace import Trace
 from gate.judge.inputs.sample import Sample
 from gate.judge.verdict.aligned import Aligned
 
-MOST = 16
+MOST = 16  # samples
 ELEMENTS = 1 << 24  # in the recordings of all of them together
 WHEN_IN_DOUBT = 3  # whatever their size
 
