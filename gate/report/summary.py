@@ -3,10 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-from gate.model.result import Applied, Finding, Layer, ModelResult, Op, OpStatus, Output, Report, Source, Stage, Status
+from gate.model.result import (
+    Applied,
+    Finding,
+    Layer,
+    Measured,
+    ModelResult,
+    Op,
+    Output,
+    Report,
+    Source,
+    Stage,
+    Status,
+)
 from gate.report import coverage
 
 DetailLabel = Literal["in", "within", "judged", "what", "size", "layer", "next", "repro"]
@@ -31,13 +43,7 @@ LARGEST_RATIO = 1e30  # a larger multiple of a tolerance tells the reader nothin
 FIGURES = re.compile(r"\b\d[\d.]*(e[+-]?\d+)?|[\s,-]")
 # Nodes that only move data say little about what an op is.
 PLUMBING = {"Constant", "Cast", "CastLike", "Identity", "Reshape", "Shape", "Squeeze", "Unsqueeze", "Transpose"}
-
-
-@dataclass
-class TypeRow:
-    op_type: str
-    counts: Counter[OpStatus] = field(default_factory=Counter)  # nodes by status
-    worst: float | None = None  # the largest absolute error
+PLUMBING |= {"QuantizeLinear", "DequantizeLinear"}
 
 
 @dataclass(frozen=True)
@@ -280,7 +286,7 @@ def location(file: str | None, line: int | None) -> str:
     return file or ""
 
 
-def context(item: Op | Output | Finding) -> str:
+def context(item: Op | Output | Finding | Measured) -> str:
     """The step and runtime, where they are not the usual ones."""
     parts = []
     if item.step:
@@ -359,30 +365,6 @@ def _layer(op: Op) -> str | None:
     if op.layer is None:
         return None
     return LAYERS.get(op.layer, op.layer)
-
-
-def type_rows(models: Iterable[ModelResult]) -> list[TypeRow]:
-    """Nodes by type, failures first. An op without nodes counts once, under its source's name."""
-    rows: dict[str, TypeRow] = {}
-    for op in (op for model in models for op in model.ops):
-        for op_type in [node.op_type for node in op.nodes] or [source.op for source in op.sources[:1]]:
-            row = rows.setdefault(op_type, TypeRow(op_type))
-            row.counts[op.status] += 1
-            if op.max_abs_error is not None:
-                row.worst = max(row.worst or 0.0, op.max_abs_error)
-    return sorted(rows.values(), key=lambda row: (-row.counts["fail"], -row.counts["known"], row.op_type))
-
-
-def type_table(models: Iterable[ModelResult]) -> list[list[str]]:
-    """With its header; empty where no op was judged."""
-    rows = type_rows(models)
-    if not rows:
-        return []
-    statuses: list[OpStatus] = ["pass", "fail", "known", "unchecked"]
-    if not any(row.counts["known"] for row in rows):
-        statuses.remove("known")
-    body = [[row.op_type, *(f"{row.counts[status]:,}" for status in statuses), figure(row.worst)] for row in rows]
-    return [["op type", *statuses, "worst error"], *body]
 
 
 def made_with(report: Report) -> list[str]:

@@ -1,7 +1,7 @@
 """Which rule applies to an output or an op. docs/tolerances.md gives the reasons for the figures."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of
@@ -13,6 +13,7 @@ from gate.worker.protocol import Ref
 # The rtol by the coarsest float type involved: for one op, and for an output, where errors have added up.
 OP_RTOL = {"float64": 1e-6, "float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
 OUTPUT_RTOL = {"float64": 1e-6, "float32": 3e-4, "float16": 8e-3, "bfloat16": 6e-2}
+# For int8 this is only a ceiling: `verdict.quantized` holds each op to its own scales.
 OP_BUDGET: dict[Budget, float] = {"fp16": 2e-2, "int8": 0.25}
 OUTPUT_BUDGET: dict[Budget, float] = {"fp16": 3e-2, "int8": 0.5}
 APPROXIMATION = 5e-7  # the absolute accuracy of `op_kinds.APPROXIMATED`
@@ -23,6 +24,8 @@ class Rules:
     tolerance: Tolerance
     budget: Budget | None = None
     lenient: bool = False  # floats compare at the export's precision, and [N] equals [N, 1]
+    is_mirrored: bool = False  # the original is quantized too, so the file may only round a few values otherwise
+    masks_in_file: Mapping[str, str] = field(default_factory=dict)  # `tolerance.masks`, by the file's output names
 
     def automatic(self, involved: Iterable[Ref], rtols: Mapping[str, float] = OP_RTOL) -> Rule:
         dtypes = set(map(_element_dtype, involved))
@@ -34,6 +37,8 @@ class Rules:
         rule = self.automatic(involved, OUTPUT_RTOL)
         if name and (bound := self.tolerance.outputs.get(name, self.tolerance.every_output)):
             return _configured(rule, bound)
+        if name and self.budget and any(metric.output in (None, name) for metric in self.tolerance.metrics):
+            return replace(rule, kind="metrics")
         if self.budget:
             return replace(rule, kind=self.budget, rtol=OUTPUT_BUDGET[self.budget], typical=True)
         if made_by in op_kinds.APPROXIMATED:
