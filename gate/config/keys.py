@@ -29,7 +29,7 @@ from gate.worker import registry
 Keys = dict[str, tuple[Kind, str]]
 UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", ">", ">>", "<", "2>&1"})
-PLAIN_STEPS = ("fp16", "int8", "optimize")
+PLAIN_STEPS = ("fp16", "int8", "optimize", "int8-static")
 
 
 def _path(word: str) -> str:
@@ -115,9 +115,23 @@ def _export(**keys: Any) -> plan.Export:
 
 def _tolerance(**keys: Any) -> plan.Tolerance:
     halves = {key: keys.pop(key) for key in ("rtol", "atol") if key in keys}
+    outputs = keys.pop("outputs", {})
+    keys["masks"] = {name: entry.pop("mask") for name, entry in outputs.items() if "mask" in entry}
+    bounded = {name: entry for name, entry in outputs.items() if entry or name not in keys["masks"]}
+    keys["outputs"] = {name: plan.Bound(**entry) for name, entry in bounded.items()}
     if not halves:
         return plan.Tolerance(None, **keys)
     return plan.Tolerance(plan.Bound(**halves), **keys)
+
+
+def _metric(**keys: Any) -> plan.Metric:
+    if ("name" in keys) == ("call" in keys):
+        raise ValueError("a metric has either 'name' (top1 or cosine) or 'call'.")
+    if "call" in keys and "output" in keys:
+        raise ValueError("'call' is given every output. Remove 'output'.")
+    if "name" in keys and keys["min"] > 1:
+        raise ValueError(f"{keys['name']} is at most 1, so it can never reach a 'min' of {keys['min']:g}.")
+    return plan.Metric(**keys)
 
 
 def _step(**keys: Any) -> plan.Step:
@@ -125,7 +139,9 @@ def _step(**keys: Any) -> plan.Step:
     if "name" in keys:
         names.append(keys.pop("name"))
     if len(names) != 1:
-        raise ValueError("a step is exactly one of fp16, int8, optimize, {opset: N} and {call: file.py:fn}.")
+        raise ValueError(
+            "a step is exactly one of fp16, int8, int8-static, optimize, {opset: N} and {call: file.py:fn}."
+        )
     name = names[0]
     if name in PLAIN_STEPS:
         return plan.Step(name, name, **{**keys.pop(name, {}), **keys})
@@ -179,11 +195,19 @@ BOUND: Keys = {
     "rtol": (number(0), "Relative tolerance, as in `numpy.allclose`; 0 if only `atol` is set."),
     "atol": (number(0), "Absolute tolerance; 0 if only `rtol` is set."),
 }
+OUTPUT_BOUND: Keys = {**BOUND, "mask": (TEXT, "An input: the output is compared only where that is not 0.")}
+METRIC: Keys = {
+    "name": (choice("top1", "cosine"), "Agreement of the best class, or cosine similarity, with the original's."),
+    "output": (TEXT, "Which output. Default: each."),
+    "call": (CALLABLE, "Your own `fn(got, want, sample)`, from three dicts of arrays to a number."),
+    "min": (number(), "What the mean over the samples must reach."),
+}
 TOLERANCE: Keys = {
     **BOUND,
-    "outputs": (map_of(record(BOUND, plan.Bound)), "Output name to its own `rtol` and `atol`."),
+    "outputs": (map_of(record(OUTPUT_BOUND, dict)), "Output name to its own `rtol`, `atol` and `mask`."),
     "ops": (map_of(record(BOUND, plan.Bound)), "Node type or source op, or a glob on them, to `rtol` and `atol`."),
     "budget": (choice("fp16", "int8"), "Judge with that step's budget, for a file that is lossy on purpose."),
+    "metrics": (list_of(record(METRIC, _metric, ["min"])), "Floors on task metrics. See [lossy files](lossy.md)."),
 }
 STEP_SETTINGS: Keys = {
     "options": (OPTIONS, "Passed to the converter as they are."),

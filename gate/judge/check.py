@@ -1,7 +1,7 @@
 """One file in one runtime: which samples to judge op by op, and each failing one pursued to a cause or a pardon."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gate.judge.execute.runner import Runner
 from gate.judge.graph import versions
@@ -126,6 +126,9 @@ class Checker:
             return True
         if self._outcomes[label].failure and not inspection.failures:
             return True
+        # Zeros and the like pair by chance, so such a sample may add evidence, and casts no doubt on another's.
+        trusting = [replace(each, cause=None) if each.cause == "hidden" else each for each in inspection.verdicts]
+        self._inspections[label] = replace(inspection, verdicts=trusting)
         if inspection.failures or not self._outcomes[label].ok:
             del self._outcomes[label], self._inspections[label]
         if self._pardons.get(label) != "known":
@@ -226,7 +229,7 @@ class Checker:
         if pardoned:
             self._outcomes[label] = pardoned.outcome
             self._pardons[label] = pardoned.pardon
-        elif not inspection.failures and inspection.aligned.unrolled.graph is not self._candidate.graph:
+        elif not inspection.failures and inspection.aligned.unrolled.decisions:
             whole = self._inspector.inspect_whole(outcome.sample)  # the fault may be in how a node holds its bodies
             self._inspections[label] = whole if whole.failures else inspection
 

@@ -84,9 +84,10 @@ class Inspector:
                 self._shown.add(tuple(members[index] for index in verdict.region.nodes))
 
     def _judge_ops(self, sample: Sample, unrolled: Unrolled) -> Inspection:
-        graph, members = unrolled.graph, unrolled.members
-        self._progress("ops", f"judging {len(graph.nodes):,} nodes in {self._runner.runtime.id}")
+        self._progress("ops", f"judging {len(unrolled.graph.nodes):,} nodes in {self._runner.runtime.id}")
         aligned = align(self._candidate, self._runner, sample, unrolled)
+        unrolled = aligned.unrolled
+        graph, members = unrolled.graph, unrolled.members
         if self._complaint:
             found = checker.invalid_nodes(graph, aligned.alignment.fed)
             self.invalid = {members[index]: text for index, text in found.items() if index not in unrolled.glue}

@@ -31,11 +31,21 @@ class Bound:
 
 
 @dataclass(frozen=True)
+class Metric:
+    min: float
+    name: str | None = None  # a built-in one; otherwise `call`
+    output: str | None = None  # None is each of them
+    call: str | None = None
+
+
+@dataclass(frozen=True)
 class Tolerance:
     every_output: Bound | None = None
     outputs: dict[str, Bound] = field(default_factory=dict)
     ops: dict[str, Bound] = field(default_factory=dict)
     budget: Budget | None = None
+    masks: dict[str, str] = field(default_factory=dict)  # an output's name to an input's
+    metrics: tuple[Metric, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,11 @@ class Model:
         """Every `where:name` of the user's code that runs in the source's interpreter."""
         named = (self.source, self.adapter, self.samples, self.export.call)
         return [text for text in named if text and is_callable(text)]
+
+    @property
+    def metric_calls(self) -> list[str]:
+        tolerances = [self.tolerance, *(step.tolerance for step in self.steps)]
+        return [metric.call for tolerance in tolerances for metric in tolerance.metrics if metric.call]
 
 
 @dataclass(frozen=True)

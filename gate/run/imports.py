@@ -117,7 +117,8 @@ def implied(model: Model) -> frozenset[str]:
 
 
 def references(model: Model) -> list[str]:
-    return [*_scripts(model.command), *model.callables, *(step.call for step in model.steps if step.call)]
+    steps = [step.call for step in model.steps if step.call]
+    return [*_scripts(model.command), *model.callables, *model.metric_calls, *steps]
 
 
 def _scripts(words: tuple[str, ...]) -> Iterator[str]:

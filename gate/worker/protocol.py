@@ -308,6 +308,15 @@ class Exported(TypedDict):
     optimized: bool  # an export with `unoptimized` would be another
 
 
+class Score(TypedDict):
+    """For a metric of the user's own. The outputs go by their names in the report."""
+
+    call: str
+    got: Feed
+    want: Feed
+    sample: Feed
+
+
 class UserStep(TypedDict):
     call: str
     source: str
@@ -326,6 +335,7 @@ USER_STEP: Call[UserStep, None] = Call("source.convert")
 START_ATTEMPT: Call[Attempt, None] = Call("source.start_attempt")
 ATTEMPT: Call[Attempt, Attempted] = Call("source.attempt")
 WEIGHTS: Call[OfRecording, list[WeightSums] | None] = Call("source.weights")
+SCORE: Call[Score, float | None] = Call("source.score")
 # A source need not answer these, and the reply is then None.
 OUTPUT_KEYS: Call[Empty, list[str | None] | None] = Call("source.output_keys")
 ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")
@@ -392,6 +402,7 @@ class BuiltInStep(TypedDict):
     source: str
     target: str
     options: Json
+    samples: list[Feed]  # to calibrate on
 
 
 class Follow(TypedDict):

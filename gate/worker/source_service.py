@@ -9,7 +9,7 @@ import sys
 import warnings
 from typing import Any
 
-from . import frames, protocol, protos, samples, sources, usercode, values
+from . import frames, metrics, protocol, protos, samples, sources, usercode, values
 from .failures import ExportError, Misconfigured
 from .protocol import Feed, Ref
 from .recording import Recording
@@ -176,6 +176,9 @@ class SourceService:
         if not protos.is_model(result):
             raise TypeError(f"{call} must return a ModelProto, but returned {type(result).__name__}")
         protos.save(result, request["target"])
+
+    def score(self, request: protocol.Score) -> float | None:
+        return metrics.score(self._find(request["call"]), request)
 
     def _save(self, sample: dict[str, Any]) -> Feed:
         return {name: self.context.store.save(samples.as_array(value)) for name, value in sample.items()}

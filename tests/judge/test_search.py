@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +75,7 @@ OTHERS = {
     "real": case("lost_bound", samples="mild.npz"),
     "far_limit": case("far_limit"),
     "sharp": case("sharp"),
+    "idle_bounds": case("idle_bounds", export={}),
     "sharp-thorough": case("sharp", search="thorough"),
     "spins_on_zeros": case("spins_on_zeros"),
     "derived": {
@@ -145,6 +148,13 @@ def test_the_witness_fails_again_and_the_advice_rules_it_out(outcome, shared_pro
         )
     statuses = {result["name"]: result["status"] for result in project.check(models).report["models"]}
     assert statuses == {name: "pass" if name.endswith("advised") else "fail" for name in models}
+
+
+@pytest.mark.parametrize("name", ["one_row", "deep_bound"])
+def test_a_fault_that_needs_no_sample_has_a_reproducer(outcome, shared_project, name):
+    folder = shared_project.folder / failed_ops(outcome[name])[0]["repro"]
+    done = subprocess.run([sys.executable, "check.py"], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 1 and "Not equal to tolerance" in done.stderr
 
 
 def test_a_limit_that_is_too_costly_is_named(outcome):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gate.judge.align.alignment import Alignment
+from gate.judge.align.likeness import awaits_rounding
 from gate.judge.align.matching import Dtypes
 from gate.judge.align.regions import source_ops
 from gate.judge.graph import op_kinds
@@ -87,7 +88,8 @@ def sites_before(alignment: Alignment, nodes: list[int], end: str) -> list[str]:
     graph = alignment.graph
     names = (name for index in nodes if graph.nodes[index].op_type != "Constant" for name in graph.writes[index])
     unpaired = (name for name in names if name != end and name not in alignment.pairs)
-    return [name for name in unpaired if name in graph.consumers and name not in alignment.for_shape]
+    used = (name for name in unpaired if name in graph.consumers and name not in alignment.for_shape)
+    return [name for name in used if not awaits_rounding(alignment, name)]
 
 
 def _nearest_first(alignment: Alignment, sites: list[str]) -> list[str]:

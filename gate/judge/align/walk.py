@@ -9,6 +9,7 @@ from types import MappingProxyType
 
 import numpy as np
 
+from gate.judge.align import likeness
 from gate.judge.align.alignment import Alignment, Pair, RunNode
 from gate.judge.align.matching import Dtypes, Matcher
 from gate.judge.execute.runner import RunFailure
@@ -186,7 +187,10 @@ class Walk:
             return pair
         if state.graph.nodes[state.graph.producer[name]].op_type == "Constant":
             return None
-        return self._pair_by_value(name)
+        return self._pair_by_value(name) or likeness.find(state, name, lambda tensor: self._is_free(tensor, name))
+
+    def _is_free(self, tensor: int, name: str) -> bool:
+        return self.state.is_unclaimed(tensor) and bool(self._not_promised([tensor], name))
 
     def _pair_as_hinted(self, name: str, tensor: int) -> Pair | None:
         state = self.state

@@ -13,12 +13,13 @@ from gate.judge.graph import binding, checker
 from gate.judge.graph.load import Graph
 from gate.judge.inputs import generated, real
 from gate.judge.inputs.sampler import Domain
-from gate.judge.pipeline import given, outcome, paths, source, steps
+from gate.judge.lossy import budgets
+from gate.judge.pipeline import given, outcome, paths, source
 from gate.judge.pipeline.export import Obtained
 from gate.judge.pipeline.run import Pipeline
 from gate.judge.pipeline.source import Built
 from gate.judge.stop import Progress, Stop
-from gate.model.plan import Budget, Input, Model, Runtime, Step, is_callable
+from gate.model.plan import Budget, Input, Model, Runtime, is_callable
 from gate.model.result import ModelResult, Op
 from gate.process.job import Job
 from gate.worker import protocol
@@ -41,7 +42,7 @@ def against(
         before = paths.open_graph(job, parent.held_at, "step", "the file that it was made from")
         after = paths.open_graph(job, path, "step", paths.label(job, path))
         tolerance = job.model.tolerance
-        budget = steps.budget(Step("call", FINAL, call=FINAL, tolerance=tolerance), before, after)
+        budget = tolerance.budget or budgets.added(before, after)
         next_steps.append(LOSSY.get(budget or "", CHANGED))
         pipeline.model = _for_file(before, job.model, budget)
         sources = {node.name: op.sources[0] for op in parent.result.ops if op.sources for node in op.nodes}

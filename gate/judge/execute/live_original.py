@@ -77,10 +77,6 @@ class LiveOriginal:
 
         return rounding.by_nudging(trace, tensors, self._store, rerun)
 
-    def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
-        """Not known, as its ops cannot be run on other inputs."""
-        return [None] * len(tensors)
-
     def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
         request: protocol.Replay = {
             "recording": trace.key,

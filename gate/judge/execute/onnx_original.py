@@ -90,9 +90,6 @@ class OnnxOriginal:
     def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
         return rounding.by_nudging(trace, tensors, self.graph.store, self._rerun(trace, ops, tensors))
 
-    def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
-        return rounding.by_quantizing(trace, tensors, self.graph.store, self._rerun(trace, ops, tensors))
-
     def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
         run = self._runs[trace.key]
         known = run.known | {run.names[tensor]: ref for tensor, ref in given.items()}

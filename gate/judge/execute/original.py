@@ -38,9 +38,6 @@ class Original(Protocol):
     def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
         """How far rounding alone moves these recorded tensors, within those ops (None: the whole model)."""
 
-    def quantization_loss(self, feed: Feed, trace: Trace, ops: list[int], tensors: list[int]) -> Noise:
-        """How far they move when the inputs of those ops are rounded to 8 bits."""
-
     def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
         """Call these recorded ops again, with `given` in place of some tensors. None where they cannot be."""
 

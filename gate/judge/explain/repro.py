@@ -41,6 +41,9 @@ def write(
         return None
     same_dtype = not (alignment.matcher.rules.lenient or alignment.matcher.rules.budget)
     expected = _expected(alignment, region, same_dtype)
+    if verdict.shown_on:
+        expected = verdict.shown_on.expected
+        alignment = dataclasses.replace(alignment, fed={**alignment.fed, **verdict.shown_on.given})
     model, feed = _model(alignment, region, expected)
     if (verdict.difference.reason or "").startswith(ONLY_IN_THE_FILE):
         _declare_as_the_file_does(model, graph)

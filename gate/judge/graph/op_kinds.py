@@ -33,7 +33,7 @@ SATURATING = {  # with the limits of their range
 # Runtimes compute these to an absolute accuracy, which shows where all results are tiny.
 APPROXIMATED = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Elu", "Selu", "Celu", "Mish", "Swish"}
 LARGEST_BOUND = 1e4  # a bound beyond it only guards against an overflow
-QUANTIZED = re.compile(r"[Qq]uantize|Integer|^QLinear|NBits|^QGemm|^QAttention|DynamicQuant")
+QUANTIZED = re.compile(r"[Qq]uantize|Integer|^QLinear|NBits|Bnb4|^QEmbed|^QGemm|^QAttention|DynamicQuant")
 
 
 def is_quantized(op_type: str) -> bool:

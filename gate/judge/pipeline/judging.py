@@ -1,8 +1,9 @@
 """Judge a model's export, and the result of each of its steps, in every runtime."""
 
+import copy
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from gate.judge.check import Checker, RuntimeCheck
 from gate.judge.execute.processes import Workers
@@ -10,20 +11,17 @@ from gate.judge.execute.runner import RunFailure, Runner
 from gate.judge.explain import advice, experiments
 from gate.judge.graph import checker, policy, versions
 from gate.judge.graph.output_pairs import Naming
-from gate.judge.graph.refs import shape_of
 from gate.judge.inputs.sampler import Sampler, Unusable
 from gate.judge.numerics import signal
 from gate.judge.numerics.tolerance import Rules
-from gate.judge.pipeline import interface, paths, steps
+from gate.judge.pipeline import interface, mending, metrics, paths, rules, steps
 from gate.judge.pipeline.export import Obtained
 from gate.judge.pipeline.runtimes import Runtimes
+from gate.judge.pipeline.searching import Runs, Searching, run_file
 from gate.judge.pipeline.source import Built
 from gate.judge.results import ResultBuilder
-from gate.judge.search import witnesses
-from gate.judge.search.choice import Choice, Found, tried_plainly
-from gate.judge.search.hunt import Hunt, Witness
+from gate.judge.search.hunt import Witness
 from gate.judge.stop import Progress, Stop
-from gate.judge.verdict import outputs
 from gate.judge.verdict.baseline import Baseline
 from gate.judge.verdict.candidate import Candidate
 from gate.judge.verdict.outputs import Outcome
@@ -55,7 +53,8 @@ class Judging:
         self._built = built
         self._sampler = sampler
         self._frozen: tuple[Source, ...] = ()
-        self._choice: Choice | None = None  # None without a search
+        self._searching = Searching(job, sampler, progress)
+        self._mend_by = time.monotonic() + mending.SHARE_OF_TIMEOUT * job.model.timeout
 
     def judge_all(
         self,
@@ -67,17 +66,20 @@ class Judging:
         """Raises Stop."""
         self._frozen = obtained.frozen
         model, graph = self._model, obtained.graph
-        rules = Rules(model.tolerance, model.tolerance.budget, baseline.lenient)
+        judged_by = rules.for_export(model, baseline, graph)
         label = paths.label_of(self._job, graph)
-        candidate = Candidate(graph, label, baseline, rules, self._runtimes.reference, own_names=own_names)
+        candidate = Candidate(graph, label, baseline, judged_by, self._runtimes.reference, own_names=own_names)
         if model.export.opset and obtained.opset == graph.opset != model.export.opset:
             self._results.note(f"export.opset is {model.export.opset}, and the exporter wrote opset {graph.opset}")
         self._judge(candidate, obtained.opset, exporter)
         for step in model.steps:
             if not candidate.outputs:
                 return
-            candidate = self._after(step, candidate)
-            self._judge(candidate, step.opset, None)
+            before, findings, start = candidate, len(self._results.findings), time.monotonic()
+            candidate = self._after(step, before)
+            checks = self._judge(candidate, step.opset, None)
+            if step.name in mending.OPTIONS and len(self._results.findings) > findings:
+                self._mend(step, before, checks, time.monotonic() - start)
         for text in policy.breaches(model.policy, candidate.graph):
             self._results.findings.append(Finding("policy", text, step=self.step))
 
@@ -86,26 +88,46 @@ class Judging:
         sources = {node.name: op.sources[0] for op in earlier for node in op.nodes}
         self.step = step.id
         baseline = steps.baseline_for(step, before, sources)
+        return self._converted(step, before, baseline)
+
+    def _converted(self, step: Step, before: Candidate, baseline: Baseline, target: str | None = None) -> Candidate:
         self._progress("step", f"converting: {step.id}")
-        graph = steps.apply(self._job, self._workers, self._built.worker, step, before.graph)
-        rules = Rules(step.tolerance, steps.budget(step, before.graph, graph))
+        calibration = steps.calibration_set(self._job, step, before, self._sampler, self._results.note)
+        graph = steps.apply(self._job, self._workers, self._built.worker, step, before.graph, calibration, target)
+        judged_by = rules.for_step(self._model, step, baseline, before.graph, graph)
         label = f"the result of {step.id}"
-        return Candidate(graph, label, baseline, rules, self._runtimes.reference, step.id, (before.graph.outputs,))
+        return Candidate(graph, label, baseline, judged_by, self._runtimes.reference, step.id, (before.graph.outputs,))
+
+    def _mend(self, step: Step, before: Candidate, failed: Sequence[RuntimeCheck], seconds: float) -> None:
+        """Each attempt is judged as the step was, into results of its own."""
+
+        def attempt(changed: Step) -> mending.Attempt:
+            store = values.Store(self._job.scratch)
+            trial = copy.copy(self)
+            trial.matched, trial._results = [], ResultBuilder(store.folder)
+            candidate = trial._converted(changed, before, failed[0].candidate.baseline, store.new_path(".onnx"))
+            return mending.Attempt(trial._judge(candidate, None, None), not trial._results.findings)
+
+        search = mending.Search(step, before.graph, attempt, seconds, self._mend_by)
+        if text := search.advice(failed):
+            self._results.add_mending(step.id, text)
+        elif search.conversions:
+            self._results.note(f"{step.id} was converted again with a few nodes left in float, and failed still")
 
     def _judge(
         self,
         candidate: Candidate,
         opset: int | None,
         exporter: experiments.Exporter | None,
-    ) -> None:
+    ) -> list[RuntimeCheck]:
         """`opset` is the one that the file must have."""
         interface.admit(candidate, self._results.note)
         # Only the final file is deployed. Those before it need not run anywhere but in the reference runtime.
         all_steps = [None, *(step.id for step in self._model.steps)]
         first, *others = self._runtimes.configured if candidate.step == all_steps[-1] else [self._runtimes.reference]
-        found = self._searched(candidate)
+        found = self._searching.samples_for(candidate)
         with ThreadPoolExecutor(1) as pool:  # the runtime loads the file meanwhile
-            running = pool.submit(_run_file, candidate, first, found)
+            running = pool.submit(run_file, candidate, first, found)
             self._progress("checker", f"checking {candidate.label}")
             complaint = checker.check(candidate.graph)
             self._progress("run", f"running {candidate.label}")
@@ -116,44 +138,22 @@ class Judging:
         hunted = [self._check(candidate, first, complaint, runs)]
         for runner in others:
             self._progress("run", f"running {candidate.label} in {runner.runtime.id}")
-            hunted.append(self._check(candidate, runner, complaint, _run_file(candidate, runner, found)))
-        self._add_checks(complaint, [check for check, _ in hunted], exporter)
-        self._require_a_result(hunted[0][0])
+            hunted.append(self._check(candidate, runner, complaint, run_file(candidate, runner, found)))
+        checks = [check for check, _ in hunted]
+        self._add_checks(complaint, checks, exporter)
+        self._require_a_result(checks[0])
         for check, witness in hunted:
-            self._add_witness(check, witness)
-        self._results.tried = self._choice.tried() if self._choice else tried_plainly(self._sampler)
+            self._searching.report(check, witness, self._results)
+            self._results.add_metrics(metrics.measure(candidate, check.runner, self._built.worker))
+        return checks
 
     def prepare_search(self, baseline: Baseline) -> None:
-        """Before the export, during which the original can answer on the second core."""
-        if self._model.search == "off" or self._model.tolerance.budget:
-            return
-        self._choice = Choice(
-            self._model.search, self._sampler, baseline, knows_nan=self._built.about.get("knows_nan", False)
-        )
-        if self._job.threads > 1 and not self._model.exported:
-            self._choice.start()
-
-    def _searched(self, candidate: Candidate) -> list[Found]:
-        """Not a lossy file: it is made for data like the samples, and may overflow or clip on any other."""
-        if self._choice is None or candidate.rules.budget or not candidate.outputs:
-            return []
-        self._progress("run", "running the original on samples of the search")
-        return self._choice.for_candidate(candidate)
+        self._searching.prepare(baseline, knows_nan=self._built.about.get("knows_nan", False))
 
     def _check(
-        self, candidate: Candidate, runner: Runner, complaint: str | None, runs: "_Runs"
+        self, candidate: Candidate, runner: Runner, complaint: str | None, runs: Runs
     ) -> tuple[RuntimeCheck, Witness | None]:
-        checking = self._checker(candidate, runner, complaint)
-        check = checking.check(runs.plain)
-        if checking.failing:
-            witnesses.save(checking.failing, paths.out_folder(self._job))
-        if self._choice is None or candidate.rules.budget or checking.failing or not candidate.outputs:
-            return check, None
-        hunt = Hunt(self._choice, candidate, runner, checking)
-        witness = hunt.follow(runs.found, runs.searched)
-        for text in hunt.notes.values():
-            self._results.note(text)
-        return checking.result(), witness
+        return self._searching.check(self._checker(candidate, runner, complaint), runs, self._results.note)
 
     def _require_a_result(self, check: RuntimeCheck) -> None:
         """A file of nothing but constants has no op that could be called weak."""
@@ -163,18 +163,6 @@ class Judging:
         if all(signal.blank(values.load(ref)) == "empty" for each in check.outcomes for ref in each.got):
             message = f"nothing was shown of {check.candidate.label}: its outputs are empty on every sample"
             self._results.findings.append(Finding("outputs", message, step=check.candidate.step))
-
-    def _add_witness(self, check: RuntimeCheck, witness: Witness | None) -> None:
-        if witness is None:
-            return
-        witnesses.save(witness.sample, paths.out_folder(self._job))
-        way_out = f"set {witness.ruled_out_by}" if witness.ruled_out_by else "give 'samples' that leave it out"
-        message = (
-            f"the search found this with {witness.sample.label}, which --out keeps as {witnesses.NAME}. "
-            f"If the model never gets such input, {way_out}"
-        )
-        runtime, step = check.runner.runtime.id, check.candidate.step
-        self._results.findings.append(Finding("outputs", message, runtime, step, witness.sample.label))
 
     def _checker(self, candidate: Candidate, runner: Runner, complaint: str | None) -> Checker:
         known_failures = self._model.known_failures
@@ -209,19 +197,3 @@ class Judging:
             Outcome(unusable.sample, failure=failure)
         )
         self._add_checks(complaint, [check], None)
-
-
-class _Runs(NamedTuple):
-    plain: list[Outcome]
-    found: list[Found]
-    searched: list[Outcome]  # for each of `found`
-
-
-def _run_file(candidate: Candidate, runner: Runner, found: list[Found]) -> _Runs:
-    """In one session. A runtime that compiles for each size gets no other sizes."""
-    plain = candidate.baseline.samples
-    if not runner.backend.generic:
-        compiled = [list(map(shape_of, sample.feed.values())) for sample in plain]
-        found = [each for each in found if list(map(shape_of, each.sample.feed.values())) in compiled]
-    outcomes = outputs.run_file(candidate, runner, [*plain, *(each.sample for each in found)])
-    return _Runs(outcomes[: len(plain)], found, outcomes[len(plain) :])

@@ -124,7 +124,7 @@ def _dtypes_in(job: Job, exported: str, feed: Feed) -> dict[str, str]:
 
 def _require_files(job: Job) -> None:
     model = job.model
-    references = [*model.callables, *(step.call for step in model.steps if step.call)]
+    references = [*model.callables, *model.metric_calls, *(step.call for step in model.steps if step.call)]
     places = [reference.rpartition(":")[0] for reference in references]
     files = [place for place in places if place.endswith(".py")]
     if not is_callable(model.source):

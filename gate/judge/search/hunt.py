@@ -34,6 +34,7 @@ EXAMINED, EXAMINED_WHEN_CHEAP = 3, 40
 class Witness:
     sample: Sample
     ruled_out_by: str | None = None  # a line of config
+    is_plain: bool = False  # it took no search
 
 
 class Hunt:

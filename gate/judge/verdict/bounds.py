@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gate.judge.align.guesses import IDLE_OPS_AHEAD
 from gate.judge.execute.trace import Trace
 from gate.judge.graph.refs import dtype_of, is_float, is_scalar, shape_of
 from gate.judge.verdict import replay
@@ -47,9 +48,11 @@ def _form(aligned: Aligned, verdict: Verdict) -> tuple[object, ...]:
 def _with_another_bound(aligned: Aligned, variation: Variation, verdict: Verdict) -> Verdict | None:
     alignment = aligned.alignment
     again = replay.prepare(aligned, variation, verdict.region)
-    if again is None or len(again.given) != 1:
+    if again is None or len(again.given) != 1 or not again.ops:
         return None
     (tensor,) = again.given.values()
+    if _has_an_idle_neighbour(alignment.trace, tensor, again.wanted[0]):
+        return None
     recorded = alignment.trace.values[tensor]
     shape = shape_of(recorded)
     if not is_float(dtype_of(recorded)) or shape != shape_of(alignment.made[verdict.region.results[0]]):
@@ -60,22 +63,27 @@ def _with_another_bound(aligned: Aligned, variation: Variation, verdict: Verdict
         return None
     name = verdict.region.results[0]
     ours, theirs = _span(replayed.known[name]), _span(replayed.values.expected[name])
-    is_unbounded = theirs == f"{RAMP[0]:.4g} to {RAMP[-1]:.4g}"
-    if is_unbounded and _is_bounded_earlier(alignment.trace, tensor):
-        return None
     spans = f"spans {ours}, where the original's spans {theirs}"
     reason = f"it has other bounds: on inputs from {RAMP[0]:g} to {RAMP[-1]:g} its result {spans}"
     difference = replace(replayed.difference, reason=reason, would_pass=None)
     return replace(verdict, status="fail", cause="bound", difference=difference, shown_on=replayed.values)
 
 
-def _is_bounded_earlier(trace: Trace, tensor: int) -> bool:
-    """A bound that nothing reached changes no value, so the export's may have been paired one op behind it."""
-    maker = trace.maker(tensor)
+def _has_an_idle_neighbour(trace: Trace, given: int, result: int) -> bool:
+    """Ops that change nothing have equal results, so a bound may be paired with the wrong one, or stand for two."""
+    maker = trace.maker(given)
     while maker and maker.view and maker.inputs:
-        tensor = maker.inputs[0]
-        maker = trace.maker(tensor)
-    return maker is not None and any(trace.same(tensor, given) for given in maker.inputs)
+        given = maker.inputs[0]
+        maker = trace.maker(given)
+    if maker and any(trace.same(given, each) for each in maker.inputs):
+        return True
+    later = trace.downstream([result], lambda each: _is_as_before(trace, each), IDLE_OPS_AHEAD)
+    return any(not trace.ops[trace.producer[each]].view for each in later)
+
+
+def _is_as_before(trace: Trace, tensor: int) -> bool:
+    maker = trace.ops[trace.producer[tensor]]
+    return maker.view or any(trace.same(tensor, each) for each in maker.inputs)
 
 
 def _span(ref: Ref) -> str:

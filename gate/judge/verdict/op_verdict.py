@@ -27,6 +27,10 @@ Cause = Literal[
     "weights",  # the samples do not use those that differ
     "bound",  # the samples do not reach the one that differs
     "distribution",  # it is random, and its draws are not like the original's
+    "lossy",  # these four are of a quantized op: its error is not that of rounding,
+    "weights",  # its weights are not the original's,
+    "clipping",  # its range is too narrow,
+    "coarse",  # or its steps are too wide
     "random",  # no failure: why it is unchecked
     "hidden",  # no failure: why it is unchecked
     "tie",  # no failures: these three say why it passes although it differs

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gate.judge.align.regions import regions
 from gate.judge.graph.load import Graph
 from gate.judge.numerics.compare import Difference
-from gate.judge.verdict import alone, draws, dropped, evidence, ownership, pardons
+from gate.judge.verdict import alone, draws, dropped, evidence, ownership, pardons, quantized
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict, namesake_first
 from gate.judge.verdict.variation import Variation
@@ -18,6 +18,7 @@ def judge_ops(
     """`invalid` holds the checker's complaints, by node."""
     alignment = aligned.alignment
     verdicts = [alone.judge(alignment, region) for region in regions(alignment)]
+    verdicts = [quantized.judge(aligned, verdict) for verdict in verdicts]
     verdicts = pardons.for_ops(aligned, verdicts)
     verdicts = [each if is_shown(each.region.nodes) else draws.judge(aligned, variation, each) for each in verdicts]
     verdicts = [each for verdict in verdicts for each in dropped.separate(alignment, verdict)]

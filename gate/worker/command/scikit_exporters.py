@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import protos, sources, values
+from ..sources import converted
 from . import visit
 from .messages import Caught, Leaf, Settings
 
@@ -37,14 +38,12 @@ def _caught(convert: Any, settings: Settings) -> Any:
 
 
 def _show(settings: Settings, estimator: Any, rows: Any, made: Any) -> None:
-    from ..sources import scikit
-
     store = values.Store(settings["scratch"])
     caught: Caught = {"path": store.new_path(".model"), "is_in_memory": True}
     protos.save(made, caught["path"])
     comparable = copy.deepcopy(made)
     answers = 2 if hasattr(estimator, "predict_proba") else 1
-    scikit._keep_outputs(comparable, [output.name for output in made.graph.output][:answers])
+    converted.keep_outputs(comparable, [output.name for output in made.graph.output][:answers], "skl2onnx")
     if len(comparable.graph.output) < len(made.graph.output):
         caught["comparable"] = store.new_path(".model")
         protos.save(comparable, caught["comparable"])

@@ -39,6 +39,7 @@ class ScikitSource:
 
     def describe(self) -> Description:
         about: Description = {"framework": "sklearn", "lenient": True}
+        about["knows_nan"] = any(map(_has_met_nan, _estimators(self.model)))
         if not self.columns and hasattr(self.model, "n_features_in_"):  # columns may be text: only samples tell
             about["inputs"] = {"X": {"shape": ["batch", int(self.model.n_features_in_)]}}
         return about
@@ -238,6 +239,16 @@ def _steps(step: Any, name: str | None) -> Iterator[tuple[str | None, Any]]:
     yield name, step
     for part in _parts(step, name):
         yield from _steps(part.estimator, part.name)
+
+
+def _has_met_nan(estimator: Any) -> bool:
+    """A tree that was fitted on no missing values sends them to the larger child of each split."""
+    tree: Any = getattr(estimator, "tree_", None)
+    if not hasattr(tree, "missing_go_to_left"):
+        return False
+    is_split = tree.children_left >= 0
+    left, right = (tree.n_node_samples[side[is_split]] for side in (tree.children_left, tree.children_right))
+    return bool((tree.missing_go_to_left[is_split].astype(bool) != (left > right)).any())
 
 
 def _estimators(model: Any) -> list[Any]:

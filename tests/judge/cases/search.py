@@ -92,6 +92,12 @@ def sharp(net, x):
     return functional.layer_norm(functional.scaled_dot_product_attention(h, h, h), [4]).sin().exp().cumsum(1)
 
 
+def idle_bounds(net, x):
+    """No value reaches them, and the exporter makes one node of several."""
+    h = net.linear(x).tanh().clone().clamp(min=-5).clamp(max=5)
+    return h.relu().clamp(max=6)
+
+
 def spins_on_zeros(net, x):
     while not torch.jit.is_tracing() and not x.any():
         x = x * 2

@@ -51,6 +51,7 @@ class BoosterSource:
         return {
             "framework": self.framework,
             "lenient": True,
+            "knows_nan": True,  # every split has a side for it
             "inputs": {INPUT: {"shape": ["batch", self.ensemble.width]}},
             "codes": [{"input": INPUT, "column": column, "count": count} for column, count in categories.items()],
         }

@@ -35,6 +35,8 @@ def tensor(ref: Ref) -> Any:
 
 
 def save(tensor: Any, store: values.Store) -> Ref:
+    if tensor.is_quantized:
+        tensor = tensor.dequantize()
     tensor = tensor.detach().cpu().resolve_conj().resolve_neg()
     if tensor.is_complex():  # ONNX exporters give complex numbers a last axis of two
         tensor = torch.view_as_real(tensor)

@@ -84,7 +84,7 @@ class Recorder(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def add(self, tensor: Any, variable: bool) -> Live:
         ref = None
         if self.store and (variable or tensor.numel() <= LARGEST_CONSTANT):
-            with contextlib.suppress(TypeError, RuntimeError, NotImplementedError):  # sparse, quantized, meta
+            with contextlib.suppress(TypeError, RuntimeError, NotImplementedError):  # sparse, meta
                 ref = calls.save(tensor, self.store)
         live = self.track(tensor, self.recording.tensor(ref))
         if variable:
