@@ -10,7 +10,7 @@ ELEMENTS_APART = 64  # tested one by one as well, as their differences may cance
 SIGNIFICANT = 6.5
 
 
-def differ(ours: np.ndarray, theirs: np.ndarray, rtol: float) -> bool:
+def differ(ours: np.ndarray, theirs: np.ndarray, rtol: float, *, one_by_one: bool) -> bool:
     """A row is one draw. Its elements may depend on each other, so each draw counts as one observation.
 
     For each quantile of an element's pooled draws, both sides must fall below it equally often.
@@ -20,7 +20,7 @@ def differ(ours: np.ndarray, theirs: np.ndarray, rtol: float) -> bool:
     slack = rtol * (np.abs(marks) + np.median(np.abs(pooled)))  # values that are not random differ by rounding
     for mark in marks + slack:
         below = pooled <= mark
-        features = np.column_stack([below.mean(axis=1), below[:, :ELEMENTS_APART]])
+        features = np.column_stack([below.mean(axis=1), below[:, : ELEMENTS_APART if one_by_one else 0]])
         gap = np.abs(features[: len(ours)].mean(axis=0) - features[len(ours) :].mean(axis=0))
         standard_error = features.std(axis=0) * math.sqrt(1 / len(ours) + 1 / len(theirs))
         if (gap > SIGNIFICANT * standard_error + 1e-12).any():

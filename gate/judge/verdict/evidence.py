@@ -7,12 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from gate.judge.numerics.compare import Difference
+from gate.judge.numerics.probes import is_informative
 from gate.judge.verdict import made_up, replay, sight
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict
 from gate.judge.verdict.sight import FEW_LABELS, Sight
 from gate.judge.verdict.variation import Variation
 from gate.model.result import Evidence
+from gate.worker import values
 
 IsShown = Callable[[Sequence[int]], bool]  # whether another sample has shown a region of these very nodes
 ROUNDS = 3 * len(made_up.STYLES)  # for one op; a single truth value needs about a dozen
@@ -75,16 +77,26 @@ def _split(variation: Variation, verdict: Verdict, nodes: list[int], seen: Sight
         hider = variation.alignment.graph.label(seen.hider)
         cause = f"{hider.op_type} {hider.name} hides its values, which match none of the original's"
         weak = _weak(verdict, hidden, f"{cause}. Make them an output to have them judged")
-        parts.append(replace(weak, cause="hidden"))
+        parts.append(_suspected(variation, weak))
     rest = sorted(set(nodes) - seen.hidden)
     shows_data = not variation.in_export.isdisjoint(verdict.region.results)
     judged = replace(verdict, nodes=rest, evidence=isolation(variation, verdict), shows_data=shows_data)
     if seen.doubt:
         weak = _weak(verdict, rest, f"{seen.doubt}. {HELP}")
         if variation.leaves_numbers_unpaired(verdict.region.ops) or DIFFERS in seen.doubt:
-            weak = replace(weak, cause="hidden")
+            weak = _suspected(variation, weak)
         judged = replace(weak, matched=seen.matched, if_shown=judged) if seen.doubt == FEW_LABELS else weak
     return [*parts, judged] if rest or not verdict.nodes else parts
+
+
+def _suspected(variation: Variation, weak: Verdict) -> Verdict:
+    """Where its nodes have made real data that matches nothing. Empty tensors match nothing anyway."""
+    alignment = variation.alignment
+    written = [name for index in weak.nodes for name in alignment.graph.writes[index]]
+    unpaired = [name for name in written if name in variation.in_export and name not in alignment.pairs]
+    if any(is_informative(values.load(alignment.made.get(name))) for name in unpaired):
+        return replace(weak, cause="hidden")
+    return weak
 
 
 def _weak(verdict: Verdict, nodes: list[int], reason: str) -> Verdict:

@@ -36,8 +36,8 @@ def judge(aligned: Aligned, variation: Variation, verdicts: list[Verdict], reach
     for verdict in verdicts:
         if verdict.agrees and suspects < MOST_SUSPECTS:
             for name, rows, is_all in _differing(aligned, verdict, theirs):
-                if is_all and verdict.status == "pass":
-                    continue  # the sample has used it, so it is the same weight in another form
+                if is_all and (verdict.status == "pass" or _has_folded(aligned, verdict, theirs)):
+                    continue  # it is the same weight in another form
                 suspects += 1
                 if failed := _confirmed(aligned, variation, verdict, name, rows, reachable):
                     verdict = failed
@@ -64,6 +64,12 @@ def _differing(
         least = min(differences, key=np.count_nonzero, default=None)
         if least is not None and least.any():
             yield name, np.flatnonzero(least), bool(least.all())
+
+
+def _has_folded(aligned: Aligned, verdict: Verdict, theirs: Mapping[int, Sequence[Weight]]) -> bool:
+    """Whether the nodes have fewer weights than the original's ops, as a convolution with its batch norm."""
+    ours = [ref for _, ref in _weights_of(aligned, verdict.region.nodes) if shape_of(ref)]
+    return len(ours) < sum(len(theirs.get(op, ())) for op in verdict.region.ops)
 
 
 def _weights_of(aligned: Aligned, nodes: list[int]) -> Iterator[tuple[str, Ref]]:
