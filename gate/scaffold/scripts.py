@@ -9,12 +9,8 @@ from dataclasses import dataclass
 
 from gate.scaffold import code
 from gate.scaffold.code import Definition, File, Index
+from gate.worker import registry
 
-# The calls that `command` sees, by the framework that they export. Lightning's `to_onnx` ends in torch's.
-EXPORTERS = {
-    "torch": re.compile(r"torch\.onnx(\.utils)?\.export"),
-    "sklearn": re.compile(r"skl2onnx(\.convert)?\.(convert_sklearn|to_onnx)"),
-}
 DEEPEST = 4  # calls between a script and the exporter
 
 
@@ -64,12 +60,25 @@ def _exports(file: File, body: ast.AST) -> str | None:
     names = _imported_names(file)
     for call in (node for node in ast.walk(body) if isinstance(node, ast.Call)):
         first, dot, rest = code.dotted(call.func).partition(".")
-        for framework, pattern in EXPORTERS.items():
-            if pattern.fullmatch(names.get(first, first) + dot + rest):
-                return framework
+        full_name = names.get(first, first) + dot + rest
+        for framework in registry.FRAMEWORKS:
+            signs = framework.signs
+            if any(re.fullmatch(pattern, full_name) for pattern in signs.export_calls):
+                return framework.name
+            is_imported = any(name in file.imports for name in signs.imports)
+            if is_imported and signs.export_method and _method_for_onnx(call) == signs.export_method:
+                return framework.name
         is_method = isinstance(call.func, ast.Attribute)
         if is_method and code.last_name(call.func) == "to_onnx" and "skl2onnx" not in file.imports:
-            return "torch"
+            return "torch"  # Lightning's, which ends in torch's exporter
+    return None
+
+
+def _method_for_onnx(call: ast.Call) -> str | None:
+    formats = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "format")]
+    is_for_onnx = any(isinstance(each, ast.Constant) and each.value == "onnx" for each in formats)
+    if is_for_onnx and isinstance(call.func, ast.Attribute):
+        return call.func.attr
     return None
 
 

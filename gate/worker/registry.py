@@ -50,6 +50,8 @@ class Signs:
     common_makers: tuple[str, ...] = ()  # the same, for names that others use too: they count after all `makers`
     return_types: tuple[str, ...] = ()  # a builder's annotation; it counts as `common_makers` do
     required_call: str | None = None  # `makers` count only in a function that also calls this
+    export_calls: tuple[str, ...] = ()  # patterns for the full dotted name of each call that `catchers` see
+    export_method: str | None = None  # one of its models' methods that they see, in a call with format="onnx"
     usual_input: str | None = None  # the input to write into the config, for a model that declares none
     has_torch_layers: bool = False  # input shapes can be guessed from its layers
     takes_tables: bool = False  # its inputs may be named columns or text
@@ -64,7 +66,8 @@ class Framework:
     packages: tuple[Package, ...]  # its own, then its exporter's
     saved: tuple[SavedFormat, ...] = ()
     exporters: tuple[str, ...] = ()  # the choices of `export.exporter`, the default first
-    entry_points: tuple[str, ...] = ()  # each `module:function` that exports a model, as a user's script calls it
+    # For `command`: a module that has an exporter, and ours whose `catch(module, settings)` wraps it.
+    catchers: Mapping[str, str] = field(default_factory=dict)
     seeder: str | None = None  # the function of `module` that takes a seed
     watcher: str | None = None  # has `watch()`, which notes source lines for graphs that forget them
     preload: str | None = None  # what a fork server imports, if not the adapter
@@ -158,7 +161,7 @@ FRAMEWORKS = (
             Package("tf2onnx"),
         ),
         saved=(SavedFormat(".keras", in_errors="a .keras", in_docs="a `.keras`"),),
-        entry_points=("keras.src.export.onnx:export_onnx", "tf2onnx.convert:from_keras"),
+        catchers={"keras": ".command.keras_exporters", "tf2onnx.convert": ".command.keras_exporters"},
         seeder="utils.set_random_seed",
         watcher=".sources.keras_model.watcher",
         also_reported=("tensorflow",),
@@ -167,6 +170,8 @@ FRAMEWORKS = (
             bases=("Model",),
             makers=(r"(.*\.)?(Model|Sequential|load_model)", r"(.*\.)?applications\..*"),
             return_types=("Model",),
+            export_calls=(r"tf2onnx\.convert\.from_keras",),
+            export_method="export",
         ),
     ),
     Framework(
@@ -193,6 +198,12 @@ FRAMEWORKS = (
             Package("onnxscript", companions=("onnx_ir",)),
         ),
         exporters=("dynamo", "torchscript"),
+        catchers={
+            "torch.onnx": ".command.torch_exporters",
+            "torch.onnx.utils": ".command.torch_exporters",
+            "torch.jit": ".command.torch_captures",
+            "torch.export": ".command.torch_captures",
+        },
         seeder="manual_seed",
         also_reported=("transformers",),
         signs=Signs(
@@ -205,6 +216,7 @@ FRAMEWORKS = (
                 r"nn\..*",
             ),
             return_types=("Module", "LightningModule", "Sequential", "PreTrainedModel"),
+            export_calls=(r"torch\.onnx(\.utils)?\.export",),
             has_torch_layers=True,
         ),
     ),
@@ -222,10 +234,11 @@ FRAMEWORKS = (
             ONNXMLTOOLS,
             SKL2ONNX,
         ),
-        entry_points=("onnxmltools.convert.xgboost.convert:convert",),
+        catchers={"onnxmltools.convert.xgboost.convert": ".command.booster_exporters"},
         signs=Signs(
             imports=("xgboost",),
             makers=(r"(.*\.)?(XGB\w+|Booster|fit|make_pipeline|Pipeline)", r"(xgb|xgboost)\.train"),
+            export_calls=(r"onnxmltools(\.convert(\.main)?)?\.convert_xgboost",),
             takes_tables=True,
         ),
     ),
@@ -242,10 +255,11 @@ FRAMEWORKS = (
             ONNXMLTOOLS,
             SKL2ONNX,
         ),
-        entry_points=("onnxmltools.convert.lightgbm.convert:convert",),
+        catchers={"onnxmltools.convert.lightgbm.convert": ".command.booster_exporters"},
         signs=Signs(
             imports=("lightgbm",),
             makers=(r"(.*\.)?(LGBM\w+|Booster|fit|make_pipeline|Pipeline)", r"(lgb|lgbm|lightgbm)\.train"),
+            export_calls=(r"onnxmltools(\.convert(\.main)?)?\.convert_lightgbm",),
             takes_tables=True,
         ),
     ),
@@ -254,11 +268,12 @@ FRAMEWORKS = (
         module="sklearn",
         adapter=".sources.scikit",
         packages=(Package("sklearn", distribution="scikit-learn"), SKL2ONNX),
-        entry_points=("skl2onnx.convert:convert_sklearn",),
+        catchers={"skl2onnx.convert": ".command.scikit_exporters"},
         signs=Signs(
             imports=("sklearn",),
             makers=(r"(.*\.)?(fit|make_pipeline|[A-Z]\w*)",),
             required_call="fit",
+            export_calls=(r"skl2onnx(\.convert)?\.(convert_sklearn|to_onnx)",),
             takes_tables=True,
         ),
     ),
@@ -298,9 +313,14 @@ FRAMEWORKS = (
             ),
             Package("jax2onnx", companions=("onnx_ir",)),
         ),
-        entry_points=("jax2onnx.user_interface:to_onnx",),
+        catchers={"jax2onnx.user_interface": ".command.jax_exporters"},
         also_reported=("flax",),
-        signs=Signs(imports=("flax",), bases=("Module",), usual_input="x"),
+        signs=Signs(
+            imports=("flax",),
+            bases=("Module",),
+            export_calls=(r"jax2onnx(\.user_interface)?\.to_onnx",),
+            usual_input="x",
+        ),
     ),
 )
 

@@ -2,8 +2,10 @@
 
 import subprocess
 
+import pytest
 import yaml
 
+from gate.scaffold import discover
 from tests.support import GATE
 
 NET = """
@@ -86,6 +88,22 @@ def test_a_script_that_trains_is_left_commented_out(project):
     models, text = init(project)
     assert list(models) == ["Net"]
     assert "without training" in text
+
+
+@pytest.mark.parametrize(
+    ("script", "frameworks"),
+    [
+        ("import keras\nmodel.export('a.onnx', format='onnx')", ["keras"]),
+        ("import keras\nmodel.export('saved_model')", []),
+        ("import tf2onnx\ntf2onnx.convert.from_keras(model)", ["keras"]),
+        ("import jax2onnx\njax2onnx.to_onnx(model, [(1, 4)])", ["jax"]),
+        ("from onnxmltools.convert import convert_xgboost\nconvert_xgboost(model)", ["xgboost"]),
+        ("import onnxmltools\nonnxmltools.convert_lightgbm(model)", ["lightgbm"]),
+    ],
+)
+def test_a_script_is_known_by_its_exporter(project, script, frameworks):
+    project.write("export.py", script)
+    assert [found.framework for found in discover.find(str(project.folder)) if found.command] == frameworks
 
 
 def test_lightnings_example_gives_the_inputs(project):

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field, replace
 
+from gate import records
 from gate.judge.command import example, lineage
 from gate.judge.command.visits import Visitor
 from gate.judge.execute.live_original import LiveOriginal
@@ -16,7 +17,7 @@ from gate.judge.pipeline.export import Obtained
 from gate.judge.pipeline.run import Pipeline
 from gate.judge.pipeline.source import Built
 from gate.judge.stop import Progress, Stop
-from gate.model.plan import Model, Runtime
+from gate.model.plan import Input, Model, Runtime
 from gate.model.result import ModelResult
 from gate.process.job import Job
 from gate.worker import protocol
@@ -101,9 +102,7 @@ def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tupl
         pipeline.note(text)
     built = Built(LiveOriginal(visitor, pipeline.store, pipeline.note), about, visitor, None)
     if not leaves:
-        declared = generated.declared_by(graph) or {}
-        samples = given.read(job, visitor, pipeline.store, list(declared), pipeline.note)
-        return built, Domain(declared, {}, job.model.dims, samples)
+        return built, _of_types(job, visitor, graph, pipeline, about)
     feed = example.feed(leaves, names, graph, lenient=about.get("lenient", False))
     inputs = example.inputs(leaves, names, feed, graph)
     with built.original.running() as run:
@@ -122,6 +121,17 @@ def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tupl
         sample = real.conform(label, sample, {name: inputs[name] for name in taken}, pipeline.store)
         completed.append((label, feed | sample))  # of what the file does not take, people have no samples
     return built, Domain(inputs, {}, dims, completed)
+
+
+def _of_types(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline, about: protocol.Description) -> Domain:
+    """For a call without an example."""
+    declared = records.load(dict[str, Input], visitor.caught.get("inputs", {})) or generated.declared_by(graph) or {}
+    samples = given.read(job, visitor, pipeline.store, list(declared), pipeline.note)
+    codes: list[protocol.Codes] = []
+    if len(declared) == 1:  # a booster's one table, which the call has named
+        (table,) = declared
+        codes = [{**each, "input": table} for each in about.get("codes", ())]
+    return Domain(declared, {}, job.model.dims, samples, codes=codes)
 
 
 def _obtained(caught: messages.Caught, graph: Graph) -> Obtained:

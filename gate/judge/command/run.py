@@ -25,9 +25,9 @@ from gate.worker.reads import journal
 LAST_LINES = 6
 LONGEST_LINE = 300
 NOTHING_EXPORTED = (
-    "the command ended without exporting anything that could be compared. The gate sees torch.onnx.export and "
-    "skl2onnx's converters, in any Python that is not started with -I, -E or -S. For another exporter, use 'source' "
-    "with 'exported'"
+    "the command ended without exporting anything that could be compared. The gate sees torch.onnx.export, Keras's "
+    "Model.export, tf2onnx's from_keras, jax2onnx, skl2onnx, and onnxmltools for XGBoost and LightGBM, in any Python "
+    "that is not started with -I, -E or -S. For another exporter, use 'source' with 'exported'"
 )
 
 

@@ -4,27 +4,17 @@ from __future__ import annotations
 
 import faulthandler
 import functools
-import importlib
 import os
 import signal
 import subprocess
 import sys
 from typing import Any
 
-from .. import frames, usercode
+from .. import frames, registry, usercode
 from ..importing import after_import
 from ..reads import hooks, journal
 from . import programs, written
 from .messages import Settings
-
-# A module that has an exporter, and ours whose `catch(module, settings)` wraps it.
-CATCHERS = {
-    "torch.onnx": ".torch_exporters",
-    "torch.onnx.utils": ".torch_exporters",
-    "torch.jit": ".torch_captures",
-    "torch.export": ".torch_captures",
-    "skl2onnx.convert": ".scikit_exporters",
-}
 
 
 def install(settings: Settings, hook: str) -> None:
@@ -34,12 +24,19 @@ def install(settings: Settings, hook: str) -> None:
     _keep_in_children(hook)
     if settings["journal"]:
         _follow_reads(settings)
-    for name in CATCHERS:
-        after_import(name, functools.partial(_catch, name, settings))
+    for framework in registry.FRAMEWORKS:
+        for module, catcher in framework.catchers.items():
+            after_import(module, functools.partial(_catch, module, catcher, settings))
+        if framework.catchers and framework.watcher:
+            after_import(framework.module, functools.partial(_watch, framework.watcher))
 
 
-def _catch(name: str, settings: Settings) -> None:
-    importlib.import_module(CATCHERS[name], __package__).catch(sys.modules[name], settings)
+def _catch(module: str, catcher: str, settings: Settings) -> None:
+    registry.load(catcher).catch(sys.modules[module], settings)
+
+
+def _watch(watcher: str) -> None:
+    registry.load(watcher).watch()
 
 
 def _report_stacks(stack_file: str) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
-from ..protocol import Call, Description, Error, OpSource, Ref
+from ..protocol import Call, DeclaredInput, Description, Error, OpSource, Ref
 
 SETTINGS = "settings.json"  # beside the copy of sitecustomize.py
 FileEvent = Literal["read", "wrote", "exported"]
@@ -50,6 +50,7 @@ class Caught(TypedDict, total=False):
     is_in_memory: bool  # `path` is our own copy of it
     comparable: str  # the same without the outputs that the original has no counterpart for
     leaves: list[Leaf]
+    inputs: dict[str, DeclaredInput]  # where the call has only their types, and the file does not tell all
     bounds: dict[str, list[int | None]]  # the least and the largest size that the call allows an axis
     frozen: list[OpSource]
     optimized: bool

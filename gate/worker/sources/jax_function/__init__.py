@@ -35,7 +35,7 @@ class JaxSource(Tapes):
 
     def describe(self) -> Description:
         about: Description = {"framework": "jax", "remedies": REMEDIES}
-        if _is_nnx(self.model):
+        if is_nnx(self.model):
             self._is_jax = True
             if _is_training(self.model):
                 self.model.eval()
@@ -51,7 +51,7 @@ class JaxSource(Tapes):
     def run(self, feed: Feed) -> list[Ref]:
         if not self._takes_jax(feed):
             return self._plain.run(feed)
-        leaves = jax.tree_util.tree_leaves_with_path(arrays.call(self.model, _inputs(feed)))
+        leaves = jax.tree_util.tree_leaves_with_path(self._call(_inputs(feed)))
         self._keys = [_key(path) for path, _ in leaves]
         return [self.store.save(to_array(leaf)) for _, leaf in leaves]
 
@@ -110,7 +110,7 @@ class JaxSource(Tapes):
         if self._is_jax is not None:
             return self._is_jax
         try:
-            result = arrays.call(self.model, _inputs(feed))
+            result = self._call(_inputs(feed))
         except Exception as error:
             try:
                 self._plain.run(feed)
@@ -120,8 +120,11 @@ class JaxSource(Tapes):
         self._is_jax = any(isinstance(leaf, jax.Array) for leaf in jax.tree_util.tree_leaves(result))
         return self._is_jax
 
+    def _call(self, inputs: dict[str, Any]) -> Any:
+        return arrays.call(self.model, inputs)
+
     def _positional(self, names: list[str]) -> Any:
-        return lambda *inputs: arrays.call(self.model, dict(zip(names, inputs)))
+        return lambda *inputs: self._call(dict(zip(names, inputs)))
 
 
 def adopt(built: Any, context: Context) -> JaxSource | None:
@@ -133,14 +136,14 @@ def adopt(built: Any, context: Context) -> JaxSource | None:
     return JaxSource(built, context)
 
 
-def _is_nnx(model: Any) -> bool:
+def is_nnx(model: Any) -> bool:
     nnx = sys.modules.get("flax.nnx")
     return nnx is not None and isinstance(model, nnx.Module)
 
 
 def _is_training(model: Any) -> bool:
     for _, part in sys.modules["flax.nnx"].iter_graph(model):
-        if not _is_nnx(part):
+        if not is_nnx(part):
             continue
         drops = getattr(part, "deterministic", None) is False and getattr(part, "rate", True)
         if drops or getattr(part, "use_running_average", None) is False:

@@ -148,14 +148,24 @@ def _cast(value: Any, dtype: str) -> Any:
 
 
 def _declared(name: str, tensor: Any) -> DeclaredInput:
+    declared: DeclaredInput = {"shape": named_axes(name, tensor.shape), "dtype": str(tensor.dtype)}
+    if indices := embedding_range(tensor):
+        declared["range"] = indices
+    return declared
+
+
+def named_axes(name: str, shape: Any) -> list[int | str]:
     axis_prefix = name if name.isidentifier() else "axis"
-    shape = [size or dynamic_axis_name(axis_prefix, axis) for axis, size in enumerate(tensor.shape)]
-    declared: DeclaredInput = {"shape": shape, "dtype": str(tensor.dtype)}
+    return [size or dynamic_axis_name(axis_prefix, axis) for axis, size in enumerate(shape)]
+
+
+def embedding_range(tensor: Any) -> list[int] | None:
+    """The indices that an Input may hold, where it goes straight into an Embedding."""
     readers = [node.operation for node in tensor._keras_history.operation._outbound_nodes]
     rows = [layer.input_dim for layer in readers if isinstance(layer, keras.layers.Embedding)]
-    if rows:
-        declared["range"] = [0, min(rows) - 1]
-    return declared
+    if not rows:
+        return None
+    return [0, min(rows) - 1]
 
 
 def _spec(name: str, ref: Ref, axes: list[str | None]) -> Any:
