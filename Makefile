@@ -1,11 +1,5 @@
 PYTHON ?= python3
 
-# The tests that start no child process, and need no package but the gate's own and pytest.
-QUICK_TESTS = tests/judge/unit \
-	tests/config/test_rules.py tests/config/test_spellings.py \
-	tests/report/test_folding.py tests/report/test_markdown.py \
-	tests/github/test_api.py
-
 .PHONY: demo test test-quick test-converters lint
 
 # Exit status 1 is what the example should give: one of its two models has a fault on purpose.
@@ -15,8 +9,9 @@ demo: .venv-demo/ready
 test: .venv/ready
 	.venv/bin/pytest -n 2 --dist loadfile -m "not converters"
 
+# The tests that start no child process, and need no package but the gate's own and pytest.
 test-quick: .venv-quick/ready
-	.venv-quick/bin/pytest $(QUICK_TESTS)
+	.venv-quick/bin/pytest @tests/quick.txt
 
 # The first run builds an environment for each framework and runtime. Relay needs a Python 3.10 on the machine.
 test-converters: .venv/ready

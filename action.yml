@@ -15,7 +15,7 @@ inputs:
     description: The interpreter that has the frameworks, if not the config's or the job's.
     default: ""
   working-directory:
-    description: Where the gate runs. `config`, `python` and `merge` are relative to it.
+    description: Where the gate runs. `config`, `python`, `baseline` and `merge` are relative to it.
     default: .
   shard:
     description: Which part of the models to check, as `I/N`. A shard writes no comment and no annotations.
@@ -27,8 +27,17 @@ inputs:
     description: A glob of the shards' JSON reports, to join and publish instead of checking.
     default: ""
   cache:
-    description: With `false`, every model runs, and no cache is restored or saved.
+    description: With `false`, every model runs, and no verdict or environment is restored or saved.
     default: "true"
+  cache-weights:
+    description: With `true`, the cache also holds the exported files, so that `out` has those of a cached model too.
+    default: "false"
+  baseline:
+    description: What to show changes against, as `auto` for the base branch's last report, `none`, or a report's path.
+    default: auto
+  allow-breaking:
+    description: With `true`, a breaking change passes `policy.stable_interface`.
+    default: "false"
   comment:
     description: Write the pull request comment `always`, `on-failure` or `never`.
     default: always
@@ -90,6 +99,9 @@ runs:
         GATE_SEARCH: ${{ inputs.search }}
         GATE_MERGE: ${{ inputs.merge }}
         GATE_CACHE: ${{ inputs.cache }}
+        GATE_CACHE_WEIGHTS: ${{ inputs.cache-weights }}
+        GATE_BASELINE: ${{ inputs.baseline }}
+        GATE_ALLOW_BREAKING: ${{ inputs.allow-breaking }}
         GATE_COMMENT: ${{ inputs.comment }}
         GATE_COMMENT_ID: ${{ inputs.comment-id }}
         GATE_MATRIX: ${{ toJSON(matrix) }}
@@ -112,6 +124,15 @@ runs:
         path: ${{ steps.prepare.outputs.environments-path }}
         key: ${{ steps.prepare.outputs.environments-key }}
         restore-keys: ${{ steps.prepare.outputs.environments-prefix }}
+
+    - name: Restore the base branch's report
+      if: ${{ steps.prepare.outputs.base-prefix }}
+      continue-on-error: true
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ steps.prepare.outputs.baseline-path }}
+        key: ${{ steps.prepare.outputs.base-prefix }}
+        restore-keys: ${{ steps.prepare.outputs.base-prefix }}
 
     - name: Check
       id: check
@@ -137,6 +158,14 @@ runs:
       with:
         path: ${{ steps.prepare.outputs.verdicts-path }}
         key: ${{ steps.prepare.outputs.verdicts-key }}
+
+    - name: Save this branch's report, for its pull requests
+      if: ${{ steps.check.outputs.baseline-key }}
+      continue-on-error: true
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ steps.prepare.outputs.baseline-path }}
+        key: ${{ steps.check.outputs.baseline-key }}
 
     - name: Save environments
       if: ${{ steps.check.outputs.save-environments }}

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from gate.errors import GateError
 from gate.files import write_atomically
 from gate.github.comment import WHEN
 from gate.github.request import Request
-from gate.model.result import EXIT_CODES, Finding, ModelResult, Report
+from gate.model.result import EXIT_CODES, Baseline, Finding, ModelResult, Report
 from gate.report import json_report
 from gate.text import one_line
 
@@ -23,18 +24,24 @@ def prepare() -> None:
     os.makedirs(home, exist_ok=True)
     request = Request.read(os.environ, home, tempfile.mkdtemp(prefix="results-", dir=home))
     os.mkdir(request.out)
-    outputs = {"python": sys.executable, "request": json.dumps(records.dump(request))}
+    outputs = {"python": os.environ["GATE_PYTHON"], "request": json.dumps(records.dump(request))}
     for name, (path, prefix) in request.cache_scopes().items():
         # A saved cache never changes, so each has a new key, and the newest with the prefix is restored.
         outputs |= {f"{name}-path": path, f"{name}-prefix": prefix, f"{name}-key": prefix + secrets.token_hex(8)}
+    if request.finds_baseline:
+        outputs["baseline-path"] = os.path.dirname(request.kept_report)
+        shutil.rmtree(outputs["baseline-path"], ignore_errors=True)  # an earlier use in this job may have filled it
+        if request.base_branch:
+            outputs["base-prefix"] = request.baseline_prefix(request.base_branch)
     _set(outputs)
 
 
 def check(request: Request) -> None:
     """Leaves a report whatever happens, and succeeds: the action fails only after it has published."""
     built_before = _built(request)
-    report = _run(request)
-    write_atomically(request.report, json_report.render(_relative_to(report, request.out)))
+    report = _with_missing_baseline_noted(_run(request), request)
+    text = json_report.render(_relative_to(report, request.out))
+    write_atomically(request.report, text)
     outputs = {
         "status": report.status,
         "failed-models": json.dumps([model.name for model in report.models if model.status != "pass"]),
@@ -46,6 +53,9 @@ def check(request: Request) -> None:
         outputs["save-verdicts"] = "yes"
     if request.caches and _built(request) - built_before:
         outputs["save-environments"] = "yes"
+    if request.finds_baseline and request.own_branch and report.models and not report.findings:
+        write_atomically(request.kept_report, text)
+        outputs["baseline-key"] = request.baseline_prefix(request.own_branch) + secrets.token_hex(8)
     _set(outputs)
 
 
@@ -75,6 +85,17 @@ def _run(request: Request) -> Report:
     if code != EXIT_CODES[report.status]:
         return replace(report, findings=_no_verdict(f"onnx-gate ended with status {code}; see the log.").findings)
     return report
+
+
+def _with_missing_baseline_noted(report: Report, request: Request) -> Report:
+    if report.baseline or not (report.models and request.finds_baseline and request.base_branch):
+        return report
+    note = (
+        f"nothing was compared: no report of {request.base_branch} was found. "
+        "One is kept whenever this workflow runs on a push to that branch"
+    )
+    print(f"onnx-gate: {one_line(note)}.", file=sys.stderr)
+    return replace(report, baseline=Baseline(notes=(note,)))
 
 
 def _no_verdict(message: str) -> Report:

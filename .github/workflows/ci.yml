@@ -32,6 +32,23 @@ jobs:
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  quick-tests:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.11"
+      - run: python -m pip install pytest --editable .
+      - run: python -m pytest "@tests/quick.txt" # what `make test-quick` runs, as Windows has no make
+
   # The action as a user has it, on each system: it passes a right export, and fails one that is wrong on purpose.
   examples:
     strategy:

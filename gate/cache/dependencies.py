@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gate.cache import places
+from gate.cache import hub, places
 from gate.cache.digests import Unsettled
 from gate.cache.facts import Fact, World
 from gate.model.plan import Model, is_callable
@@ -66,6 +66,7 @@ class DependencyRecorder:
         if any(self.world.value(fact, ()) != fact.value for fact in self._globs):
             raise Unsettled("the files under 'watch' or 'samples' changed during the run")
         named = list(self._variables())
+        named += self._ages()
         named += places.by_site(self._installed, self.sites)
         valued = [replace(fact, value=self.world.value(fact, self.sites)) for fact in named]
         return [*valued, *self._globs, *self._imports(), *self._paths()]
@@ -130,7 +131,7 @@ class DependencyRecorder:
                 self._installed.add(name)
                 if self.world.installed_since(name, self.since_ns):
                     raise Unsettled(f"{name} changed during the run")
-        elif kind in ("variable", "environment", "unfollowed", "import"):
+        elif kind in ("variable", "environment", "mentioned", "unfollowed", "import"):
             self._events[kind, name] = None
         else:
             self._enter_path(kind, places.tidy(name), detail)
@@ -156,6 +157,16 @@ class DependencyRecorder:
             match kind:
                 case "variable" | "environment":
                     yield Fact(kind, name)
+                case "mentioned" if self._named("environment"):  # a copy of all variables is read unseen
+                    yield Fact("variable", name)
+
+    def _ages(self) -> Iterator[Fact]:
+        paths = [path for path in self._named("timed") if not self._is_own_product("file", path)]
+        if len(paths) < 2:
+            return
+        if fresh := next(filter(self._is_fresh, paths), None):
+            raise self._changed(fresh)
+        yield Fact("ages", "", members="\n".join(sorted(places.shown(path, self.world.root) for path in paths)))
 
     def _imports(self) -> Iterator[Fact]:
         folders: dict[str, list[str]] = {}
@@ -171,7 +182,11 @@ class DependencyRecorder:
 
     def _paths(self) -> Iterator[Fact]:
         transient = tuple(path + os.sep for path in self._named("made") if not os.path.lexists(path))
+        downloads = hub.Folders(path for _, path in self._events)
+        yield from self._downloads(list(dict.fromkeys(path for _, path in self._events if downloads.holds(path))))
         for (kind, path), seen in self._events.items():
+            if downloads.holds(path) or (kind in ("exists", "link") and downloads.lie_under(path)):
+                continue
             if (path + os.sep).startswith(transient) or self._is_own_product(kind, path):
                 continue
             match kind:
@@ -181,6 +196,15 @@ class DependencyRecorder:
                     if self.world.value(Fact(kind, path), ()) != seen:
                         raise self._changed(path)
                     yield Fact(kind, path, seen)
+
+    def _downloads(self, paths: Sequence[str]) -> Iterator[Fact]:
+        files = [path for path in paths if hub.is_in("snapshots", path)]
+        yield from (Fact("download", path, self.world.digests.of(path)) for path in files)
+        for branch in (hub.Branch(path) for path in paths if hub.is_in("refs", path)):
+            commit = branch.local_commit() or states.ABSENT
+            snapshot = os.path.join(hub.repository_of(branch.path) or "", "snapshots", commit, "")
+            names = sorted(path.removeprefix(snapshot) for path in files if path.startswith(snapshot))
+            yield Fact("branch", branch.path, commit, members="".join(names[:1]).replace(os.sep, "/"))
 
     def _is_own_product(self, kind: journal.Kind, path: str) -> bool:
         """The journal notes the attempt to write. If that failed, the file is still an input."""

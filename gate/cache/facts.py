@@ -7,14 +7,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gate.cache import toolchain
+from gate.cache import hub, toolchain
 from gate.cache.digests import Digests, of_text, size_in
 from gate.process.needs import child_environment
 from gate.worker.reads import states
 
 IMPORTABLE = (".py", ".pyc", ".so", ".pyd")
-SHELL_VARIABLES = {"_", "PWD", "OLDPWD", "SHLVL"}
-Kind = Literal["file", "exists", "listing", "link", "import", "glob", "variable", "environment", "installed", "root"]
+Kind = Literal[
+    "file",
+    "exists",
+    "listing",
+    "link",
+    "import",
+    "glob",
+    "variable",
+    "environment",
+    "installed",
+    "root",
+    "ages",  # the order in time of its `members`
+    "download",  # a file of one commit on the hub, which need not be on this machine
+    "branch",  # on the hub; `members` is a file to ask for
+]
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,7 @@ class World:
         self._installed: dict[str, str] = {}
         self._fresh: dict[str, bool] = {}
         self._site_values: dict[tuple[str, str], str] = {}
+        self.hub_answers: dict[hub.Branch, str | None] = {}
 
     def path(self, name: str) -> str:
         return os.path.join(self.root, name)
@@ -61,12 +75,18 @@ class World:
                     return states.ABSENT
                 return of_text(self.environment[fact.name])  # the value may be a secret
             case "environment":
-                variables = [pair for pair in self.environment.items() if pair[0] not in SHELL_VARIABLES]
+                variables = [pair for pair in self.environment.items() if not states.PER_RUN.fullmatch(pair[0])]
                 return of_text(repr(sorted(variables)))
             case "installed":
                 return self._of_site(sites[int(fact.name)], fact.members)
             case "root":
                 return self.root
+            case "ages":
+                return self._order_in_time(fact.members.split("\n"))
+            case "download":
+                return self._of_file(fact) if os.path.exists(self.path(fact.name)) else fact.value
+            case "branch":
+                return self._of_branch(fact)
         raise ValueError(fact.kind)
 
     def importable(self, fact: Fact) -> Iterator[str]:
@@ -128,6 +148,21 @@ class World:
             return "another size"  # which saves hashing it
         return self.digests.of(path)
 
+    def _order_in_time(self, names: Sequence[str]) -> str:
+        """Not the times themselves, which no two clones share."""
+        found = {name: status for name in names if (status := states.status(self.path(name)))}
+        by_write = sorted(found, key=lambda name: found[name].st_mtime_ns)
+        by_change = sorted(found, key=lambda name: found[name].st_ctime_ns)
+        return of_text(repr([by_write, by_change]))
+
+    def _of_branch(self, fact: Fact) -> str:
+        """A hook does not wait for the network. In CI the local copy is missing, or as old as a restored cache."""
+        branch = hub.Branch(self.path(fact.name))
+        local = branch.local_commit()
+        if branch not in self.hub_answers and (self.environment.get("CI") or not local):
+            self.hub_answers[branch] = hub.ask(branch, fact.members, self.environment)
+        return self.hub_answers.get(branch) or local or states.ABSENT
+
     def _of_site(self, site: str, members: str) -> str:
         if (site, members) not in self._site_values:
             digests = (self.installed(f"{site}{os.sep}{name}") for name in members.split("\n"))
@@ -138,7 +173,7 @@ class World:
 def describe(fact: Fact, now: str) -> str:
     """How a fact stopped holding."""
     match fact.kind:
-        case "file" | "exists" | "link":
+        case "file" | "exists" | "link" | "download":
             return f"{fact.name} {_change(fact.value, now)}"
         case "variable":
             return f"the variable {fact.name} {_change(fact.value, now)}"
@@ -154,6 +189,13 @@ def describe(fact: Fact, now: str) -> str:
             return "it reads the whole environment, and that changed"
         case "installed":
             return "a file of an installed package changed"
+        case "ages":
+            return "it compares the times of files, and their order changed"
+        case "branch":
+            branch = hub.Branch(fact.name)
+            if now == states.ABSENT:
+                return f"the hub did not say which commit the branch {branch.name} of {branch.repository} has"
+            return f"the branch {branch.name} of {branch.repository} has moved"
         case "root":
             return f"it names the absolute path {fact.value}, and the repository is elsewhere now"
 

@@ -87,6 +87,12 @@ class CacheFolder:
             os.rename(self.path(name), doomed)
             _delete(doomed)
 
+    def remove_files(self) -> None:
+        """Those of every entry, and what a killed run was storing."""
+        for name, _ in self._newest_first():
+            if name.endswith((".files", ".tmp")) and os.path.isdir(self.path(name)):
+                self.remove(name)
+
     def prune(self, most_bytes: int) -> None:
         """Verdicts are small and save the most, so exported files go first; the least recently used of each."""
         found = self._newest_first()

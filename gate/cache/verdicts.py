@@ -10,7 +10,7 @@ from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 from gate import records
-from gate.cache import places, toolchain
+from gate.cache import hub, places, toolchain
 from gate.cache.dependencies import DependencyRecorder
 from gate.cache.digests import Digests, Unsettled, of_text, size_in
 from gate.cache.facts import Fact, World, describe
@@ -28,6 +28,7 @@ class Options:
     folder: str
     most_bytes: int
     enabled: bool = True  # without, the folder only takes the logs of failing models
+    keeps_files: bool = True  # exports and reproducers, which hold the model's weights
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ class Cache:
         if self.digests.changed and os.path.isdir(self.store.folder):
             with contextlib.suppress(OSError):
                 self.store.write("digests", [self.digests.worth_keeping()])
+        if self.options.enabled and not self.options.keeps_files:
+            self.store.remove_files()
         if self._has_grown:
             self.store.prune(self.options.most_bytes)
 
@@ -167,11 +170,23 @@ class Cache:
         results = tuple(
             replace(records.load(ModelResult, each), cached=True, python=python, seconds=0.0) for each in dumped
         )
-        if self.out and not self._restore(entry, files, artifacts.empty_folder(self.out, model.name)):
+        notes = tuple(self._doubts_about_branches(facts))
+        results = tuple(replace(result, notes=(*result.notes, *notes)) for result in results)
+        if self.out and not self.options.keeps_files:
+            if any(result.status != "pass" for result in results):
+                return Miss("it failed, and the cache holds no reproducers", weight_bytes)
+            artifacts.empty_folder(self.out, model.name)
+        elif self.out and not self._restore(entry, files, artifacts.empty_folder(self.out, model.name)):
             return Miss("its exported files are no longer in the cache", weight_bytes)
         self.store.touch(f"{entry}.entry")
         self.store.touch(f"{entry}.files")
         return Hit(results, log)
+
+    def _doubts_about_branches(self, facts: list[list[Any]]) -> Iterator[str]:
+        for fact in (Fact(*fields) for fields in facts if fields[0] == "branch"):
+            branch = hub.Branch(self.world.path(fact.name))
+            if not self.world.hub_answers.get(branch):
+                yield hub.unasked_note(branch, fact.value)
 
     def _changes(
         self, recorded: dict[str, str], setting: dict[str, str], facts: list[list[Any]], sites: list[str]
@@ -185,7 +200,7 @@ class Cache:
         """Returns their digests, kept or not: a run that needs them and finds them missing runs the model again."""
         paths = [os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names]
         sizes = {os.path.relpath(path, source): os.path.getsize(path) for path in paths}
-        if sum(sizes.values()) > self.options.most_bytes:
+        if not self.options.keeps_files or sum(sizes.values()) > self.options.most_bytes:
             return {name: f"{size}:" for name, size in sizes.items()}
         files = {name: self.digests.of(os.path.join(source, name)) for name in sizes}
         if files:

@@ -42,6 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--shard", metavar="I/N", type=shard, help="run only part I of N; `merge` joins the reports")
     parser.add_argument("--no-cache", action="store_true", help="run every model, and record nothing")
     parser.add_argument("--cache-dir", metavar="DIR", help=f"default: {DEFAULT_CACHE} beside the config")
+    parser.add_argument(
+        "--cache-verdicts-only",
+        action="store_true",
+        help="keep no exported file in the cache; --out then lacks those of a cached pass",
+    )
     configure_running(parser)
 
 
@@ -54,13 +59,47 @@ def configure_running(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return reports.conclude(lambda: _check(arguments), reports.destinations(arguments))
+    where = reports.destinations(arguments)
+    # pre-commit names only the branch where all of its history is new.
+    if reference := os.environ.get("PRE_COMMIT_TO_REF") or os.environ.get("PRE_COMMIT_LOCAL_BRANCH"):
+        return _run_on_pushed(arguments, reference, where)
+    return reports.conclude(lambda: _check(arguments, _config_path(arguments)), where)
 
 
-def _check(arguments: argparse.Namespace) -> Report:
-    plan = load.load(arguments.config or load.find(os.getcwd()))
-    cache_folder = arguments.cache_dir or os.path.join(plan.folder, DEFAULT_CACHE)
-    cache = verdicts.Options(cache_folder, _cache_bytes(), enabled=not arguments.no_cache)
+def _config_path(arguments: argparse.Namespace) -> str:
+    return str(arguments.config or load.find(os.getcwd()))
+
+
+def _run_on_pushed(arguments: argparse.Namespace, reference: str, where: reports.Destinations) -> int:
+    from gate.commands import pushed  # a commit should not pay for importing it
+
+    config = os.path.abspath(_config_path(arguments))
+    root = repository_root(os.path.dirname(config))
+    other = pushed.find(root, reference)
+    if other is None:
+        return reports.conclude(lambda: _check(arguments, config), where)
+    if not pushed.holds(other, config):
+        print(f"onnx-gate: nothing to judge, as the pushed commit has no {os.path.basename(config)}.")
+        return 0
+    arguments.cache_dir = arguments.cache_dir or os.path.join(os.path.dirname(config), DEFAULT_CACHE)
+
+    def produce() -> Report:
+        with pushed.copy_of(other) as copy:
+            report = _check(arguments, os.path.join(copy, os.path.relpath(config, root)))
+            pushed.refuse_imports_from_checkout(other, report)
+        return report
+
+    return reports.conclude(produce, where)
+
+
+def _check(arguments: argparse.Namespace, config: str) -> Report:
+    plan = load.load(config)
+    cache = verdicts.Options(
+        arguments.cache_dir or os.path.join(plan.folder, DEFAULT_CACHE),
+        _cache_bytes(),
+        enabled=not arguments.no_cache,
+        keeps_files=not arguments.cache_verdicts_only,
+    )
     options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python), cache)
     models = select.by_name(plan.models, arguments.model)
     if arguments.search:
@@ -100,4 +139,5 @@ def run_models(plan: Plan, models: Sequence[Model], options: schedule.Options, *
     with contextlib.closing(Progress(len(models), verbose=verbose, brief=brief)) as progress:
         results = schedule.run(plan, models, options, progress)
     folder = os.path.relpath(plan.folder, repository_root(plan.folder)).replace(os.sep, "/")
-    return Report(tuple(results), folder=folder, version=__version__)
+    commit = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA")
+    return Report(tuple(results), folder=folder, version=__version__, commit=commit)

@@ -123,6 +123,8 @@ def _hook(root: str, source: Origin | None, config_path: str | None) -> Iterator
         yield "         It runs the onnx-gate on PATH. Give --from to have pre-commit install the gate for everyone."
     elif source.is_local:
         yield f"         It installs the gate from {source.repository}. For other machines, set 'repo' to a URL."
+    if source and origin.can_move(source.fixed_revision):
+        yield f"         '{source.revision}' can move, and pre-commit will not follow it. Run: pre-commit autoupdate"
 
 
 def _workflow(

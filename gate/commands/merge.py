@@ -4,12 +4,13 @@ import argparse
 import glob
 import os
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from gate import __version__
 from gate.commands import reports
 from gate.config import select
 from gate.errors import GateError
-from gate.model.result import Finding, ModelResult, Report, Shard
+from gate.model.result import Baseline, Finding, ModelResult, Report, Shard
 from gate.report import json_report
 
 MOST_NAMED = 10
@@ -66,7 +67,17 @@ def merge(parts: Sequence[tuple[str, Report]]) -> Report:
     for report in of_same_config:
         found |= _by_entry(report, shard.selected)
     models = tuple(model for name in shard.selected for model in found.get(name, ()))
-    return Report(models, tuple(dict.fromkeys(findings)), first.folder, first.version)
+    whole = Report(models, tuple(dict.fromkeys(findings)), first.folder, first.version, commit=first.commit)
+    return replace(whole, baseline=_joined_baseline(of_same_config))
+
+
+def _joined_baseline(reports: Sequence[Report]) -> Baseline | None:
+    """For shards that were each given `--baseline`."""
+    parts = [report.baseline for report in reports if report.baseline]
+    if not parts:
+        return None
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    return Baseline(parts[0].commit, sum(part.compared for part in parts), tuple(notes))
 
 
 def _by_entry(report: Report, selected: Sequence[str]) -> dict[str, list[ModelResult]]:

@@ -95,7 +95,10 @@ def _words(line: str) -> tuple[str, ...]:
 def _exporter() -> tuple[Kind, str]:
     frameworks = [framework for framework in registry.FRAMEWORKS if framework.exporters]
     names = [name for framework in frameworks for name in framework.exporters]
-    documented = [f"For {framework.name}. Default `{framework.exporters[0]}`." for framework in frameworks]
+    documented = [
+        f"For {framework.name}. Default `{framework.exporters[0]}`, where the installed version has it."
+        for framework in frameworks
+    ]
     return choice(*names), " ".join(documented)
 
 
@@ -242,6 +245,7 @@ POLICY: Keys = {
     "max_opset": (OPSET, "The highest opset allowed."),
     "max_size": (text(_size, {"type": ["integer", "string"]}), "Bytes, or `50MB`, `2GiB`; external data counts."),
     "min_coverage": (number(0, 1), "The least share of nodes that must be judged."),
+    "stable_interface": (BOOLEAN, "`true` fails a [breaking change](baseline.md) against `--baseline`."),
 }
 MODEL: Keys = {
     "source": _source(),

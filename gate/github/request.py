@@ -23,10 +23,16 @@ INPUTS = (
     "search",
     "merge",
     "cache",
+    "cache_weights",
+    "baseline",
+    "allow_breaking",
     "comment",
     "comment_id",
     "matrix",
 )
+SWITCHES = ("cache", "cache_weights", "allow_breaking")
+# In these, the workspace is the branch's own head. Under others, such as issue_comment, it may be anyone's.
+EVENTS_OF_A_BRANCH = ("push", "schedule", "workflow_dispatch")
 NAME = re.compile(r"(?:\[(?:[^][]|\[[^][]*\])*\]|[^\s,])+")  # the name of a variant has commas inside its brackets
 
 
@@ -45,10 +51,15 @@ class Request:
     search: str = ""
     merge: str = ""
     cache: str = "true"
+    cache_weights: str = "false"
+    baseline: str = "auto"
+    allow_breaking: str = "false"
     comment: str = "always"
     comment_id: str = ""
     matrix: str = ""
     environments: str = ""
+    base_branch: str = ""  # of a pull request
+    own_branch: str = ""  # where the run is of a branch
 
     @classmethod
     def read(cls, variables: Mapping[str, str], home: str, results: str) -> "Request":
@@ -58,11 +69,15 @@ class Request:
             if text.strip():
                 # A line break in `models`, even at its end, makes it one name a line.
                 inputs[name] = text if name == "models" else text.strip()
+        ref = variables.get("GITHUB_REF", "")
+        if variables.get("GITHUB_EVENT_NAME") in EVENTS_OF_A_BRANCH and ref.startswith("refs/heads/"):
+            inputs["own_branch"] = ref.removeprefix("refs/heads/")
         return cls(
             home,
             results,
             os.getcwd(),
             environments=variables.get("ONNX_GATE_ENVIRONMENTS") or os.path.join(home, "environments"),
+            base_branch=variables.get("GITHUB_BASE_REF", ""),
             **inputs,
         )
 
@@ -76,8 +91,9 @@ class Request:
             return f"the input working-directory names no folder: {self.folder}. Is the repository checked out?"
         if self.comment not in WHEN:
             return f"the input comment must be one of {', '.join(WHEN)}, but is '{self.comment}'."
-        if self.cache.lower() not in ("true", "false"):
-            return f"the input cache must be true or false, but is '{self.cache}'."
+        for name in SWITCHES:
+            if (typed := getattr(self, name)).lower() not in ("true", "false"):
+                return f"the input {name.replace('_', '-')} must be true or false, but is '{typed}'."
         if self.search and self.search not in get_args(Search):
             return f"the input search must be one of {', '.join(get_args(Search))}, but is '{self.search}'."
         if self.merge and (self.shard or self.models):
@@ -105,8 +121,43 @@ class Request:
         scope = _digest(self.working_directory, self.config, self.models, self.project_python, self.shard, self.matrix)
         return os.path.join(self.home, f"verdicts-{scope}")
 
+    @property
+    def finds_baseline(self) -> bool:
+        """A shard does not: a new model deals the others out anew, so only merged reports can be compared."""
+        return self.baseline == "auto" and not self.shard and not self.problem
+
+    @property
+    def kept_report(self) -> str:
+        """Where a branch's report is saved from, and restored to in its pull requests."""
+        where = (self.working_directory, self.config, self.models, self.project_python, self.merge)
+        scope = _digest(*where, self.matrix, self.comment_id)
+        return os.path.join(self.home, f"baseline-{scope}", "base-branch.json")
+
+    def baseline_prefix(self, branch: str) -> str:
+        """What the keys of that branch's reports start with."""
+        scope = os.path.basename(os.path.dirname(self.kept_report))
+        return f"onnx-gate-{sys.platform}-{scope}-{_digest(branch)}-"
+
+    def _comparing_flags(self) -> list[str]:
+        flags = []
+        if self.baseline not in ("auto", "none"):
+            flags.append(f"--baseline={self.baseline}")
+        elif self.finds_baseline and self.base_branch and os.path.exists(self.kept_report):
+            flags.append(f"--baseline={self.kept_report}")
+        if self.allow_breaking.lower() == "true":
+            flags.append("--allow-breaking")
+        return flags
+
+    def _caching_flags(self) -> list[str]:
+        if not self.caches:
+            return ["--no-cache"]
+        if self.cache_weights.lower() == "true":
+            return [f"--cache-dir={self.verdicts}"]
+        return [f"--cache-dir={self.verdicts}", "--cache-verdicts-only"]
+
     def command(self) -> list[str]:
         reports = [f"--json={self.report}", f"--html={os.path.join(self.out, 'report.html')}"]
+        reports += self._comparing_flags()
         if self.merge:
             return ["merge", *reports, "--", *_lines(self.merge)]
         flags = {"config": self.config, "python": self.project_python, "shard": self.shard, "out": self.out}
@@ -115,7 +166,7 @@ class Request:
             "check",
             *(f"--{flag}={value}" for flag, value in flags.items() if value),
             *(f"--model={name}" for name in _model_names(self.models)),
-            f"--cache-dir={self.verdicts}" if self.caches else "--no-cache",
+            *self._caching_flags(),
             *reports,
         ]
 

@@ -13,7 +13,7 @@ from gate.judge.lossy.excess import percent
 from gate.judge.numerics.compare import Difference
 from gate.judge.verdict import fallback, pardons
 from gate.judge.verdict.across_samples import Judged
-from gate.model.result import Evidence, Finding, Measured, Op, Output, Stage, Tried
+from gate.model.result import Evidence, File, Finding, Measured, Op, Output, Stage, Tried
 
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
 RANKED = 3  # ops in the note on what quantization costs
@@ -32,6 +32,8 @@ class ResultBuilder:
         self.notes: list[str] = []
         self.versions: dict[str, str] = {}
         self.tried: Tried | None = None
+        self.exporter: str | None = None
+        self.file: File | None = None
         self._out = out
 
     @property

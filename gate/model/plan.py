@@ -84,6 +84,7 @@ class Policy:
     max_opset: int | None = None
     max_size: int | None = None
     min_coverage: float | None = None
+    stable_interface: bool = False
 
 
 @dataclass(frozen=True)

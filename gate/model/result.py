@@ -131,6 +131,35 @@ class Tried:
 
 
 @dataclass(frozen=True)
+class Port:
+    """An input or an output of a file."""
+
+    name: str
+    type: str
+    shape: tuple[int | str | None, ...] | None = None  # None where the file does not give the rank
+    has_default: bool = False
+
+
+@dataclass(frozen=True)
+class File:
+    """The file that ships: the export, or the result of the last step."""
+
+    bytes: int  # with its external data
+    opsets: dict[str, int]  # by domain
+    ir_version: int
+    inputs: tuple[Port, ...] = ()
+    outputs: tuple[Port, ...] = ()
+    metadata: dict[str, str] = field(default_factory=dict)
+    op_types: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Change:
+    message: str
+    breaking: bool = False
+
+
+@dataclass(frozen=True)
 class ModelResult:
     name: str
     status: Status
@@ -149,6 +178,10 @@ class ModelResult:
     isolation: float | None = None  # the share whose evidence is `alone`; None in a report of version 1.0
     tried: Tried | None = None  # None where no sample ran, and in a report of version 1.0
     metrics: tuple[Measured, ...] = ()
+    exporter: str | None = None  # where the gate made the export, and the framework has several
+    file: File | None = None  # None where none was made, and in a report of version 1.0
+    stable_interface: bool = False  # its policy, which `merge` has no config to read from
+    changes: tuple[Change, ...] = ()  # against the baseline, the breaking ones first
 
 
 @dataclass(frozen=True)
@@ -160,12 +193,23 @@ class Shard:
 
 
 @dataclass(frozen=True)
+class Baseline:
+    """The earlier report that the models' `changes` are against."""
+
+    commit: str | None = None
+    compared: int = 0  # the models whose files both reports describe
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Report:
     models: tuple[ModelResult, ...]
     findings: tuple[Finding, ...] = ()  # why the run as a whole has no verdict, such as a bad config
     folder: str = "."  # the config's folder, from the root of the repository
     version: str | None = None  # the gate's
     shard: Shard | None = None  # set where this is one part of a verdict, for `merge`
+    commit: str | None = None  # the one that was judged, where a CI system names it
+    baseline: Baseline | None = None
 
     @property
     def status(self) -> Status:

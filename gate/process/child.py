@@ -18,7 +18,7 @@ from gate.process.log import Log, read
 from gate.worker.protocol import Answer, Call, Deadline, Envelope, Error, Fault, Place, Progress, Reply, Request
 
 SIGNAL_HINTS = {"SIGKILL": ", most likely for running out of memory"}
-CRASH = "Fatal Python error: "  # how faulthandler starts
+WINDOWS_CRASHES = 0xC0000000  # an exit status from here on is the code of an exception
 EXIT_SECONDS = 30  # from closing its pipes to having an exit status
 
 
@@ -51,11 +51,14 @@ class Died(Raised):
 
 
 def _death(code: int, last_words: str) -> Died:
+    dump = stacks.last_crash(last_words)
+    frames = stacks.own_frames(dump)
+    if code >= WINDOWS_CRASHES or (code > 0 and frames):  # Windows has no signals, and abort() exits with 3
+        cause = dump.partition("\n")[0].strip() or f"exception {code:#x}"
+        return Died(f"the process crashed: {cause}", frames=frames)
     if code >= 0:
         return Died(f"the process exited with status {code} before it had finished")
     name = signal_name(-code)
-    _, crashed, dump = last_words.rpartition(CRASH)
-    frames = stacks.own_frames(dump) if crashed else []
     return Died(f"the process was killed by {name}{SIGNAL_HINTS.get(name, '')}", frames=frames)
 
 
@@ -68,7 +71,7 @@ def signal_name(number: int) -> str:
 
 def _death_of_server(printed: str) -> Died:
     """No fault of the model: a server runs none of the user's code."""
-    if crash := re.search(f"{CRASH}(.*)", printed):
+    if crash := re.search(rf"(?:{stacks.CRASH.pattern})(.*)", printed):
         return Died(f"importing the installed packages crashes the interpreter: {crash[1]}", "environment")
     return Died("the process that the models share was killed from outside. Run the gate again", "gate")
 

@@ -32,6 +32,7 @@ print("\\n" + ascii([sys.executable, list(sys.version_info[:3]), sys.path, list(
 """
 ALWAYS_PROBED = frozenset({registry.NUMPY.name, registry.ONNX.name, registry.DEFAULT_RUNTIME.package.name})
 OLDEST = (3, 8)
+HOOK_MARKERS = (".install_state_v1", ".install_state_v2", ".prek-hook.json")  # in the venv that each makes for a hook
 
 
 @dataclass(frozen=True)
@@ -161,9 +162,9 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def _project_path() -> str:
-    """PATH without the private venv that pre-commit has put in front."""
+    """PATH without the private venv that pre-commit or prek has put in front."""
     folders = os.environ.get("PATH", "").split(os.pathsep)
-    if any(os.path.exists(os.path.join(sys.prefix, f".install_state_v{number}")) for number in (1, 2)):
+    if any(os.path.exists(os.path.join(sys.prefix, marker)) for marker in HOOK_MARKERS):
         ours = os.path.realpath(os.path.dirname(sys.executable))
         folders = [folder for folder in folders if os.path.realpath(folder) != ours]
     return os.pathsep.join(folders)

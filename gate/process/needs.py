@@ -38,4 +38,21 @@ def child_environment() -> dict[str, str]:
     def holds_a_token(value: str) -> bool:
         return bool(TOKEN_FORM.search(value)) or any(token in value for token in tokens)
 
-    return {name: value for name, value in os.environ.items() if name not in WITHHELD and not holds_a_token(value)}
+    kept = {name: value for name, value in os.environ.items() if name not in WITHHELD and not holds_a_token(value)}
+    return _with_whole_git_settings(kept)
+
+
+def _with_whole_git_settings(variables: dict[str, str]) -> dict[str, str]:
+    """git takes settings as numbered pairs, and refuses to run where a key or a value below the count is missing."""
+    count = variables.get("GIT_CONFIG_COUNT", "")
+    if not count.isdecimal():
+        return variables
+    pairs = []
+    for number in range(min(int(count), len(os.environ))):
+        key = variables.pop(f"GIT_CONFIG_KEY_{number}", None)
+        value = variables.pop(f"GIT_CONFIG_VALUE_{number}", None)
+        if key is not None and value is not None:
+            pairs.append((key, value))
+    for number, (key, value) in enumerate(pairs):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return variables | {"GIT_CONFIG_COUNT": str(len(pairs))}

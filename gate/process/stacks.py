@@ -8,7 +8,14 @@ from gate.worker.protocol import Place
 
 THREAD = re.compile(r"^(Current thread|Thread|Stack) .*\(most recent call first\):", re.MULTILINE)
 ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(00(?:0[0-9a-f]|10)[0-9a-f]{4}))")
+CRASH = re.compile(r"Fatal Python error: |Windows fatal exception: ")  # how faulthandler starts
 MOST_FRAMES = 8
+
+
+def last_crash(printed: str) -> str:
+    """What faulthandler printed, from its name for the crash on. Empty where there was none."""
+    _, *dumps = CRASH.split(printed)
+    return dumps[-1] if dumps else ""
 
 
 def own_frames(dump: str) -> list[Place]:

@@ -36,15 +36,15 @@ def is_mostly_merged(model: ModelResult) -> bool:
 def judged(models: Sequence[ModelResult]) -> str:
     """Of models that have nodes: "82% of nodes judged: 5 ran only on values that show nothing, 3 never ran"."""
     share = sum(model.coverage * _nodes(model) for model in models) / sum(map(_nodes, models))
-    percent = _percent(share)
+    shown = percent(share)
     if any(model.coverage < 1 for model in models):
-        percent = min(percent, 99)
+        shown = min(shown, 99)
     gaps: Counter[str] = Counter()
     for model in filter(has_gaps, models):
         for op in model.ops:
             if op.nodes and (gap := _gap(op)):
                 gaps[gap] += len(op.nodes)
-    text = f"{percent}% of nodes judged"
+    text = f"{shown}% of nodes judged"
     if not gaps:
         return text
     return f"{text}: {', '.join(f'{nodes:,} {gap}' for gap, nodes in gaps.most_common())}"
@@ -93,7 +93,7 @@ def _nodes(model: ModelResult) -> int:
     return sum(len(op.nodes) for op in model.ops)
 
 
-def _percent(share: float) -> int:
+def percent(share: float) -> int:
     """Rounded down, so that 100% means every node. A report may hold any number."""
     if not 0 <= share <= 1:
         return 100 if share > 1 else 0

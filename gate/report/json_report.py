@@ -2,11 +2,14 @@
 
 import json
 import math
+import os
 from typing import Any
 
 from gate import records
 from gate.errors import GateError
 from gate.model.result import SCHEMA, Report
+
+MOST_BYTES = 500_000_000
 
 
 def render(report: Report) -> str:
@@ -16,6 +19,8 @@ def render(report: Report) -> str:
 
 def read(path: str) -> Report:
     try:
+        if os.path.getsize(path) > MOST_BYTES:
+            raise ValueError(f"it is larger than {MOST_BYTES:,} bytes")
         with open(path, "rb") as file:
             data = json.load(file)
         if not isinstance(data, dict) or "schema" not in data:

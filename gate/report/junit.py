@@ -6,7 +6,7 @@ from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gate.model.result import Finding, ModelResult, Op, Report
-from gate.report import coverage, measures, summary
+from gate.report import changes, coverage, measures, summary
 from gate.report.failures import from_root
 from gate.text import one_line
 
@@ -40,6 +40,7 @@ def _suite(root: Element, model: ModelResult, folder: str) -> None:
     elif coverage.compared_nothing(model):
         SubElement(verdict, "skipped", message=summary.model_line(model))
     said = [*(f"metric: {text}" for text in measures.metrics(model)), *model.notes]
+    said += [f"change: {changes.labelled(change)}" for change in model.changes]
     if coverage.caveats([model], "model"):
         said.insert(0, f"{model.status.upper()}: {summary.model_line(model)}")
     if said:

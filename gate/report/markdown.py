@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 from urllib.parse import quote
 
-from gate.model.result import Finding, ModelResult, Op, Report, Source, Status
-from gate.report import budget, failures, markup, measures, op_types, summary
+from gate.model.result import Change, Finding, ModelResult, Op, Report, Source, Status
+from gate.report import budget, changes, failures, markup, measures, op_types, summary
 from gate.report.budget import Section
 from gate.report.markup import cell, code, prose
 from gate.report.summary import Fault, Matrix
@@ -47,10 +47,12 @@ def render(report: Report, links: Links | None = None, most_bytes: int = MOST_BY
     metrics = _section("metric", _metrics(report), _note, "\n#### Metrics\n\n")
     tried = _section("sample list", _tried(report), _note, fold="What was tried")
     types = _types(report)
-    first = [(causes, 0.5), (rows, 0.25), (details, 0.9), (rows, 1), (metrics, 0.5)]
+    changed, about_baseline = _changes(report)
+    first = [(causes, 0.5), (about_baseline, 0.2), (rows, 0.25), (changed, 0.25), (details, 0.9), (rows, 1)]
+    first += [(changed, 0.5), (metrics, 0.5)]
     then = [(types, 0.5), (passed, 1), (types, 1), (notes, 1), (tried, 1)]
     budget.fill([*first, *then], most_bytes - budget.size(head + foot))
-    sections = (causes, rows, details, metrics, passed, notes, tried, types)
+    sections = (causes, rows, changed, about_baseline, details, metrics, passed, notes, tried, types)
     return head + "".join(section.text() for section in sections) + foot
 
 
@@ -69,6 +71,22 @@ def _row(entry: ModelResult | Matrix) -> str:
     if status not in MARKS:  # from a newer version
         status = "error"
     return f"| {MARKS[status]} {status} | {cell(entry.name)} | {line} |\n"
+
+
+def _changes(report: Report) -> tuple[Section, Section]:
+    """The list of changes, and the lines that follow it or stand in its place."""
+    listed, title, lines = changes.listed(report.models), changes.title(report), changes.notes(report)
+    if title and not listed:
+        lines.insert(0, title)
+    changed = _section("change", listed, _change, f"#### {prose(title)}\n\n")
+    return changed, _section("note", lines, lambda line: f"{prose(line)}\n")
+
+
+def _change(entry: tuple[str, Change]) -> str:
+    name, change = entry
+    if change.breaking:
+        return f"- **Breaking**, {code(name)}: {prose(change.message)}\n"
+    return f"- {code(name)}: {prose(change.message)}\n"
 
 
 def _types(report: Report) -> Section:

@@ -85,7 +85,10 @@ def figure(number: float | None) -> str:
 
 
 def headline(report: Report) -> str:
-    return "; ".join([_tally(report), *coverage.caveats(report.models, "model")])
+    parts = [_tally(report), *coverage.caveats(report.models, "model")]
+    if breaking := sum(change.breaking for model in report.models for change in model.changes):
+        parts.append(count(breaking, "breaking change"))
+    return "; ".join(parts)
 
 
 def _tally(report: Report) -> str:
@@ -169,11 +172,11 @@ def faults(matrix: Matrix) -> list[Fault]:
 def _symptoms(model: ModelResult) -> tuple[tuple[str, str, str], ...]:
     """What failed, where and why. Equal for two variants that went wrong in the same way."""
     if failed := failed_ops(model):
-        return tuple((op_title(op), context(op), _gist(op.reason or "")) for op in failed)
-    return tuple((finding.stage, context(finding), _gist(finding.message)) for finding in model.findings[:1])
+        return tuple((op_title(op), context(op), gist(op.reason or "")) for op in failed)
+    return tuple((finding.stage, context(finding), gist(finding.message)) for finding in model.findings[:1])
 
 
-def _gist(message: str) -> str:
+def gist(message: str) -> str:
     """How it starts, without the figures, which differ among variants."""
     return FIGURES.sub("", _first_line(message))[:80]
 
@@ -380,4 +383,6 @@ def made_with(report: Report) -> list[str]:
 def versions(report: Report) -> str:
     found = [pair for model in report.models for pair in model.versions.items()]
     found += [(runtime.name, runtime.version or "?") for model in report.models for runtime in model.runtimes]
-    return ", ".join(f"{name} {version}" for name, version in sorted(set(found)))
+    parts = [f"{name} {version}" for name, version in sorted(set(found))]
+    parts += sorted({f"the {model.exporter} exporter" for model in report.models if model.exporter})
+    return ", ".join(parts)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gate.model.result import Finding, ModelResult, Op, Report, Status
-from gate.report import measures, op_types, summary
+from gate.report import changes, measures, op_types, summary
 from gate.report.summary import Fault, Matrix
 from gate.text import one_line
 
@@ -17,6 +17,7 @@ COLOURS: dict[Style, str] = {"pass": "32", "fail": "1;31", "error": "1;35", "bol
 BLANK: Line = ("normal", "")
 MOST_PLACES = 4
 MOST_NOTES = 3
+MOST_CHANGES = 40
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,21 @@ def _lines(report: Report, verbosity: Verbosity) -> Iterator[Line]:
         if versions := summary.versions(report):
             yield "dim", versions
     yield from _interpreters(report, verbosity)
+    yield from _changes(report)
     yield report.status, f"{report.status.upper()}: {summary.headline(report)}"
+
+
+def _changes(report: Report) -> Iterator[Line]:
+    listed = changes.listed(report.models)
+    if title := changes.title(report):
+        yield ("bold", f"{title}:") if listed else ("dim", title)
+    for name, change in listed[:MOST_CHANGES]:
+        style: Style = "fail" if change.breaking else "normal"
+        yield style, f"  {name}: {changes.labelled(change)}"
+    if rest := listed[MOST_CHANGES:]:
+        yield "normal", f"  and {summary.count(len(rest), 'more change')}: see --json or --html"
+    for note in changes.notes(report):
+        yield "dim", note
 
 
 def _type_table(report: Report) -> Iterator[Line]:

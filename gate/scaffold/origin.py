@@ -8,6 +8,7 @@ from importlib import metadata
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from gate import __version__
 from gate.scaffold.code import git
 
 HOSTED = re.compile(r"(?:https://|(?:ssh://)?git@)[^/:]*github[^/:]*[/:]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
@@ -27,6 +28,22 @@ class Origin:
     @property
     def is_local(self) -> bool:
         return os.path.isdir(self.repository) or self.repository.startswith("file:")
+
+    @property
+    def fixed_revision(self) -> str:
+        """For the hook: pre-commit never fetches a revision twice, so it warns of one that can move, such as `v1`."""
+        if not can_move(self.revision):
+            return self.revision
+        if os.path.isdir(self.repository):
+            return git(self.repository, "rev-parse", "--verify", f"{self.revision}^{{commit}}") or self.revision
+        if f"v{__version__}".startswith(f"{self.revision}."):
+            return f"v{__version__}"
+        return self.revision
+
+
+def can_move(revision: str) -> bool:
+    """By pre-commit's own rule: it is neither a commit nor a version with a dot."""
+    return "." not in revision and not re.fullmatch(r"[0-9a-fA-F]+", revision)
 
 
 def named(text: str) -> Origin | None:

@@ -1,6 +1,7 @@
 """What the workflow needs to know about the repository."""
 
 import os
+import posixpath
 import re
 import shlex
 import sys
@@ -9,6 +10,14 @@ from collections.abc import Iterable
 from gate.scaffold.code import git
 from gate.scaffold.discover import Candidate
 from gate.worker import registry
+
+# A lock file, its tool, and the command that makes a .venv of exactly those versions. The gate looks there first.
+LOCKS = {
+    "uv.lock": ("uv", "uv sync --locked"),
+    "poetry.lock": ("poetry", "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install"),
+    "pdm.lock": ("pdm", "pdm sync"),
+    "Pipfile.lock": ("pipenv", "PIPENV_VENV_IN_PROJECT=1 pipenv sync --dev"),
+}
 
 
 def default_branch(root: str) -> str:
@@ -33,9 +42,27 @@ def install_commands(root: str, here: str, models: Iterable[Candidate]) -> list[
     used = [model.framework for model in models if not model.source.lower().endswith(".onnx")]
     if not used:
         return []
-    own = _requirements(root, here) or _requirements(root, ".")
     packages = list(dict.fromkeys(package for name in used for package in _distributions(name)))
+    for folder in (here, "."):
+        if locked := _from_lock(root, folder, packages):
+            return locked
+    own = _requirements(root, here) or _requirements(root, ".")
     return [shlex.join(["python", "-m", "pip", "install", *words]) for words in (own, packages) if words]
+
+
+def _from_lock(root: str, folder: str, packages: list[str]) -> list[str]:
+    """So that CI judges the versions that the hook does. pip leaves a package alone that is already there."""
+    for name, (tool, sync) in LOCKS.items():
+        if not os.path.isfile(os.path.join(root, folder, name)):
+            continue
+        if folder != ".":
+            sync = f"(cd {shlex.quote(folder)} && {sync})"
+        commands = [f"python -m pip install {tool}", sync]
+        if packages:
+            venv = posixpath.normpath(f"{folder}/.venv")
+            commands.append(shlex.join(["python", "-m", "pip", "--python", venv, "install", *packages]))
+        return commands
+    return []
 
 
 def _distributions(name: str) -> list[str]:

@@ -26,7 +26,7 @@ on:
   pull_request:
   merge_group:
   push:
-    branches: [{branch}] # pull requests start from this branch's cache
+    branches: [{branch}] # pull requests start from this branch's cache, and are compared with its report
 
 permissions:
   contents: read
@@ -125,7 +125,7 @@ def _input(guess: Guess) -> str:
 def hook(origin: Origin | None, config_path: str | None) -> str:
     """An item of `repos`. With no repository to install from, it runs the onnx-gate that is on PATH."""
     if origin:
-        lines = [f"repo: {quoted(origin.repository)}", f"rev: {quoted(origin.revision)}", "hooks:"]
+        lines = [f"repo: {quoted(origin.repository)}", f"rev: {quoted(origin.fixed_revision)}", "hooks:"]
         settings = []
     else:
         lines = ["repo: local", "hooks:"]

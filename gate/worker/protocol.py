@@ -201,6 +201,7 @@ class Description(TypedDict, total=False):
     knows_nan: bool  # it was fitted on data with missing values
     path: str  # the file of an ONNX source
     remedies: Remedies
+    exporter: str  # the default, where the framework has several
 
 
 class Samples(TypedDict):

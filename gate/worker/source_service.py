@@ -27,6 +27,7 @@ class SourceService:
         sources.watch_builders()
 
     def build(self, request: protocol.Build) -> protocol.Description:
+        usercode.seed_on_import(self.context.seed)
         if adapter := request["adapter"]:
             built = os.path.join(self.context.folder, request["reference"])
             if not request["is_file"]:

@@ -14,7 +14,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from . import frames, registry
+from . import frames, importing, registry
 from .failures import Misconfigured
 from .reads import journal, native
 
@@ -41,8 +41,24 @@ def seed_everything(seed: int) -> None:
     importlib.import_module("numpy").random.seed(seed)
     for framework in registry.FRAMEWORKS:
         if framework.seeder and framework.module in sys.modules:
-            seeder = operator.attrgetter(framework.seeder)(sys.modules[framework.module])
-            seeder(seed)
+            operator.attrgetter(framework.seeder)(sys.modules[framework.module])(seed)
+
+
+def seed_on_import(seed: int) -> None:
+    """A builder may import its framework by itself, after everything else was seeded."""
+    for framework in registry.FRAMEWORKS:
+        if framework.seeder and framework.module not in sys.modules:
+            seed_it = functools.partial(_seed_only, framework.module, framework.seeder, seed)
+            importing.after_import(framework.module, seed_it)
+
+
+def _seed_only(module: str, seeder: str, seed: int) -> None:
+    """Keras's seeder resets Python's and numpy's generators too, which the builder may have seeded by now."""
+    numpy_random = importlib.import_module("numpy").random
+    states = random.getstate(), numpy_random.get_state()
+    operator.attrgetter(seeder)(sys.modules[module])(seed)
+    random.setstate(states[0])
+    numpy_random.set_state(states[1])
 
 
 def find(reference: str, folder: str) -> Any:

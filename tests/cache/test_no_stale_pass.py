@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 from tokenizers.models import WordLevel
 
+from tests import support
 from tests.cache.cases import Case, appears, cached, configure, save_with_external_data, scaled, text, told, vanishes
 
 
@@ -41,13 +42,17 @@ def database(project, k):
         connection.execute(f"pragma user_version = {k}")
 
 
+CAPPED = "g (float[2] x) => (float[2] y) { capped = Min(x, most) y = Mul(capped, k) }"
+CAPPED_WEIGHTS = {"most": np.float32(10), "k": np.float32(2)}
+
+
 def sample(name, only_later):
-    """The two files agree wherever x is 0."""
+    """The two files agree wherever x is at most 10."""
 
     def put(project, k):
-        project.write("other.onnx", scaled(5)) if k == 2 else None
+        project.write("other.onnx", support.model(CAPPED, **CAPPED_WEIGHTS)) if k == 2 else None
         (project.folder / name).mkdir(exist_ok=True)
-        np.savez(project.folder / name / f"{k if only_later else 0}.npz", x=np.float32([k - 2, 0]))
+        np.savez(project.folder / name / f"{k if only_later else 0}.npz", x=np.float32([20 * k - 39, 3]))
 
     return Case("k = 2", put, {"samples": f"{name}/*.npz", "exported": "other.onnx"}, name)
 

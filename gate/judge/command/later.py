@@ -9,7 +9,7 @@ from gate.judge.command.exports import File
 from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.processes import Workers
 from gate.judge.execute.runner import RunFailure
-from gate.judge.graph import binding, checker
+from gate.judge.graph import binding, checker, description
 from gate.judge.graph.load import Graph
 from gate.judge.inputs import generated, real
 from gate.judge.inputs.sampler import Domain
@@ -128,7 +128,8 @@ def _blame_command(op: Op, next_step: str) -> Op:
 
 def joined(export: ModelResult, after: ModelResult, *, is_changed: bool) -> ModelResult:
     """One model's result, of its export and of what followed. Only the last file is deployed, or held to the policy."""
-    export = replace(export, findings=tuple(each for each in export.findings if each.stage != "policy"))
+    findings = tuple(each for each in export.findings if each.stage != "policy")
+    export = replace(export, findings=findings, file=after.file, stable_interface=after.stable_interface)
     reference = Runtime().id
     has_reference = any(op.runtime == reference for op in export.ops)
     lists = {}
@@ -157,11 +158,15 @@ def _in_final_step(item: Any) -> Any:
 
 def inspect(job: Job, workers: Workers, path: str, progress: Progress) -> ModelResult:
     """The checker and a load: all that can be done for a file whose origin is not known."""
+    described = None
 
     def run(pipeline: Pipeline) -> None:
+        nonlocal described
         label = paths.label(job, path)
         progress("checker", f"checking {os.path.basename(path)}")
-        if complaint := checker.check(paths.open_graph(job, path, "checker", label)):
+        graph = paths.open_graph(job, path, "checker", label)
+        described = description.describe(graph)
+        if complaint := checker.check(graph):
             raise Stop("checker", f"onnx.checker rejects {label}: {complaint}")
         try:
             with pipeline.reference.session(path, optimize=True) as session:
@@ -170,4 +175,5 @@ def inspect(job: Job, workers: Workers, path: str, progress: Progress) -> ModelR
             if failure.stage == "load":
                 raise Stop("load", f"{label} does not load in onnxruntime: {failure}") from None
 
-    return outcome.of(job, workers, progress, run)[0]
+    result, _ = outcome.of(job, workers, progress, run)
+    return replace(result, file=described)

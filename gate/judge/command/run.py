@@ -16,7 +16,7 @@ from gate.judge.stop import Progress, Stop
 from gate.model.result import Finding, ModelResult, Op
 from gate.names import file_name
 from gate.process import stacks
-from gate.process.child import CRASH, signal_name
+from gate.process.child import signal_name
 from gate.process.job import Job
 from gate.worker import frames
 from gate.worker.protocol import Error
@@ -91,8 +91,7 @@ class Command:
         if status < 0:
             how = f"the command was killed by {signal_name(-status)}"
         printed = self._workers.log.last_words()
-        _, crashed, dump = printed.rpartition(CRASH)
-        if crashed:
+        if dump := stacks.last_crash(printed):
             return Stop("export", how + stacks.trail(stacks.own_frames(dump)))
         if self._errors and self._errors[-1]["message"].partition(":")[0] in printed:
             return _refused(self._errors[-1], how)

@@ -13,7 +13,7 @@ from typing import IO
 
 from gate.judge.execute.processes import Worker, Workers
 from gate.process import stacks
-from gate.process.child import CRASH, Died, Raised
+from gate.process.child import Died, Raised
 from gate.process.job import OUT, STACK, WRITTEN, Job
 from gate.process.log import Log
 from gate.worker.command import messages
@@ -37,8 +37,8 @@ class Visitor(Worker):
             self._connection.sendall(b".")
 
     def _cause_of_death(self) -> Died:
-        _, crashed, dump = self.log.last_words().rpartition(CRASH)
-        if not crashed:
+        dump = stacks.last_crash(self.log.last_words())
+        if not dump:
             return Died("the process that holds the model ended")
         return Died(f"the process crashed: {dump.splitlines()[0]}", frames=stacks.own_frames(dump))
 

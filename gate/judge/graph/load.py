@@ -68,6 +68,11 @@ class Graph:
     def opset(self) -> int | None:
         return next((entry.version for entry in self.model.opset_import if entry.domain in ("", "ai.onnx")), None)
 
+    @property
+    def size(self) -> int:
+        """In bytes, with its external data."""
+        return sum(map(os.path.getsize, [self.path, *self.data_files]))
+
     def label(self, index: int) -> Node:
         node = self.nodes[index]
         return Node(node.name or next(iter(self.writes[index]), ""), node.op_type)

@@ -1,6 +1,5 @@
 """The team's own rules for the final file."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 
@@ -22,6 +21,5 @@ def breaches(policy: Policy, graph: Graph) -> Iterator[str]:
             yield f"{op_type} is not in allow_ops, and the file has {count}"
     if policy.max_opset and (graph.opset or 0) > policy.max_opset:
         yield f"the file has opset {graph.opset}, above the max_opset of {policy.max_opset}"
-    size = sum(map(os.path.getsize, [graph.path, *graph.data_files]))
-    if policy.max_size is not None and size > policy.max_size:
-        yield f"the file takes {size:,} bytes, above the max_size of {policy.max_size:,}"
+    if policy.max_size is not None and graph.size > policy.max_size:
+        yield f"the file takes {graph.size:,} bytes, above the max_size of {policy.max_size:,}"

@@ -11,6 +11,7 @@ from gate.judge.pipeline import paths
 from gate.judge.pipeline.source import Built
 from gate.judge.stop import Progress, Stop
 from gate.judge.verdict.baseline import Baseline
+from gate.model.plan import Model
 from gate.model.result import Source
 from gate.process.child import Raised
 from gate.process.job import Job
@@ -32,6 +33,16 @@ class Obtained:
     request: protocol.Export | None = None  # where it was exported in this run
     optimized: bool = False  # by the exporter, which could do without
     frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
+
+
+def exporter_of(model: Model, built: Built) -> str | None:
+    """None where the file is the user's own, or the framework has only one."""
+    default = built.about.get("exporter")
+    if default is None or model.exported or model.export.call:
+        return None
+    if "dynamo" in model.export.options:
+        return "dynamo" if model.export.options["dynamo"] else "torchscript"
+    return model.export.exporter or default
 
 
 def obtain(job: Job, built: Built, baseline: Baseline, axes: Axes, progress: Progress) -> Obtained:

@@ -9,7 +9,7 @@ from gate.judge.check import Checker, RuntimeCheck
 from gate.judge.execute.processes import Workers
 from gate.judge.execute.runner import RunFailure, Runner
 from gate.judge.explain import advice, experiments
-from gate.judge.graph import checker, policy, versions
+from gate.judge.graph import checker, description, policy, versions
 from gate.judge.graph.output_pairs import Naming
 from gate.judge.inputs.sampler import Sampler, Unusable
 from gate.judge.numerics import signal
@@ -121,10 +121,13 @@ class Judging:
         exporter: experiments.Exporter | None,
     ) -> list[RuntimeCheck]:
         """`opset` is the one that the file must have."""
+        all_steps = [None, *(step.id for step in self._model.steps)]
+        is_final = candidate.step == all_steps[-1]
+        if is_final:
+            self._results.file = description.describe(candidate.graph)
         interface.admit(candidate, self._results.note)
         # Only the final file is deployed. Those before it need not run anywhere but in the reference runtime.
-        all_steps = [None, *(step.id for step in self._model.steps)]
-        first, *others = self._runtimes.configured if candidate.step == all_steps[-1] else [self._runtimes.reference]
+        first, *others = self._runtimes.configured if is_final else [self._runtimes.reference]
         found = self._searching.samples_for(candidate)
         with ThreadPoolExecutor(1) as pool:  # the runtime loads the file meanwhile
             running = pool.submit(run_file, candidate, first, found)

@@ -58,6 +58,9 @@ def of(job: Job, workers: Workers, progress: Progress, run: Callable[[Pipeline],
         notes=tuple(results.notes),
         outputs=tuple(results.outputs),
         ops=tuple(results.ops),
+        exporter=results.exporter,
+        file=results.file,
+        stable_interface=job.model.policy.stable_interface,
     )
     return result, matched
 

@@ -68,6 +68,7 @@ class Pipeline:
     def run(self) -> None:
         self._progress("build", "building")
         built = source.build(self._job, self._workers, self.reference, self.store, self.note)
+        self._results.exporter = export.exporter_of(self.model, built)
         self.judge(built, source.domain(self._job, built, self.store, self.note))
 
     def judge(self, built: Built, domain: Domain, obtained: Obtained | None = None) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib import resources
 
 from gate.model.result import Finding, ModelResult, Op, OpStatus, Report, Source
-from gate.report import failures, measures, summary
+from gate.report import changes, failures, measures, summary
 from gate.report.page import plot
 from gate.report.page.tags import Html, badge, join, status_class, tag
 from gate.report.summary import Matrix
@@ -39,6 +39,7 @@ def render(report: Report) -> str:
         "body",
         tag("header", tag("p", "ONNX export gate"), tag("h1", badge(report.status), summary.headline(report))),
         *map(_finding, report.findings),
+        _changes(report),
         *(_entry(entry, first_rows, is_open=are_few or entry.status != "pass") for entry in entries),
         _table(models),
         tag("footer", ", ".join(summary.made_with(report))),
@@ -54,6 +55,20 @@ def _resource(name: str) -> str:
 def _digest(text: str) -> str:
     digest = hashlib.sha256(text.encode()).digest()
     return f"'sha256-{base64.b64encode(digest).decode()}'"
+
+
+def _changes(report: Report) -> Html | None:
+    if report.baseline is None:
+        return None
+    title = changes.title(report)
+    notes = [tag("p", note, class_="quiet") for note in changes.notes(report)]
+    items = []
+    for name, change in changes.listed(report.models):
+        mark = tag("span", "breaking", class_="badge fail") if change.breaking else None
+        items.append(tag("li", mark, " ", tag("b", name), f": {change.message}"))
+    if not items:
+        return tag("div", tag("p", title, class_="quiet"), *notes)
+    return tag("section", tag("h2", title), tag("ul", *items), *notes)
 
 
 def _first_rows(models: list[ModelResult]) -> dict[int, int]:

@@ -4,6 +4,7 @@ Each is built in place under a lock, and counts as built only once its record is
 """
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
@@ -23,6 +24,7 @@ from gate.worker import registry
 
 RECORD = "onnx-gate.json"
 NAME = re.compile(r"env-[0-9a-f]{16}")
+RECIPE = 2  # part of each name. Raise it when environments that were built before cannot be trusted.
 DAY = 86400
 UNUSED_DAYS = 30
 
@@ -38,12 +40,12 @@ def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callabl
     """`python` is only what it is made from: nothing is installed there. Raises GateError."""
     python = python or f"{sys.version_info.major}.{sys.version_info.minor}"
     wanted = [*wanted, *_undeclared(wanted)]
-    arguments = requirements.arguments(wanted)
+    requirements.arguments(wanted)  # so that a bad option is refused before any build
     base = python
     if not interpreters.is_version(python):  # a version is not resolved, so that a built one is found with no process
         base = os.path.realpath(interpreters.named(python, folder).path)
     parts = requirements.content(wanted, folder)
-    content = [sys.platform, platform.machine(), base, parts]
+    content = [RECIPE, sys.platform, platform.machine(), base, parts]
     digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()
     prefix = os.path.join(home(), f"env-{digest[:16]}")
     if built := _built(prefix):
@@ -54,7 +56,7 @@ def provide(python: str | None, wanted: Sequence[str], folder: str, say: Callabl
         os.makedirs(home(), exist_ok=True)
         with lock.hold(f"{prefix}.lock", lambda: say("waiting for another run that is building it")) as held:
             if not _built(prefix):
-                _build(installer.Build(prefix, folder, held, has_local, say), maker, arguments)
+                _build(installer.Build(prefix, folder, held, has_local, say), maker, wanted)
                 _prune()
     except OSError as error:
         advice = "Set ONNX_GATE_ENVIRONMENTS to a folder that can be written."
@@ -81,6 +83,8 @@ def _built(prefix: str) -> Interpreter | None:
         return None
     if interpreter.path != interpreters.in_prefix(prefix):  # it was moved, or the Python that it links to is gone
         return None
+    if not _has_its_base(prefix):
+        return None
     with contextlib.suppress(OSError):
         if time.time() - os.path.getmtime(record) > DAY:
             os.utime(record)  # in use, so not to be pruned
@@ -89,13 +93,27 @@ def _built(prefix: str) -> Interpreter | None:
     return interpreter
 
 
-def _build(build: installer.Build, maker: Interpreter, arguments: list[str]) -> None:
+def _has_its_base(prefix: str) -> bool:
+    """On Windows the interpreter is no link but a launcher, which is still there when its Python is gone."""
+    try:
+        with open(os.path.join(prefix, "pyvenv.cfg"), encoding="utf-8") as file:
+            found = re.search(r"(?m)^home *= *(.+)$", file.read())
+    except (OSError, ValueError):
+        return False
+    return bool(found and glob.glob(os.path.join(glob.escape(found[1]), "py*")))
+
+
+def _build(build: installer.Build, maker: Interpreter, wanted: Sequence[str]) -> None:
+    from gate.run.environments import contents  # a run that builds nothing should not pay for importing it
+
+    arguments = requirements.arguments(wanted)
     started = time.monotonic()
     _remove(build.prefix)
     try:
         interpreter = interpreters.probe(installer.install(build, maker, arguments), isolated=True)
         if interpreter is None:
             raise GateError("its Python does not start once the requirements are installed.")
+        contents.verify(interpreter, wanted, build.folder)
         probed = [interpreter.path, interpreter.version, interpreter.search_path, sorted(interpreter.packages)]
         write_atomically(os.path.join(build.prefix, RECORD), json.dumps(probed))
     except BaseException:

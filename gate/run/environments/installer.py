@@ -35,6 +35,8 @@ PIP_FILES = (
 UV_SOURCES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE")
 # These would make the installer act on another environment than the new one.
 ELSEWHERE = {"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON"}
+OVERRIDES = {"UV_OVERRIDE", "UV_EXCLUDE"}  # with these, uv installs other versions than those asked for
+UV_INDEX_SETTING = re.compile(rb"(?m)^\s*(\[\[(tool\.uv\.)?index\]\]|(extra-|no-)?index(-url)?\s*=|find-links\s*=)")
 CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 
 
@@ -85,7 +87,15 @@ def _install_with_uv(build: Build, uv: str, python: str, arguments: list[str]) -
     command = [uv, "pip", "install", "--python", python, "--compile-bytecode"]
     if build.has_local:  # uv's cache takes a local package for the same while its name and metadata are
         command.append("--no-cache")
+    if not _project_names_an_index(build.folder):  # its other settings are for its own environment
+        command += ["--project", build.prefix]
     _run(build, "uv", command + arguments)
+
+
+def _project_names_an_index(folder: str) -> bool:
+    parents = [Path(folder), *Path(folder).parents]
+    files = [parent / name for parent in parents for name in ("uv.toml", "pyproject.toml")]
+    return any(UV_INDEX_SETTING.search(path.read_bytes()) for path in files if path.is_file())
 
 
 def _install_with_pip(build: Build, python: str, arguments: list[str]) -> None:
@@ -104,7 +114,7 @@ def _install_with_pip(build: Build, python: str, arguments: list[str]) -> None:
 
 
 def _run(build: Build, tool: Tool, command: list[str], **variables: str) -> None:
-    env = {name: value for name, value in child_environment().items() if name not in ELSEWHERE}
+    env = {name: value for name, value in child_environment().items() if name not in ELSEWHERE | OVERRIDES}
     last: deque[str] = deque(maxlen=LAST_LINES)
     shown = time.monotonic()
     with subprocess.Popen(

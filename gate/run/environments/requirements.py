@@ -48,6 +48,15 @@ def content(wanted: Sequence[str], folder: str) -> list[str]:
         ) from None
 
 
+def packages(wanted: Sequence[str], folder: str) -> Iterator[str]:
+    """The lines that ask for a package, in nested files too. `content` has refused a file that includes itself."""
+    for option, value in (_split(os.path.expandvars(line)) for line in wanted):
+        if not option:
+            yield value
+        elif option in ("-r", "--requirement") and (path := _local(value, folder)):
+            yield from packages(_lines(path), os.path.dirname(path))
+
+
 def _split(line: str) -> tuple[str, str]:
     found = re.fullmatch(r"(--[^\s=]*|-.?)[\s=]*(.*)", line.strip(), re.DOTALL)
     if not found:

@@ -18,10 +18,12 @@ Kind = Literal[
     "model",  # native code read an ONNX file, and so its external data
     "exists",  # probed; the detail is what was there
     "listing",  # FOLDER/PATTERN was listed; the detail is a digest of the names
+    "timed",  # its time may have been compared with another's
     "link",  # the detail is its target
     "import",  # FOLDER/MODULE was looked for
     "variable",
     "environment",  # all variables were read
+    "mentioned",  # the user's code spells out the name of a variable that differs from run to run
     "wrote",
     "product",  # a command's ONNX file or its external data, whatever was there before
     "made",  # a folder

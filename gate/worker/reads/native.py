@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, Callable, Iterator
 
 from .. import registry
-from . import callers, journal, paths, states, unseen
+from . import callers, journal, mentions, paths, states, unseen
 
 # A module, and its callables whose arguments may name files. Each is wrapped before other modules import it by name.
 # The registry has those of the frameworks and runtimes.
@@ -129,6 +129,7 @@ def library_loaded(path: Any) -> None:
 
 def source_loaded(text: bytes) -> None:
     """A module of the user's. Importing what a framework has already loaded leaves no other trace."""
+    mentions.look_at(text)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # compiling the module has already given them
         tree = ast.parse(text)

@@ -8,13 +8,14 @@ import os
 import re
 from typing import Any
 
-from . import callers, journal, states
+from . import callers, journal, mentions, states
 
 MACHINE = ("/proc/", "/sys/", "/dev/")
 # They list each folder of sys.path. What matters of that is kept by `imports`, so that other files can come and go.
 FINDERS = re.compile(r"importlib[._](_bootstrap|metadata)|_frozen_importlib|zipimport")
 # These ask only whether something is there. Any other stat may be after the size.
 EXISTENCE = {"exists", "lexists", "_lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
+STATING = {"stat", "lstat", "getmtime", "getctime"}
 RESOLVING = {"realpath", "_joinrealpath", "resolve"}
 ABOVE_MODULES = {
     top[:end] for top in callers.SITES + callers.STDLIB for end, letter in enumerate(top) if letter == os.sep and end
@@ -26,6 +27,8 @@ def _located(path: Any) -> str | None:
     if not isinstance(path, (str, bytes, os.PathLike)):
         return None
     name = os.fsdecode(path)
+    if name.lower() == os.devnull:  # on Windows it is `nul`, in any folder
+        return None
     if not os.path.isabs(name):
         name = os.path.join(os.getcwd(), name)
     plain = os.path.normpath(name) + os.sep
@@ -122,6 +125,9 @@ def listed(path: Any) -> None:
     folder = _outside_installation(path)
     if not folder or _is_finder_looking():
         return
+    if mentions.file_times() and next(callers.stack())[0] == callers.OWN:  # an entry of scandir is stat'ed unseen
+        for entry in states.names(folder):
+            journal.note("timed", os.path.join(folder, entry))
     name = os.path.join(folder, _sought())
     if not journal.has("listing", name):
         journal.note("listing", name, states.listing(name))
@@ -142,7 +148,11 @@ def probed(path: Any) -> None:
     if isinstance(path, str) and (path in ABOVE_MODULES or (path.startswith(callers.SETTLED) and ".." not in path)):
         return
     name = _outside_installation(path)
-    if name is None or journal.has("file", name):
+    if name is None:
+        return
+    if _is_after_its_time():
+        journal.note("timed", name)
+    if journal.has("file", name):
         return
     standard = itertools.takewhile(lambda pair: pair[0] == callers.STANDARD, callers.stack())
     functions = {frame.f_code.co_name for _, frame in standard}  # of the standard library, on the way here
@@ -158,6 +168,18 @@ def probed(path: Any) -> None:
         if is_resolving or is_looking_around:
             return
     journal.note("exists", name, kind)
+
+
+def _is_after_its_time() -> bool:
+    """Whether this stat is the user's own, and may be to tell which file is the newest."""
+    if not mentions.file_times():
+        return False
+    for owner, frame in callers.stack():
+        if owner != callers.STANDARD:
+            return owner == callers.OWN
+        if frame.f_code.co_name not in STATING:
+            break
+    return False
 
 
 def _may_use_content(caller: callers.Owner, functions: set[str]) -> bool:

@@ -5,12 +5,20 @@ from __future__ import annotations
 import fnmatch
 import hashlib
 import os
+import re
 import stat
 import time
 
 ABSENT, FOLDER, FILE, SPECIAL = "absent", "folder", "file", "special"
 DEFAULT_CACHE = ".onnx-gate-cache"
 NEVER_INPUTS = frozenset({"__pycache__", ".git", ".pytest_cache", DEFAULT_CACHE})
+# Variables that differ between two runs of one job or hook. Reading the whole environment does not count them.
+PER_RUN = re.compile(
+    r"""_|PWD|OLDPWD|SHLVL|HOSTNAME|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|MEMORY_PRESSURE_WATCH|ImageVersion
+    |(GITHUB|RUNNER|ACTIONS|CI|GITLAB|GIT|PRE_COMMIT|SSH)_\w+|BUILD_(ID|NUMBER|TAG|URL)
+    |TERM_SESSION_ID|WINDOWID""",
+    re.VERBOSE,
+)
 # How coarse a file system's timestamps may be. One that gives whole seconds may be FAT, which has two.
 FINE_TICK_NS, COARSE_TICK_NS = 20_000_000, 2_000_000_000
 _stat, _readlink = os.stat, os.readlink  # as they are before `hooks` wraps them
@@ -63,6 +71,13 @@ def listing(path: str) -> str:
         return ABSENT
     marked = (_marked(folder, name) for name in names)
     return hashlib.sha256(os.fsencode("\0".join(marked))).hexdigest()
+
+
+def names(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder)) - NEVER_INPUTS
+    except (OSError, ValueError):
+        return set()
 
 
 def _marked(folder: str, name: str) -> str:

@@ -52,6 +52,8 @@ def _read(key: Any) -> None:
     if journal.has("variable", name):
         return
     is_from_a_walk = _listed.get(key) is key  # as in os.environ.copy(), and unlike a name that the code spells out
+    if is_from_a_walk and journal.has("environment", ""):
+        return
     if (is_from_a_walk or AMBIENT.fullmatch(name)) and _is_housekeeping():
         return
     journal.note("variable", name)
@@ -60,8 +62,14 @@ def _read(key: Any) -> None:
 def _walked(keys: list[Any]) -> None:
     _listed.clear()
     _listed.update({key: key for key in keys})
-    if not _is_housekeeping():
+    if not _is_housekeeping() or _is_a_library_reading_its_settings():
         journal.note("environment", "")
+
+
+def _is_a_library_reading_its_settings() -> bool:
+    """On import too. A framework's settings are known, and one that starts a process only hands the variables on."""
+    is_plumbing = any(callers.module_of(frame) in PLUMBING for _, frame in callers.stack())
+    return callers.direct() == callers.LIBRARY and not is_plumbing and not callers.in_framework()
 
 
 def _is_housekeeping() -> bool:

@@ -16,7 +16,7 @@ from ...failures import ExportError
 from ...protocol import Description, Feed, Json, MeasureRounding, Numbers, OpSource, PathEvent, Ref, Remedies, Replay
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest
-from . import attention, blame, calls, exporters, probing, state
+from . import attention, blame, calls, exporters, probing, releases, state
 from .arguments import Arguments, Binder
 from .exporters import warm_up
 from .lines import line_events
@@ -59,7 +59,8 @@ class TorchSource:
             self.notes.append(attention.NOTE)
 
     def describe(self) -> Description:
-        return {"framework": "torch", "notes": self.notes, "remedies": self.remedies}
+        exporter = releases.default_exporter()
+        return {"framework": "torch", "notes": self.notes, "remedies": self.remedies, "exporter": exporter}
 
     def set_constants(self, constants: Json) -> None:
         self.own_arguments.constants = constants

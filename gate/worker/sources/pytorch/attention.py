@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from typing import Any, Iterator
 
 import torch
 
+ATTENTION_MODULES = ("torch.nn.modules.activation", "torch.nn.modules.transformer")
 NOTE = (
     "torch's fast path for attention is turned off, as no exporter translates it. With it, the model's own results "
     "may differ at padded positions; torch.backends.mha.set_fastpath_enabled(False) gives what was compared"
@@ -22,6 +24,10 @@ def has_fast_path(model: Any) -> bool:
 
 @contextlib.contextmanager
 def without_fast_path() -> Iterator[None]:
+    if not _has_switch():
+        with _as_if_overridden():
+            yield
+        return
     if not _is_enabled():
         yield
         return
@@ -33,5 +39,23 @@ def without_fast_path() -> Iterator[None]:
 
 
 def _is_enabled() -> bool:
-    """False in a torch that is too old to have the switch."""
-    return hasattr(torch.backends, "mha") and bool(torch.backends.mha.get_fastpath_enabled())
+    return not _has_switch() or bool(torch.backends.mha.get_fastpath_enabled())
+
+
+def _has_switch() -> bool:
+    return hasattr(torch.backends, "mha")
+
+
+@contextlib.contextmanager
+def _as_if_overridden() -> Iterator[None]:
+    """Before the switch, these modules left the fast path only for tensors that override torch's functions."""
+    real = torch.overrides.has_torch_function
+
+    def has_torch_function(tensors: Any) -> bool:
+        return sys._getframe(1).f_globals.get("__name__") in ATTENTION_MODULES or bool(real(tensors))
+
+    torch.overrides.has_torch_function = has_torch_function
+    try:
+        yield
+    finally:
+        torch.overrides.has_torch_function = real

@@ -10,13 +10,16 @@ import inspect
 import os
 import tempfile
 from typing import Any, Iterator
+from unittest import mock
 
 import torch
 
-from ...failures import Unavailable
 from .. import ExportRequest
-from . import blame, calls
+from . import blame, calls, releases
 from .arguments import Arguments
+
+# An export asks for the GPU's random state, and a process that has touched the GPU cannot use it after a fork.
+GPU_DRIVERS = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA's, AMD's, and WSL's
 
 
 def export(model: Any, arguments: Arguments, request: ExportRequest) -> Any:
@@ -26,11 +29,11 @@ def export(model: Any, arguments: Arguments, request: ExportRequest) -> Any:
     if request.opset:
         settings["opset_version"] = request.opset
     axes = {name: {i: axis for i, axis in enumerate(request.axes.get(name, ())) if axis} for name in named}
-    dynamo = request.options.get("dynamo", request.exporter != "torchscript")
+    options = dict(request.options)
+    dynamo = options.pop("dynamo", (request.exporter or releases.default_exporter()) == "dynamo")
+    releases.require(dynamo=dynamo, opset=options.get("opset_version", request.opset))
     if "dynamo" in inspect.signature(torch.onnx.export).parameters:
         settings["dynamo"] = dynamo
-    elif dynamo:
-        raise Unavailable(f"torch {torch.__version__} has no dynamo exporter. Set export.exporter to torchscript")
     is_flat = arguments.is_flat(list(named))
     args = tuple(named.values())
     kwargs: dict[str, Any] = {}
@@ -44,18 +47,18 @@ def export(model: Any, arguments: Arguments, request: ExportRequest) -> Any:
             if kwargs or _leaves_defaults(model, args):
                 traced = _Caller(model, list(kwargs)).eval()
             settings["dynamic_axes"] = {name: found for name, found in axes.items() if found}
-            torch.onnx.export(traced, tuple(named.values()), request.path, **{**settings, **request.options})
+            torch.onnx.export(traced, tuple(named.values()), request.path, **{**settings, **options})
             return None
         if any(axes.values()) and "dynamic_axes" not in request.options:
-            settings["dynamic_shapes"] = _dynamic_shapes(model, args, kwargs, axes)
-        settings = {"verbose": False, **settings, **request.options}
+            settings["dynamic_shapes"] = _dynamic_shapes(model, args, kwargs, releases.as_dimensions(axes))
+        settings = {"verbose": False, **settings, **options}
         if request.unoptimized:
             settings["optimize"] = False
         with blame.naming_specialized_sizes():
             return torch.onnx.export(model, args, request.path, kwargs=kwargs, **settings).exported_program
 
 
-def _dynamic_shapes(model: Any, args: Any, kwargs: Any, axes: dict[str, dict[int, str]]) -> Any:
+def _dynamic_shapes(model: Any, args: Any, kwargs: Any, axes: dict[str, dict[int, Any]]) -> Any:
     """torch.export wants them in the form of the arguments, `*args` as one tuple."""
     if kwargs:
         return dict(zip(kwargs, axes.values()))  # under `forward`'s own names
@@ -118,13 +121,15 @@ class _Nester(torch.nn.Module):  # type: ignore[misc]
 
 def warm_up() -> None:
     """Pay for the exporter's lazy imports and tables once, before forking for many models."""
+    if releases.default_exporter() != "dynamo" or any(map(os.path.exists, GPU_DRIVERS)):
+        return
     with contextlib.suppress(ImportError, AttributeError):  # private, and only a saving: half a second a model
         registry = importlib.import_module("torch.onnx._internal.exporter._registration").ONNXRegistry
         registry.from_torchlib = _reused(registry.from_torchlib)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
     try:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, mock.patch("torch.cuda.is_available", lambda: False):
             model, path = torch.nn.Linear(2, 2).eval(), os.path.join(folder, "model.onnx")
             torch.onnx.export(model, (torch.ones(2, 2),), path, dynamo=True, dynamic_shapes=({0: "n"},), verbose=False)
     finally:
