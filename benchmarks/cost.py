@@ -28,6 +28,7 @@ def main() -> None:
             "bare export": [*EXPORT, name],
             "gate, cold": [GATE, "check"],
             "gate, cached": [GATE, "check"],
+            "gate, failing": [GATE, "check", "--config", "failing.yaml"],
             "export + Polygraphy": [*EXPORT, name, "polygraphy"],
             **({"export + torch's": [*EXPORT, name, "torch"]} if arguments.torch_verification else {}),
         }
@@ -37,12 +38,17 @@ def main() -> None:
             shutil.copy(EXAMPLE / "models.py", folder)
             config = {"models": {name: {**example[name], "dims": DIMS[name]}}}
             (folder / "onnx-gate.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+            shutil.copy(Path(__file__).with_name("faulty_export.py"), folder)
+            config["models"][name]["export"] = {"call": "faulty_export.py:export"}
+            (folder / "failing.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
             measure(commands["bare export"], folder)  # downloads the weights, and warms the file cache
             for turn in range(arguments.rounds):
                 shutil.rmtree(folder / ".onnx-gate-cache", ignore_errors=True)
                 for label, command in commands.items():
-                    if not (turn and label.startswith("export +")):  # the other tools are slow, and get one round
-                        costs[label].append(measure(command, folder))
+                    if turn and label.startswith("export +"):  # the other tools are slow, and get one round
+                        continue
+                    status = 1 if label == "gate, failing" else 0
+                    costs[label].append(measure(command, folder, expect=status))
         print(name)
         bare = median(costs["bare export"])
         for label, cost in ((label, median(each)) for label, each in costs.items()):

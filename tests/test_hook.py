@@ -44,7 +44,10 @@ def adopt(project, gate_repository, cwd="."):
     """What the README tells a new user to type."""
     project.git("init")
     subprocess.run([GATE, "init", "--from", f"{gate_repository}@v1"], cwd=project.folder / cwd, check=True)
-    subprocess.run(["pre-commit", "install", "--install-hooks"], cwd=project.folder, check=True)
+    done = subprocess.run(
+        ["pre-commit", "install", "--install-hooks"], cwd=project.folder, check=True, stdout=subprocess.PIPE
+    )
+    assert b"WARNING" not in done.stdout
 
 
 def commit(project, env=NOT_ACTIVATED):
@@ -113,3 +116,59 @@ def test_it_judges_what_is_staged_in_a_subfolder_and_runs_on_a_commit_that_only_
     went_through, shown = commit(project)
     assert not went_through
     assert "b.onnx" in shown
+
+
+def test_under_prek_it_finds_an_activated_interpreter(project, gate_repository, tmp_path):
+    stale_file_project(project)
+    project.git("init")
+    subprocess.run([GATE, "init", "--from", f"{gate_repository}@v1"], cwd=project.folder, check=True)
+    project.git("add", "--all")
+    prefix = environment(tmp_path / "elsewhere")
+    path = os.pathsep.join([str(prefix / "bin"), os.environ["PATH"]])
+    env = {**os.environ, "PATH": path, "PREK_HOME": str(tmp_path / "prek")}
+    done = subprocess.run(["prek", "run"], cwd=project.folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture
+def push(project, gate_repository, tmp_path):
+    """main is right, and checked out. The branch `broken` has a stale file, and `fine` only another README."""
+    stale_file_project(project)
+    project.write(".gitignore", "a.onnx")
+    environment(project.folder / ".venv")
+    adopt(project, gate_repository)
+    subprocess.run(["pre-commit", "install", "--hook-type", "pre-push"], cwd=project.folder, check=True)
+    project.git("init", "--bare", tmp_path / "remote")
+    project.git("remote", "add", "origin", tmp_path / "remote")
+    for branch, name, content in (("main", "README", "1"), ("broken", "b.onnx", mlp("Tanh")), ("fine", "README", "2")):
+        project.git("checkout", "-B", branch)
+        project.write(name, content)
+        project.git("add", "--all")
+        project.git("commit", "--no-verify", "--message", branch)
+        project.git("checkout", "main")
+
+    def push(branch):
+        done = project.git("push", "origin", branch, check=False, env=NOT_ACTIVATED)
+        assert project.git("status", "--porcelain").stdout == ""
+        return done.returncode == 0, done.stdout + done.stderr
+
+    return push
+
+
+def test_a_push_is_judged_by_its_commit_and_not_by_the_checkout(project, push):
+    assert not push("broken")[0], "all of its history is new"
+    assert push("main")[0]
+    went_through, shown = push("broken")
+    assert not went_through
+    assert "Tanh active" in shown
+    project.git("checkout", "broken")
+    went_through, shown = push("fine")
+    assert went_through, shown
+
+
+def test_a_push_has_no_verdict_where_an_editable_install_leads_back_to_the_checkout(project, push):
+    (packages,) = project.folder.glob(".venv/lib/python*/site-packages")
+    (packages / "editable.pth").write_text(str(project.folder))
+    went_through, shown = push("fine")
+    assert not went_through
+    assert "Check that commit out" in shown

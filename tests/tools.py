@@ -13,8 +13,12 @@ def need(*names):
     path = os.pathsep.join([str(REPOSITORY / ".venv-tools" / "bin"), os.environ["PATH"]])
     found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
     if not found:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {names[0]}; .ci/run installs it")
+        missing(names[0])
     return found
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}; .ci/run installs it")
 
 
 def release(folder):

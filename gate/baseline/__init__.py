@@ -58,7 +58,7 @@ def _with_changes(model: ModelResult, before: ModelResult | None) -> ModelResult
         return _noted(model, NEW_MODEL)
     try:
         changes = _changes(_as_judged(before), model)
-    except (OverflowError, ValueError):  # a size of 400 digits, or a coverage of NaN
+    except OverflowError:  # as from a size of 400 digits
         return _noted(model, NO_SENSE)
     model = replace(model, changes=tuple(sorted(changes, key=lambda change: not change.breaking)))
     if before.file is None:

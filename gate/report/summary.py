@@ -384,5 +384,5 @@ def versions(report: Report) -> str:
     found = [pair for model in report.models for pair in model.versions.items()]
     found += [(runtime.name, runtime.version or "?") for model in report.models for runtime in model.runtimes]
     parts = [f"{name} {version}" for name, version in sorted(set(found))]
-    parts += sorted({f"the {model.exporter} exporter" for model in report.models if model.exporter})
+    parts += sorted({f"the {model.exporter} exporter" for model in report.models if model.exporter and model.ops})
     return ", ".join(parts)

@@ -37,6 +37,19 @@ def became_a_package(project, k):
     project.write("grown.py" if k == 2 else "grown/__init__.py", f"K = {k}")
 
 
+def newest(folder):
+    """Both files are there from the start, and only their times change."""
+
+    def put(project, k):
+        for each in (2, 3) if k == 2 else ():
+            project.write(f"{folder}/{each}", str(each))
+        for each in (2, 3):
+            seconds = 2e9 if each == k else 1e9
+            os.utime(project.folder / folder / str(each), (seconds, seconds))
+
+    return put
+
+
 def database(project, k):
     with contextlib.closing(sqlite3.connect(project.folder / "k.db")) as connection:
         connection.execute(f"pragma user_version = {k}")
@@ -150,6 +163,21 @@ CASES = {
     "common_variable": Case("k = os.environ['LINES']"),
     "all_variables": Case("k = 2 + sum(name.startswith('LATE') for name in os.environ)"),
     "copied_variables": Case("k = os.environ.copy().get('LATER', 2)"),
+    "variables_of_the_run": Case("k = 2 + (dict(os.environ)['GITHUB_REF_NAME'] == 'other')"),
+    "dotenv": Case(
+        "import dotenv\ndotenv.load_dotenv('a.env')\nk = os.environ['FROM_FILE']", text("a.env", "FROM_FILE={}")
+    ),
+    "newest_by_getmtime": Case(
+        "import glob\nk = open(max(glob.glob('a_runs/*'), key=os.path.getmtime)).read()",
+        newest("a_runs"),
+        why="the times of files",
+    ),
+    "newest_by_stat": Case(
+        "k = max(pathlib.Path('b_runs').iterdir(), key=lambda path: path.stat().st_mtime).read_text()", newest("b_runs")
+    ),
+    "newest_by_scandir": Case(
+        "k = max(os.scandir('c_runs'), key=lambda entry: entry.stat().st_mtime_ns).name", newest("c_runs")
+    ),
     "watched": Case(
         "import subprocess\nk = subprocess.check_output(['cat', 'seen/k.txt'])",
         text("seen/k.txt"),
@@ -170,16 +198,17 @@ def runs(shared_project):
     project = shared_project
     models = configure(project, CASES | BYSTANDERS)
     project.write("README.md", "Before")
-    env = {"SCALE": "2", "LINES": "2", "PYTEST_CURRENT_TEST": ""}
+    env = {"SCALE": "2", "LINES": "2", "PYTEST_CURRENT_TEST": "", "GITHUB_RUN_ID": "1", "GITHUB_REF_NAME": "main"}
     cold = project.check(models, "-v", env=env)
     for name in ("README.md", "unrelated.py", "src/unrelated.py", "docs/page.md", "added/notes.txt", "seen/x.md"):
         project.write(name, "After")
     os.utime(project.folder / "helper.py")
-    warm = project.check(None, "-v", env=env)
+    warm = project.check(None, "-v", env={**env, "GITHUB_RUN_ID": "2", "GITHUB_STEP_SUMMARY": "elsewhere"})
     for case in CASES.values():
         case.put(project, 3)
     models["config"]["policy"] = {"deny_ops": ["Mul"]}
-    return cold, warm, project.check(models, "-v", env={**env, "SCALE": "3", "LINES": "3", "LATER": "3"})
+    env |= {"SCALE": "3", "LINES": "3", "LATER": "3", "GITHUB_REF_NAME": "other"}
+    return cold, warm, project.check(models, "-v", env=env)
 
 
 @pytest.mark.parametrize("name", CASES)

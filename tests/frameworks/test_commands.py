@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+from pathlib import Path
 
+import onnx
 import pytest
 
 from tests.frameworks.support import blamed, check
@@ -103,11 +105,18 @@ def assert_passed(outcome, *stems):
         assert (result["status"], result["coverage"]) == ("pass", 1), outcome.stdout + messages(result)
 
 
-def assert_same_files_without_the_gate(project, python):
-    files = {path: path.read_bytes() for path in project.folder.glob("*.onnx")}
+def without_doc_string(path):
+    """TensorFlow numbers the functions that it traces, those of the gate's runs too, and tf2onnx quotes the number."""
+    model = onnx.load(path)
+    model.graph.ClearField("doc_string")
+    return model.SerializeToString()
+
+
+def assert_same_files_without_the_gate(project, python, read=Path.read_bytes):
+    files = {path: read(path) for path in project.folder.glob("*.onnx")}
     env = os.environ | {"PYTHONHASHSEED": "0"}  # as under the gate: exporters go through sets
     subprocess.run([python, "export.py"], cwd=project.folder, env=env, check=True, capture_output=True)
-    assert [path.name for path, content in files.items() if path.read_bytes() != content] == []
+    assert [path.name for path, content in files.items() if read(path) != content] == []
 
 
 def test_onnxmltools_is_caught(project):
@@ -122,7 +131,7 @@ def test_keras_and_tf2onnx_are_caught(project):
     outcome = run(project, "keras", KERAS)
     assert_passed(outcome, "text", "image")
     assert blamed(outcome["export/faulty"]) == ("Branching", "Branching(),")
-    assert_same_files_without_the_gate(project, outcome["export/faulty"]["python"])
+    assert_same_files_without_the_gate(project, outcome["export/faulty"]["python"], without_doc_string)
 
 
 def test_jax2onnx_is_caught(project):

@@ -13,6 +13,7 @@ from tests.github.standin import PULL_REQUEST, TOKEN
 from tests.support import REPOSITORY, Project
 from tests.tools import need, release
 
+EVENTS = {"pull_request": PULL_REQUEST, "push": {"ref": "refs/heads/main"}}
 RESTORE = """
 newest=$(ls -dt "$STORE/$PREFIX"* 2>/dev/null | head -1) || true
 if [ -n "$newest" ]; then mkdir -p "$FOLDER" && cp -a "$newest/." "$FOLDER"; fi
@@ -52,10 +53,10 @@ class Act:
         download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder / "wheels"]
         subprocess.run([*download, self.action, "hatchling"], check=True)
 
-    def run(self, project, steps):
+    def run(self, project, steps, trigger="pull_request"):
         job = {"runs-on": "ubuntu-latest", "steps": [{"uses": "actions/checkout@v7"}, *steps]}
-        workflow = self.home.write("workflow.yml", yaml.safe_dump({"on": "pull_request", "jobs": {"gate": job}}))
-        event = self.home.write("event.json", PULL_REQUEST)
+        workflow = self.home.write("workflow.yml", yaml.safe_dump({"on": trigger, "jobs": {"gate": job}}))
+        event = self.home.write("event.json", EVENTS[trigger])
         state = project.folder.with_name(f"{project.folder.name}-github.json")
         nested = set(re.findall(r"uses: actions/([\w-]+)\S*@(\w+)", (self.action / "action.yml").read_text()))
         local = [f"actions/{name}@{sha}={self.home.folder / name}" for name, sha in nested]
@@ -68,7 +69,7 @@ class Act:
             "STORE": self.store,
         }
         command = [
-            *(self.program, "pull_request", "-C", project.folder, "-W", workflow, "-e", event),
+            *(self.program, trigger, "-C", project.folder, "-W", workflow, "-e", event),
             *("-P", "ubuntu-latest=-self-hosted", "--action-offline-mode", "--no-cache-server"),
             *("--container-daemon-socket", "-", "-s", f"GITHUB_TOKEN={TOKEN}"),
             *(f"--local-repository={each}" for each in (f"org/onnx-export-gate@v1={self.action}", *local)),

@@ -7,7 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 ACTIONS, TOKEN, HEAD = "github-actions[bot]", "not-a-real-token", "1a2b3c4d5e" * 4
-PULL_REQUEST = {"number": 7, "pull_request": {"number": 7, "head": {"sha": HEAD}, "base": {"sha": "b" * 40}}}
+PULL_REQUEST = {
+    "number": 7,
+    "pull_request": {"number": 7, "head": {"sha": HEAD}, "base": {"sha": "b" * 40, "ref": "main"}},
+}
 
 
 class GitHub(ThreadingHTTPServer):

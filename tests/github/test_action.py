@@ -73,7 +73,9 @@ def test_a_pull_request_fails_is_fixed_and_passes_with_exactly_one_comment(act, 
         "net.py",
         "onnx-gate.yaml",
     }
-    assert len(list(act.store.iterdir())) == 1
+    assert "no report of main was found" in failed.comments[0]["body"]
+    (saved,) = act.store.glob("*-verdicts-*")
+    assert not [path for path in saved.rglob("*") if path.suffix in (".onnx", ".files", ".npz", ".pb")]
 
     project.write("b.onnx", mlp())
     project.git("commit", "-am", "Export again")
@@ -85,7 +87,44 @@ def test_a_pull_request_fails_is_fixed_and_passes_with_exactly_one_comment(act, 
     assert "PASS, 2 models passed" in comment["body"]
     assert [model["cached"] for model in read(tmp_path / "fixed/report.json")["models"]] == [True, False]
     assert read(tmp_path / "again/step.json")["outputs"]["failed-models"] == "[]"
-    assert len(list(act.store.iterdir())) == 2
+    assert len(list(act.store.glob("*-verdicts-*"))) == 2
+
+
+def test_a_pull_request_that_renames_an_output_is_compared_with_mains_run(act, project, tmp_path):
+    project.write("a.onnx", mlp())
+    models = {"net": {"source": "a.onnx", "policy": {"stable_interface": True}}, "other": {"source": "b.onnx"}}
+    project.write("b.onnx", mlp())
+    project.write("onnx-gate.yaml", {"models": models})
+    for command in (["init"], ["add", "."], ["commit", "-m", "Add models"]):
+        project.git(*command)
+    main = project.git("rev-parse", "HEAD").stdout.strip()
+
+    def use(name, **inputs):
+        return {"id": name, "uses": USES, "continue-on-error": True, "with": {"cache": "false", **inputs}}
+
+    def in_shards():
+        steps = [{"run": "mkdir reports"}]
+        for part in (1, 2):
+            steps.append(use(f"part{part}", shard=f"{part}/2"))
+            steps.append({"run": f'cp "${{{{ steps.part{part}.outputs.report }}}}" reports'})
+        return [*steps, use("merged", merge="reports/*.json", **{"comment-id": "merged"})]
+
+    on_main = act.run(project, [use("whole"), *in_shards()], "push")
+    assert (on_main.code, on_main.comments) == (0, []), on_main.log
+
+    renamed = mlp()
+    renamed.graph.output[0].name = renamed.graph.node[-1].output[0] = "scores"
+    project.write("a.onnx", renamed)
+    project.git("commit", "-am", "Rename the output")
+    allowed = use("allowed", comment="never", **{"allow-breaking": "true"})
+    steps = [use("whole"), keep("whole", tmp_path), allowed, keep("allowed", tmp_path), *in_shards()]
+    pull = act.run(project, steps)
+    assert len(pull.comments) == 2, pull.log
+    for comment in pull.comments:
+        assert "FAIL, 1 of 2 models failed; 1 breaking change" in comment["body"]
+        assert "- **Breaking**, `net`: the output `'y'` was renamed to `'scores'`" in comment["body"]
+        assert main[:12] in comment["body"]
+    assert [read(tmp_path / name / "step.json")["outcome"] for name in ("whole", "allowed")] == ["failure", "success"]
 
 
 @pytest.fixture(scope="module")

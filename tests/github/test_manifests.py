@@ -65,7 +65,14 @@ def test_the_models_input_is_split_but_not_inside_a_name(tmp_path, typed, names)
 
 
 @pytest.mark.parametrize(
-    "inputs", [{"comment": "yes"}, {"cache": "maybe"}, {"working_directory": "absent"}, {"merge": "*", "shard": "1/2"}]
+    "inputs",
+    [
+        {"comment": "yes"},
+        {"cache": "maybe"},
+        {"allow_breaking": "y"},
+        {"working_directory": "absent"},
+        {"merge": "*", "shard": "1/2"},
+    ],
 )
 def test_a_wrong_input_is_named(tmp_path, inputs):
     assert next(iter(inputs)).replace("_", "-") in request(tmp_path, **inputs).problem
@@ -82,3 +89,28 @@ def test_jobs_side_by_side_have_their_own_caches_and_environments_one_that_follo
     assert environments not in prefixes("onnx==1.17.0")
     assert verdicts not in prefixes("onnx==1.18.0", shard="1/2") + prefixes("onnx==1.18.0", matrix='{"os": "a"}')
     assert prefixes("onnx==1.18.0", cache="false") == []
+
+
+@pytest.mark.parametrize(
+    ("event", "ref", "branch"),
+    [
+        ("push", "refs/heads/release/2", "release/2"),
+        ("push", "refs/tags/v2", ""),
+        ("pull_request", "refs/pull/7/merge", ""),
+        ("merge_group", "refs/heads/gh-readonly-queue/main/pr-7", ""),
+        ("issue_comment", "refs/heads/main", ""),
+    ],
+)
+def test_only_a_run_of_a_branch_keeps_its_report(event, ref, branch):
+    assert Request.read({"GITHUB_EVENT_NAME": event, "GITHUB_REF": ref}, "home", "results").own_branch == branch
+
+
+def test_one_branchs_reports_are_not_found_for_another(tmp_path):
+    assert not request(tmp_path).baseline_prefix("main-2").startswith(request(tmp_path).baseline_prefix("main"))
+
+
+def test_the_baseline_and_the_weights_are_as_the_inputs_say(tmp_path):
+    assert "--cache-verdicts-only" in request(tmp_path).command()
+    assert "--cache-verdicts-only" not in request(tmp_path, cache_weights="true").command()
+    assert "--baseline=old.json" in request(tmp_path, baseline="old.json").command()
+    assert not request(tmp_path, baseline="none").finds_baseline

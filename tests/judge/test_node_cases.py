@@ -11,7 +11,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
-from tests.support import messages, stages
+from tests.support import failed_ops, messages, stages
 
 pytestmark = pytest.mark.converters
 
@@ -94,6 +94,13 @@ def checker_refuses(model):
     return False
 
 
+def shows_nothing(result):
+    """As where the result is empty, or a few truth values. That is no pass, and blames no op."""
+    return not failed_ops(result) and all(
+        each["message"].startswith("nothing was shown") for each in result["findings"]
+    )
+
+
 def test_the_gate_itself_never_fails(results):
     assert len(results) > 1000
     assert {result["name"]: messages(result) for result in results if result["status"] == "error"} == {}
@@ -109,8 +116,11 @@ def test_there_is_no_false_alarm_wherever_onnxruntime_runs_the_case(results, cas
             counts["onnxruntime refuses"] += 1
         elif "checker" in stages(result) and checker_refuses(model):
             counts["the checker refuses"] += 1
+        elif shows_nothing(result):
+            counts["its one sample shows nothing"] += 1
         else:
             alarms[result["name"]] = messages(result)[:200]
     print(dict(counts))
     assert alarms == {}
     assert counts["pass"] > len(results) / 2
+    assert counts["its one sample shows nothing"] < 0.03 * len(results)

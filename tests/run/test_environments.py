@@ -29,12 +29,12 @@ def build_wheel(folder, *args, **kwargs):
 """
 
 
-def wheel(folder, name="tiny", code="VALUE = 1"):
+def wheel(folder, name="tiny", code="VALUE = 1", version="1.0"):
     folder.mkdir(exist_ok=True)
-    info = f"{name}-1.0.dist-info"
-    with zipfile.ZipFile(path := folder / f"{name}-1.0-py3-none-any.whl", "w") as archive:
+    info = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(path := folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
         archive.writestr(f"{name}.py", code)
-        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
         archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr(f"{info}/RECORD", "")
     return path
@@ -242,6 +242,38 @@ def test_an_interrupted_build_is_never_used(project, provide, slow, home, how):
 def test_one_whose_python_is_gone_is_built_again(project, provide):
     os.unlink(provide(name := wheel(project.folder).name).path)
     assert value_in(provide(name)) == "1"
+
+
+def test_one_whose_launcher_has_outlived_its_python_is_built_again(project, provide, tmp_path):
+    settings = Path(provide(name := wheel(project.folder).name).path).parent.parent / "pyvenv.cfg"
+    settings.write_text(f"home = {tmp_path / 'uninstalled'}\n")
+    provide(name)
+    assert "building it once" in provide.said[0]
+
+
+OVERRIDE = '[project]\nname = "p"\nversion = "1"\n[tool.uv]\noverride-dependencies = ["tiny==2.0"]\n'
+
+
+@pytest.fixture
+def two_versions(project):
+    for number in (1, 2):
+        wheel(project.folder / "wheels", code=f"VALUE = {number}", version=f"{number}.0")
+
+
+def test_the_projects_overrides_do_not_swap_a_pinned_version(project, provide, two_versions, monkeypatch):
+    project.write("pyproject.toml", OVERRIDE)
+    monkeypatch.setenv("UV_OVERRIDE", str(project.write("overrides.txt", "tiny==2.0")))
+    assert value_in(provide("tiny==1.0", "-f wheels")) == "1"
+    assert "and uv" in provide.said[0]
+
+
+@pytest.mark.parametrize("wanted", ["tiny==1.0", "-r needs.txt"])
+def test_an_environment_that_holds_another_version_is_refused(project, provide, two_versions, home, wanted):
+    project.write("pyproject.toml", OVERRIDE + 'find-links = ["wheels"]\n')
+    project.write("needs.txt", "absent; python_version < '3'\nTiny<2  # why\n")
+    with pytest.raises(GateError, match=r"was asked for, but the installer left 2\.0"):
+        provide(wanted)
+    assert not list(home.glob(f"*/{environments.RECORD}"))
 
 
 def test_a_build_removes_those_unused_for_a_month(project, provide):

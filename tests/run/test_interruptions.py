@@ -155,6 +155,6 @@ def test_a_full_scratch_disk_gives_no_verdict_and_blames_no_model(traces, report
 
 
 def test_a_report_that_does_not_fit_is_not_left_half_written(traces, report):
-    gate = start(traces, report, 'ulimit -f 4; exec "$@"')
+    gate = start(traces, report, 'ulimit -f 1; exec "$@"')
     assert f"cannot write the report {report}" in gate.communicate()[1]
     assert (gate.returncode, list(report.parent.glob("report.json*")), traces.left()) == (2, [], [])

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from gate import __version__
 from gate.scaffold import origin, templates
 from tests.support import GATE, REPOSITORY, mlp
 
@@ -147,7 +148,7 @@ def test_it_overwrites_nothing_and_shows_the_hook_entry_to_add(project):
     shown = init(project, "--from", "acme/onnx-export-gate@v1")
     assert [path.read_text() for path in paths] == ["# mine\n"] * 3
     assert not (project.folder / "onnx-gate.yaml").exists()
-    assert "  - repo: https://github.com/acme/onnx-export-gate\n    rev: v1\n" in shown
+    assert f"  - repo: https://github.com/acme/onnx-export-gate\n    rev: v{__version__}\n" in shown
 
 
 def test_in_a_subfolder_the_hook_and_the_workflow_are_valid_and_name_the_config(project, monkeypatch, tmp_path):
@@ -176,6 +177,20 @@ def test_in_a_subfolder_the_hook_and_the_workflow_are_valid_and_name_the_config(
         ["zizmor", "--offline", path],
     ):
         subprocess.run(command, cwd=project.folder, check=True)
+
+
+def test_the_workflow_installs_the_versions_of_a_lock_file(project):
+    project.write("ml/net.py", (REPOSITORY / "examples/torch/net.py").read_text())
+    project.write("ml/requirements.txt", "torch")
+    project.write("uv.lock", "version = 1")
+    project.git("init")
+    init(project, cwd="ml")
+    install = read(project, ".github/workflows/onnx-gate.yml")["jobs"]["onnx-gate"]["steps"][2]
+    assert install["run"].splitlines() == [
+        "python -m pip install uv",
+        "uv sync --locked",
+        "python -m pip --python .venv install torch onnxscript",
+    ]
 
 
 def test_the_gate_is_fetched_from_where_it_was_installed(project, monkeypatch):

@@ -19,6 +19,7 @@ from gate.worker.protocol import Feed, Ref
 
 MOST_REPEATED_NODES = 4000  # in the turns of loops after their first; a longer loop is judged as one op
 FIRST_OPSET_WITH_SEQUENCES = 11  # which stack a loop's outputs
+FIRST_OPSET_OF_PLAIN_SCAN = 9  # before it, Scan had a batch axis and lengths
 Scope = ChainMap[str, str]  # a tensor's name in the file to its name in the flat graph
 
 
@@ -160,6 +161,8 @@ class _Unrolling:
 
     def _run_body(self, member: Member, name: str, arguments: Sequence[str], outer: Scope) -> list[str]:
         body = next(held.g for held in member.node.attribute if held.name == name)
+        if any(value.type.HasField("optional_type") for value in body.input):  # only the loop itself wraps a value
+            raise _KeepWhole(member)
         scope = outer.new_child()
         for tensor in body.initializer:
             scope[tensor.name] = self._add_weight(tensor.name, self.unroller.weight(member, name, tensor))
@@ -203,7 +206,8 @@ class _Unrolling:
 
     def _scan(self, member: Member, inputs: list[str], scope: Scope) -> list[str]:
         node = member.node
-        self._require_sequences(member)
+        if (self.graph.opset or 0) < FIRST_OPSET_OF_PLAIN_SCAN:
+            raise _KeepWhole(member)
         count = len(inputs) - attribute(node, "num_scan_inputs", 0)
         carried, sources = inputs[:count], inputs[count:]
         length = (shape_of(self._value(sources[0])) or ())[_entry(node, "scan_input_axes", 0)]
@@ -225,13 +229,11 @@ class _Unrolling:
         return carried
 
     def _stack(self, member: Member, parts: list[str], axis: int) -> str:
-        self._require_sequences(member)
+        if (self.graph.opset or 0) < FIRST_OPSET_WITH_SEQUENCES:
+            slices = [self._add_glue(member, "Unsqueeze", [part], axes=[axis]) for part in parts]
+            return self._add_glue(member, "Concat", slices, axis=axis)
         sequence = self._add_glue(member, "SequenceConstruct", parts)
         return self._add_glue(member, "ConcatFromSequence", [sequence], axis=axis, new_axis=1)
-
-    def _require_sequences(self, member: Member) -> None:
-        if (self.graph.opset or 0) < FIRST_OPSET_WITH_SEQUENCES:
-            raise _KeepWhole(member)
 
 
 def _entry(node: onnx.NodeProto, name: str, position: int) -> int:

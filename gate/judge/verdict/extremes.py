@@ -27,6 +27,7 @@ NEAR_ONE = {
     "Sinh",
     "LogSoftmax",
     *op_kinds.APPROXIMATED,
+    *("LSTM", "GRU", "RNN"),  # their gates are Sigmoid and Tanh
 }
 NUDGE_ULPS, NUDGES = 8, 3  # as much as a few steps inside an op may round
 UNSTABLE = 0.2  # of the op's error: if nudged inputs move the original's result that far, it has no right answer

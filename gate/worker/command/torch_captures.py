@@ -17,7 +17,8 @@ def catch(module: ModuleType, settings: Settings) -> None:
     for name in CAPTURES[module.__name__]:
         if hasattr(module, name):
             setattr(module, name, _remembering(getattr(module, name)))
-    if program := getattr(module, "ExportedProgram", None):
+    program = getattr(module, "ExportedProgram", None)
+    if program and hasattr(program, "run_decompositions"):  # not in torch 2.1
         program.run_decompositions = _remembering(program.run_decompositions)
 
 

@@ -54,7 +54,7 @@ def export(model: Any, arguments: Arguments, request: ExportRequest) -> Any:
         settings = {"verbose": False, **settings, **options}
         if request.unoptimized:
             settings["optimize"] = False
-        with blame.naming_specialized_sizes():
+        with blame.naming_specialized_sizes(), releases.early_dynamo_excused():
             return torch.onnx.export(model, args, request.path, kwargs=kwargs, **settings).exported_program
 
 
