@@ -42,9 +42,12 @@ def pretrained():
 """
 SCALED = ["loaded", "safe", "scripted", "mapped"]
 REASONS = {
-    **dict(zip(SCALED, ["k.pt", "k.safetensors", "k.jit", "k.raw"], strict=True)),
-    "Branching": "the variable SCALE",
-    "pretrained": "refs/main",
+    "loaded": "k.pt changed",
+    "safe": "k.safetensors changed",
+    "scripted": "k.jit changed",
+    "mapped": "k.raw changed",
+    "Branching": "the variable SCALE changed",
+    "pretrained": "the branch main of team/tiny has moved",
 }
 
 
@@ -82,4 +85,4 @@ def runs(shared_project, tmp_path_factory):
 def test_it_is_cached_until_its_weights_change(runs, name):
     verdicts = [(run[name]["status"], run[name]["cached"]) for run in runs]
     assert verdicts == [("pass", False), ("pass", True), ("pass", False)], [told(run, name) for run in runs]
-    assert f"{REASONS[name]} changed" in told(runs[2], name)
+    assert REASONS[name] in told(runs[2], name)
