@@ -25,6 +25,8 @@ MODELS = """
     def flipped_split():
         return chain(StandardScaler(), tree.DecisionTreeRegressor()).fit(WHOLE[:300], WHOLE[300:600, 0])
     def whole_numbers(): return {"X": WHOLE[300:]}
+    def regression_forest(): return ensemble.RandomForestRegressor(3, max_depth=4).fit(X, y)
+    def doubles(): return {"X": X.astype(np.float64)}
 
     def table(): return pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": np.array(["x", "y", "z"])[classes]})
     def columns(norm="l2"):
@@ -45,6 +47,7 @@ HEALTHY = {
     "union": {},
     "columns": {"samples": "m.py:table"},
     "text": {"samples": "m.py:documents"},
+    "float64-samples": {"source": "m.py:regression_forest", "samples": "m.py:doubles"},
 }
 FAULTS = {
     "wrong_norm": ({}, "normalizer"),
@@ -62,6 +65,7 @@ def outcome(shared_project):
     shared_project.write("m.py", MODELS)
     models = HEALTHY | {name: keys for name, (keys, _) in FAULTS.items()}
     models["wrong-option"] = {"source": "m.py:forest", "export": {"options": {"zip_map": False}}}
+    models["float64-input"] = {**HEALTHY["float64-samples"], "inputs": {"X": {"shape": ["n", 4], "dtype": "float64"}}}
     return shared_project.check({name: {"source": f"m.py:{name}", **keys} for name, keys in models.items()})
 
 
@@ -77,6 +81,17 @@ def test_the_opset_that_skl2onnx_stamps_is_kept_and_noted(outcome):
 def test_an_output_that_is_cut_is_noted(outcome):
     assert any("skl2onnx also writes scores" in note for note in outcome["clusters"]["notes"])
     assert not any("skl2onnx also writes" in note for note in outcome["forest"]["notes"])
+
+
+def test_float64_samples_are_narrowed_with_a_note(outcome):
+    assert any("taken as float32" in note for note in outcome["float64-samples"]["notes"])
+
+
+def test_a_declared_float64_input_is_exported_as_that(outcome):
+    """skl2onnx declares a double output for a tree op that gives float."""
+    (failed,) = failed_ops(outcome["float64-input"])
+    assert failed["sources"][0]["op"] == "RandomForestRegressor"
+    assert "does not load" in messages(outcome["float64-input"])
 
 
 def test_a_wrong_option_is_no_steps_fault(outcome):
