@@ -15,7 +15,7 @@ test-quick: .venv-quick/ready
 
 # The first run builds an environment for each framework and runtime. Relay needs a Python 3.10 on the machine.
 test-converters: .venv/ready
-	.venv/bin/pytest -m converters
+	.venv/bin/pytest -n 2 --dist loadfile -m converters
 
 lint: .venv/ready
 	.venv/bin/ruff check .
