@@ -183,9 +183,10 @@ class DependencyRecorder:
     def _paths(self) -> Iterator[Fact]:
         transient = tuple(path + os.sep for path in self._named("made") if not os.path.lexists(path))
         downloads = hub.Folders(path for _, path in self._events)
-        yield from self._downloads(list(dict.fromkeys(path for _, path in self._events if downloads.holds(path))))
+        downloaded = dict.fromkeys(path for _, path in self._events if downloads.holds(path))
+        yield from self._downloads(list(downloaded))
         for (kind, path), seen in self._events.items():
-            if downloads.holds(path) or (kind in ("exists", "link") and downloads.lie_under(path)):
+            if path in downloaded or (kind in ("exists", "link") and downloads.lie_under(path)):
                 continue
             if (path + os.sep).startswith(transient) or self._is_own_product(kind, path):
                 continue
@@ -198,13 +199,18 @@ class DependencyRecorder:
                     yield Fact(kind, path, seen)
 
     def _downloads(self, paths: Sequence[str]) -> Iterator[Fact]:
+        """The files that were read from the hub's local cache, and the branches that led to them."""
         files = [path for path in paths if hub.is_in("snapshots", path)]
-        yield from (Fact("download", path, self.world.digests.of(path)) for path in files)
-        for branch in (hub.Branch(path) for path in paths if hub.is_in("refs", path)):
+        branches = [hub.Branch(path) for path in paths if hub.is_in("refs", path)]
+        for path in files:
+            yield Fact("download", path, self.world.digests.of(path))
+        for branch in branches:
             commit = branch.local_commit() or states.ABSENT
             snapshot = os.path.join(hub.repository_of(branch.path) or "", "snapshots", commit, "")
-            names = sorted(path.removeprefix(snapshot) for path in files if path.startswith(snapshot))
-            yield Fact("branch", branch.path, commit, members="".join(names[:1]).replace(os.sep, "/"))
+            names = [path.removeprefix(snapshot) for path in files if path.startswith(snapshot)]
+            # The hub names a branch's commit in its answer about any one of its files.
+            file_to_ask_for = min(names, default="").replace(os.sep, "/")
+            yield Fact("branch", branch.path, commit, members=file_to_ask_for)
 
     def _is_own_product(self, kind: journal.Kind, path: str) -> bool:
         """The journal notes the attempt to write. If that failed, the file is still an input."""
