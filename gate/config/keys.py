@@ -284,7 +284,7 @@ MODEL: Keys = {
     "watch": (list_of(PATH), "More globs whose files affect this model."),
     "cache": (BOOLEAN, "`false` runs it every time."),
     "search": (choice(*get_args(plan.Search)), "How hard to look for an input that breaks it. Default `quick`."),
-    "seed": (number(0, 2**32 - 1, whole=True), "For building and for generated inputs. Default 0."),
+    "seed": (number(0, 2**32 - 1, whole=True), "For building, generated inputs and random ops. Default 0."),
     "timeout": (number(0.001, 10**6), "Seconds for the whole model, once its process has started. Default 900."),
 }
 ENVIRONMENT: Keys = {

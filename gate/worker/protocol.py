@@ -357,6 +357,7 @@ class RuntimeStart(TypedDict):
     options: Json
     libraries: list[str]
     folder: str  # the config's
+    seed: int
 
 
 class Kernel(TypedDict):

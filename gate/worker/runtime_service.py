@@ -15,7 +15,13 @@ class RuntimeService:
     def start(self, request: protocol.RuntimeStart) -> protocol.RuntimeDescription:
         module = registry.load(registry.runtime(request["name"]).adapter)
         libraries = tuple(_library(entry, request["folder"]) for entry in request["libraries"])
-        settings = runtimes.Settings(request["provider"], request["threads"], request["options"], libraries)
+        settings = runtimes.Settings(
+            provider=request["provider"],
+            threads=request["threads"],
+            options=request["options"],
+            libraries=libraries,
+            seed=request["seed"],
+        )
         runtime: runtimes.RuntimeAdapter = module.open_runtime(settings)
         self.runtime = runtime
         self.store = values.Store(request["scratch"])

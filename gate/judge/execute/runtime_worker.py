@@ -35,6 +35,7 @@ class RuntimeWorker:
             "options": runtime.options,
             "libraries": list(runtime.libraries),
             "folder": job.folder,
+            "seed": job.model.seed,
         }
         self.falls_back = False
         self._generic = False

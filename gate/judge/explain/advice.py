@@ -18,6 +18,10 @@ from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
 REWRITE = "Write this op another way, or report it upstream with the reproducer and list it under known_failures."
+INVERTED_BERNOULLI = (
+    "onnxruntime runs Bernoulli by ONNX's own expansion, which gives 1 with probability 1 - p. "
+    "Compare a uniform draw with p instead, as in rand_like(p) < p."
+)
 GENERAL: Remedies = {
     "branch": "Say it with tensor ops, so that the graph holds every path.",
     "read": "A value that leaves the framework is frozen. Keep it a tensor.",
@@ -84,6 +88,9 @@ def _for_runtime(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Cl
             f"It passes with onnxruntime's graph optimizations off (ORT_DISABLE_ALL). {avoid}, "
             "and report it to onnxruntime with the reproducer.",
         )
+    op_types = {check.candidate.graph.nodes[index].op_type for index in verdict.nodes}
+    if verdict.cause == "distribution" and runtime == "onnxruntime" and "Bernoulli" in op_types:
+        return Advice("runtime", INVERTED_BERNOULLI)
     if symptoms.lacks_kernel(reason):
         lacks = f"{runtime} has no kernel for this op with these types. Try another version or provider of it"
         if is_kept:

@@ -19,7 +19,9 @@ from gate.worker.protocol import Ref
 MOST_DRAWS, FEWEST_DRAWS = 256, 48  # with fewer, not even draws that never overlap are significant
 ELEMENTS_DRAWN = 1 << 25  # in all draws of one side, which the original writes at once
 ELEMENTS_COMPARED = 4096  # of each draw
-FEWEST_FOR_DROPOUT = 64  # elements
+# onnxruntime seeds each run of a Dropout with the next number, so some elements hardly ever get another draw.
+STUCK_IN_DROPOUT = 0.05  # their share at most,
+FEWEST_FOR_DROPOUT = 64  # of this many elements or more
 SLACK = 10  # times the op's rtol
 
 
@@ -40,12 +42,12 @@ def judge(aligned: Aligned, variation: Variation, verdict: Verdict) -> Verdict:
         return verdict
     if ours is None or theirs is None or ours.shape != theirs.shape:
         return verdict
-    # onnxruntime seeds each run of a Dropout with the next number, so some elements hardly ever get another draw.
     is_dropout = any(alignment.graph.nodes[index].op_type == "Dropout" for index in region.nodes)
     if is_dropout and largest < FEWEST_FOR_DROPOUT:
         return verdict
     rule = alone.rule_for(alignment, region, [alignment.made[name] for name in region.results])
-    if not distribution.differ(ours, theirs, SLACK * rule.rtol, one_by_one=not is_dropout):
+    stuck_share = STUCK_IN_DROPOUT if is_dropout else 0
+    if not distribution.differ(ours, theirs, SLACK * rule.rtol, stuck_share=stuck_share):
         reason = f"it is random, and {count} draws have the original's distribution. A small fault would not show"
         return replace(verdict, difference=Difference(True, reason), shows_data=True)
     reason = f"draws from another distribution: {_summary(ours)}, where the original has {_summary(theirs)}"

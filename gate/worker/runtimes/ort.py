@@ -125,6 +125,7 @@ def open_runtime(settings: Settings) -> OnnxRuntime:
         raise Unavailable(f"onnxruntime {onnxruntime.__version__} has no {settings.provider}, only {listed}")
     if found[0] in NEED_CUDA and hasattr(onnxruntime, "preload_dlls"):  # since 1.21
         onnxruntime.preload_dlls()  # the nvidia-* packages are on no path that the loader searches
+    _seed_random_ops(settings.seed)
     runtime = OnnxRuntime(found[0], settings)
     if found[0] != CPU or settings.options or settings.libraries:
         _try_out(runtime)
@@ -134,6 +135,11 @@ def open_runtime(settings: Settings) -> OnnxRuntime:
 def warm_up() -> None:
     """The first session registers every operator: pay for that once, before forking. One thread starts no pool."""
     OnnxRuntime(CPU, Settings()).load(bytes.fromhex(ONE_RELU), optimize=True)
+
+
+def _seed_random_ops(seed: int) -> None:
+    """They would take the clock. The seed is scrambled, as a small one makes the first draw nearly 0."""
+    onnxruntime.set_seed(int(np.random.default_rng(seed).integers(1 << 31)))
 
 
 def _try_out(runtime: OnnxRuntime) -> None:

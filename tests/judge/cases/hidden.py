@@ -8,7 +8,7 @@ HIDERS = {
     "threshold": lambda h: h > 1e6,
     "empty_filter": lambda h: h[h > 1e6] * 2,
     "saturation": lambda h: torch.tanh(h + 1e6),
-    "random_draw": lambda h: torch.bernoulli(torch.sigmoid(h)),
+    "random_draw": lambda h: torch.rand_like(h) < torch.sigmoid(h),
 }
 
 

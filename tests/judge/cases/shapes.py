@@ -85,7 +85,7 @@ def random_dropout():
 
 def random_labels():
     def forward(net, h):
-        kept = torch.bernoulli(h.sigmoid())
+        kept = (torch.rand_like(h) < h.sigmoid()).float()
         return torch.multinomial(net.head(h * kept).softmax(1), 1)
 
     return Net(forward)

@@ -1,0 +1,75 @@
+"""Random ops, through real exporters. onnxruntime's Bernoulli is inverted, which makes a real fault to find."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from tests.support import messages, model
+
+EXPORTERS = ("dynamo", "torchscript")
+SEEDS = (0, 1, 2)
+DROPOUT_SEEDS = range(8)
+
+
+def coins(exporter, **keys):
+    return {"source": "draws.py:Coins", "inputs": {"x": ["batch", 8]}, "export": {"exporter": exporter}, **keys}
+
+
+@pytest.fixture(scope="module")
+def outcome(shared_project):
+    shutil.copy(Path(__file__).parent / "cases" / "draws.py", shared_project.folder)
+    models = {}
+    for exporter in EXPORTERS:
+        models[f"compared-{exporter}"] = coins(exporter, args={"by_comparing": True})
+        models |= {f"{exporter}-{seed}": coins(exporter, seed=seed) for seed in SEEDS}
+    for seed in DROPOUT_SEEDS:
+        models[f"dropout-{seed}"] = {
+            "source": "draws.py:Dropped",
+            "inputs": {"x": ["batch", 64]},
+            "export": {"exporter": "torchscript"},
+            "seed": seed,
+        }
+    return shared_project.check(models)
+
+
+def failed_op(result):
+    (op,) = [op for op in result["ops"] if op["status"] == "fail"]
+    return op
+
+
+def test_plain_onnxruntime_has_the_fault():
+    built = model("g (float[10000] p) => (float[10000] y) { y = Bernoulli(p) }")
+    session = onnxruntime.InferenceSession(built.SerializeToString())
+    (drawn,) = session.run(None, {"p": np.full(10000, 0.9, np.float32)})
+    assert drawn.mean() == pytest.approx(0.1, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_an_inverted_coin_fails_on_its_op(outcome, exporter, seed):
+    op = failed_op(outcome[f"{exporter}-{seed}"])
+    assert [node["op_type"] for node in op["nodes"]] == ["Bernoulli"]
+    assert op["sources"][0]["code"] == "return torch.bernoulli(chances)"
+    assert op["layer"] == "runtime"
+    assert "rand_like(p) < p" in op["next_step"]
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_following_the_advice_passes(outcome, exporter):
+    result = outcome[f"compared-{exporter}"]
+    assert result["status"] == "pass", messages(result)
+
+
+@pytest.mark.parametrize("seed", DROPOUT_SEEDS)
+def test_a_correct_dropout_passes_whatever_the_seed(outcome, seed):
+    result = outcome[f"dropout-{seed}"]
+    assert result["status"] == "pass", messages(result)
+
+
+def test_a_seed_gives_the_same_draws_in_another_run(shared_project, outcome):
+    again = shared_project.check({"again": coins("torchscript", seed=0)}, "--no-cache")["again"]
+    assert failed_op(again)["reason"] == failed_op(outcome["torchscript-0"])["reason"]
+    assert again["outputs"] == outcome["torchscript-0"]["outputs"]
