@@ -1,5 +1,6 @@
 """Random ops, through real exporters. onnxruntime's Bernoulli is inverted, which makes a real fault to find."""
 
+import itertools
 import shutil
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from tests.support import messages, model
 EXPORTERS = ("dynamo", "torchscript")
 SEEDS = (0, 1, 2)
 DROPOUT_SEEDS = range(8)
+BY_CHANCE = list(itertools.product(("Picked", "Masked"), range(8)))
 
 
-def coins(exporter, **keys):
+def entry(exporter, **keys):
     return {"source": "draws.py:Coins", "inputs": {"x": ["batch", 8]}, "export": {"exporter": exporter}, **keys}
 
 
@@ -23,8 +25,9 @@ def outcome(shared_project):
     shutil.copy(Path(__file__).parent / "cases" / "draws.py", shared_project.folder)
     models = {}
     for exporter in EXPORTERS:
-        models[f"compared-{exporter}"] = coins(exporter, args={"by_comparing": True})
-        models |= {f"{exporter}-{seed}": coins(exporter, seed=seed) for seed in SEEDS}
+        models[f"compared-{exporter}"] = entry(exporter, args={"by_comparing": True})
+        models[f"dice-{exporter}"] = entry(exporter, source="draws.py:Dice")
+        models |= {f"{exporter}-{seed}": entry(exporter, seed=seed) for seed in SEEDS}
     for seed in DROPOUT_SEEDS:
         models[f"dropout-{seed}"] = {
             "source": "draws.py:Dropped",
@@ -32,6 +35,8 @@ def outcome(shared_project):
             "export": {"exporter": "torchscript"},
             "seed": seed,
         }
+    for source, seed in BY_CHANCE:
+        models[f"{source}-{seed}"] = entry("torchscript", source=f"draws.py:{source}", inputs={"x": [1, 3]}, seed=seed)
     return shared_project.check(models)
 
 
@@ -69,7 +74,21 @@ def test_a_correct_dropout_passes_whatever_the_seed(outcome, seed):
     assert result["status"] == "pass", messages(result)
 
 
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_draw_is_judged_with_the_nodes_that_round_it(outcome, exporter):
+    result = outcome[f"dice-{exporter}"]
+    assert result["status"] == "pass", messages(result)
+    (drawing,) = [op for op in result["ops"] if "random" in (op["reason"] or "")]
+    assert "have the original's distribution" in drawing["reason"]
+
+
+@pytest.mark.parametrize(("source", "seed"), BY_CHANCE)
+def test_a_draw_that_matches_by_chance_puts_no_op_under_suspicion(outcome, source, seed):
+    result = outcome[f"{source}-{seed}"]
+    assert result["status"] == "pass", messages(result)
+
+
 def test_a_seed_gives_the_same_draws_in_another_run(shared_project, outcome):
-    again = shared_project.check({"again": coins("torchscript", seed=0)}, "--no-cache")["again"]
+    again = shared_project.check({"again": entry("torchscript", seed=0)}, "--no-cache")["again"]
     assert failed_op(again)["reason"] == failed_op(outcome["torchscript-0"])["reason"]
     assert again["outputs"] == outcome["torchscript-0"]["outputs"]

@@ -66,9 +66,10 @@ def before(alignment: Alignment, end: str, weakest: Likeness) -> list[Guess]:
     sites = _nearest_first(alignment, sites_before(alignment, nodes, end))
     if not sites:
         return []
-    grader = _Grader(alignment, nodes, sites)
+    suspects = _suspects(alignment, nodes, end, sites)
+    grader = _Grader(alignment, nodes, sites, _first_draw(alignment, end, suspects))
     ranked: list[Guess] = []
-    for suspect_rank, tensor in enumerate(_suspects(alignment, nodes, end, sites)):
+    for suspect_rank, tensor in enumerate(suspects):
         if not alignment.trace.values[tensor]:
             continue
         found = []
@@ -124,9 +125,18 @@ def _unclaimed_results(alignment: Alignment, ops: list[int]) -> list[int]:
     return [tensor for op in ops for tensor in alignment.trace.ops[op].outputs if alignment.is_unclaimed(tensor)]
 
 
+def _first_draw(alignment: Alignment, end: str, suspects: list[int]) -> int:
+    """The first random tensor of the original in this stretch, or 0."""
+    tensors = [each for each in suspects if alignment.is_unclaimed(each)]
+    if (result := alignment.expected(end)) is not None:
+        tensors.append(result)
+    return min(filter(alignment.trace.is_random, tensors), default=0)
+
+
 class _Grader:
-    def __init__(self, alignment: Alignment, nodes: list[int], sites: list[str]) -> None:
+    def __init__(self, alignment: Alignment, nodes: list[int], sites: list[str], first_draw: int) -> None:
         self.alignment = alignment
+        self.first_draw = first_draw
         self.given = alignment.paired_inputs(nodes)
         self.probes = {site: probe(values.load(alignment.made.get(site))) for site in sites}
         self.drawn: set[str] = set()  # made from random numbers
@@ -137,6 +147,8 @@ class _Grader:
 
     def grade(self, site: str, tensor: int) -> Likeness | None:
         alignment, trace = self.alignment, self.alignment.trace
+        if site in self.drawn and tensor < self.first_draw:  # both draw here, and this tensor is not yet random
+            return None
         fits = alignment.matcher.fits(alignment.made.get(site), tensor)
         if tensor in self.given:  # the export does something to a value that the original leaves alone
             return Likeness.SAME_SHAPE if fits and tensor in alignment.frontier[site] else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from gate.judge.align.alignment import Alignment, Pair
 from gate.judge.align.walk import NEARBY, Downstream
 from gate.judge.execute.runner import RunFailure
+from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of, shape_of, size_of
 from gate.judge.numerics.probes import is_informative
 from gate.worker import values
@@ -81,6 +82,8 @@ class _Attempt:
         if not made:
             return []
         self.result.made |= made
+        if op_kinds.draws(alignment.graph, index, self.known):  # it would match by chance alone
+            return []
         self._note_mixing(index)
         unpaired = [name for name in made if name not in alignment.pairs]
         for name, ref in made.items():

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from gate.judge.align.alignment import Alignment
 from gate.judge.execute.runner import RunFailure
+from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of, shape_of, size_of
 from gate.judge.numerics import distribution
 from gate.judge.numerics.compare import Difference
 from gate.judge.verdict import alone, replay
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict, sources_of
+from gate.judge.verdict.replay import Replay
 from gate.judge.verdict.variation import Variation
 from gate.worker import values
 from gate.worker.protocol import Ref
@@ -35,19 +38,24 @@ def judge(aligned: Aligned, variation: Variation, verdict: Verdict) -> Verdict:
     again = replay.prepare(aligned, variation, region)
     if again is None or count < FEWEST_DRAWS or not largest:
         return verdict
-    theirs = _matrix(again.in_original({}, count) or ())
-    try:
-        ours = _matrix([again.in_export({})[name] for name in region.results[:1]] for _ in range(count))
-    except RunFailure:
-        return verdict
-    if ours is None or theirs is None or ours.shape != theirs.shape:
-        return verdict
     is_dropout = any(alignment.graph.nodes[index].op_type == "Dropout" for index in region.nodes)
     if is_dropout and largest < FEWEST_FOR_DROPOUT:
         return verdict
+    theirs = _matrix(first for first, *_ in again.in_original({}, count) or ())
+    ours = _drawn_by_export(again, [], count)
+    if ours is None or theirs is None or ours.shape != theirs.shape:
+        return verdict
     rule = alone.rule_for(alignment, region, [alignment.made[name] for name in region.results])
     stuck_share = STUCK_IN_DROPOUT if is_dropout else 0
-    if not distribution.differ(ours, theirs, SLACK * rule.rtol, stuck_share=stuck_share):
+
+    def differs(drawn: np.ndarray) -> bool:
+        return distribution.differ(drawn, theirs, SLACK * rule.rtol, stuck_share=stuck_share)
+
+    if differs(ours) and (finishing := _finishing_nodes(alignment, region.results[0])):
+        ours = _drawn_by_export(again, finishing, count)
+    if ours is None:
+        return verdict
+    if not differs(ours):
         reason = f"it is random, and {count} draws have the original's distribution. A small fault would not show"
         return replace(verdict, difference=Difference(True, reason), shows_data=True)
     reason = f"draws from another distribution: {_summary(ours)}, where the original has {_summary(theirs)}"
@@ -55,11 +63,43 @@ def judge(aligned: Aligned, variation: Variation, verdict: Verdict) -> Verdict:
     return replace(verdict, status="fail", cause="distribution", sources=sources, difference=Difference(False, reason))
 
 
-def _matrix(draws: Iterable[list[Ref]]) -> np.ndarray | None:
-    """A row for each draw of the first result. None where its size is random too."""
+def _finishing_nodes(alignment: Alignment, name: str) -> list[int]:
+    """Those after the draw that leave the original's as it is, and so may belong to it: the Floor of a randint."""
+    graph = alignment.graph
+    pinned = values.load(alignment.fed[name])
+    nodes = []
+    while name not in graph.outputs:
+        consumers = graph.consumers.get(name, ())
+        readers = [index for index in consumers if graph.nodes[index].op_type not in op_kinds.IGNORE_VALUES]
+        if len(readers) != 1 or op_kinds.may_draw(graph, readers[0]):
+            break
+        name = graph.writes[readers[0]][0]
+        if not np.array_equal(values.load(alignment.made.get(name)), pinned):
+            break
+        nodes.append(readers[0])
+    return nodes
+
+
+def _drawn_by_export(again: Replay, finishing: list[int], count: int) -> np.ndarray | None:
+    graph, runner = again.aligned.alignment.graph, again.aligned.runner
+
+    def draw() -> Ref:
+        known = again.in_export({})
+        if not finishing:
+            return known[again.region.results[0]]
+        return runner.run_each(graph, finishing, known)[graph.writes[finishing[-1]][0]]
+
+    try:
+        return _matrix(draw() for _ in range(count))
+    except RunFailure:
+        return None
+
+
+def _matrix(draws: Iterable[Ref]) -> np.ndarray | None:
+    """A row for each draw. None where its size is random too."""
     rows = []
     shapes = set()
-    for ref, *_ in draws:
+    for ref in draws:
         if dtype_of(ref) in ("", "string"):
             return None
         shapes.add(shape_of(ref))

@@ -9,6 +9,25 @@ class Dropped(nn.Module):
         return nn.functional.dropout(x, 0.3, training=True)
 
 
+class Dice(nn.Module):
+    def forward(self, x):
+        return x + torch.randint_like(x, 1, 7)
+
+
+class Picked(nn.Module):
+    """One label, which a draw from other probabilities often hits too."""
+
+    def forward(self, x):
+        return torch.distributions.Categorical(logits=3 * x, validate_args=False).sample()
+
+
+class Masked(nn.Module):
+    """Most masks keep every element, as one that is not drawn at all would."""
+
+    def forward(self, x):
+        return x * torch.empty_like(x).bernoulli_(0.8)
+
+
 class Coins(nn.Module):
     """Each has a chance near a half."""
 
