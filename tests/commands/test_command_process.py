@@ -1,5 +1,6 @@
 """How a command is started, ended and cached. Its models are scikit-learn's or none, which start quickly."""
 
+import gc
 import json
 import os
 import subprocess
@@ -21,6 +22,23 @@ PARENT = """
     import subprocess, sys
 
     subprocess.run([sys.executable, "convert.py", "child.onnx"], env={"PYTHONPATH": "elsewhere"}, check=True)
+"""
+COLLECTOR = """
+    import gc, json
+
+    def thresholds_after_garbage():
+        kept = [[] for _ in range(300_000)]
+        return gc.get_threshold()
+
+    import onnx
+
+    seen = {"after imports": thresholds_after_garbage()}
+    gc.set_threshold(1234, 5, 6)
+    import unittest.mock
+
+    seen["own"] = gc.get_threshold()
+    seen["own, later"] = thresholds_after_garbage()
+    json.dump(seen, open("thresholds.json", "w"))
 """
 SCIKIT = """
     import numpy as np
@@ -56,6 +74,7 @@ def outcome(shared_project):
     converting(shared_project)
     shared_project.write("parent.py", PARENT)
     shared_project.write("scikit.py", SCIKIT)
+    shared_project.write("collects.py", COLLECTOR)
     shared_project.write("raises.py", "def load():\n    raise KeyError('weights')\nload()")
     shared_project.write("crashes.py", "import os\nos.abort()")
     shared_project.write("hangs.py", "import time\ntime.sleep(600)")
@@ -65,6 +84,7 @@ def outcome(shared_project):
         "child": "python parent.py",
         "shell": ["sh", "-c", "PYTHONPATH=site python convert.py {out}/shell.onnx"],
         "scikit": "python scikit.py",
+        "collects": "python collects.py",
         "raises": "python raises.py",
         "crashes": "python crashes.py",
         "says": ["python", "-c", "raise SystemExit('no such checkpoint')"],
@@ -107,6 +127,11 @@ def test_a_command_that_gives_no_file_says_why(outcome, name, status, words):
 
 def test_steps_and_the_policy_apply_to_each_file(outcome):
     assert [(each["stage"], each["step"]) for each in outcome["steps/stepped"]["findings"]] == [("policy", "fp16")]
+
+
+def test_the_collector_is_as_the_command_expects_once_its_imports_are_done(outcome, shared_project):
+    seen = json.loads((shared_project.folder / "thresholds.json").read_text())
+    assert seen == {"after imports": list(gc.get_threshold()), "own": [1234, 5, 6], "own, later": [1234, 5, 6]}
 
 
 def test_nothing_that_the_command_starts_outlives_it(outcome, shared_project):

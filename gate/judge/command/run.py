@@ -32,9 +32,9 @@ NOTHING_EXPORTED = (
 
 
 class Command:
-    def __init__(self, job: Job, workers: Workers, progress: Progress) -> None:
+    def __init__(self, job: Job, workers: Workers, running: Running, progress: Progress) -> None:
         self._job, self._workers, self._progress = job, workers, progress
-        self._running = Running(job, workers)
+        self._running = running
         self._files: list[File] = []
         self._errors: list[Error] = []  # that exporters raised, or the hook
         self._notes: list[str] = []

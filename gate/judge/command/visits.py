@@ -51,6 +51,8 @@ class Visitor(Worker):
 
 
 class Running:
+    """Making one starts the command."""
+
     def __init__(self, job: Job, workers: Workers) -> None:
         self.events = os.path.join(job.scratch, "onnx-files.jsonl")
         self.out = os.path.join(job.scratch, OUT, WRITTEN)
@@ -58,21 +60,22 @@ class Running:
         self._job, self._workers = job, workers
         self._key = secrets.token_hex(16)
         self._arrivals: queue.SimpleQueue[Visitor | Raised | int] = queue.SimpleQueue()
+        os.makedirs(self.out)
+        self._launcher = workers.start("source")
+        self._listener = _listener()
+        threading.Thread(target=self._accept, args=(self._listener, self._launcher.log), daemon=True).start()
+        threading.Thread(target=self._wait, args=(self._launcher, self._listener.getsockname()), daemon=True).start()
 
     def visitors(self) -> Iterator[Visitor]:
         """One at a time, until the command has ended. Raises Stop."""
-        os.makedirs(self.out)
-        launcher = self._workers.start("source")
-        with _listener() as listener:
-            threading.Thread(target=self._accept, args=(listener, launcher.log), daemon=True).start()
-            threading.Thread(target=self._wait, args=(launcher, listener.getsockname()), daemon=True).start()
+        with self._listener:
             while isinstance(arrival := self._arrivals.get(), Visitor):
                 with contextlib.closing(arrival):
                     yield arrival
         if isinstance(arrival, Raised):
-            raise launcher.stop_for(arrival, "build", "the command does not run")
+            raise self._launcher.stop_for(arrival, "build", "the command does not run")
         self.status = arrival
-        launcher.finish()
+        self._launcher.finish()
 
     def _wait(self, launcher: Worker, address: bytes | tuple[str, int]) -> None:
         job = self._job

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import faulthandler
 import functools
+import gc
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from typing import Any
 from .. import frames, registry, usercode
 from ..importing import after_import
 from ..reads import hooks, journal
-from . import programs, written
+from . import collector, programs, written
 from .messages import Settings
 
 
@@ -22,6 +23,7 @@ def install(settings: Settings, hook: str) -> None:
     _report_stacks(settings["stack_file"])
     written.watch(settings["events"])
     _keep_in_children(hook)
+    gc.callbacks.append(collector.SeldomWhileImporting())
     if settings["journal"]:
         _follow_reads(settings)
     for framework in registry.FRAMEWORKS:

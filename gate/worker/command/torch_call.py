@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import inspect
 import os
 import warnings
@@ -17,12 +16,11 @@ from ..protocol import OpSource
 from ..source_service import frozen_at
 from ..sources import pytorch
 from ..sources.pytorch import blame, state
-from . import visit
+from . import collector, visit
 from .messages import Caught, Settings
 from .torch_captures import origin_of
 from .torch_example import Example, bounds
 
-ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
 OPTIMIZER_REMEDY = "It passes with optimize=False in the call of torch.onnx.export."
 
 
@@ -34,17 +32,18 @@ def export(settings: Settings, exporter: Any, args: Any, kwargs: Any) -> Any:
                 call = _Call.of(settings, exporter, args, kwargs)
         if call is None:
             return exporter(*args, **kwargs)
-        try:
-            with _tracer_warnings() as frozen, _collecting_seldom():
-                program = exporter(*args, **kwargs)
-        except Exception as error:
+        with collector.seldom():
+            try:
+                with _tracer_warnings() as frozen:
+                    program = exporter(*args, **kwargs)
+            except Exception as error:
+                with visit.contained(settings):
+                    located = blame.locate(error)
+                    located.__cause__ = error
+                    visit.report_failure(settings, located)
+                raise
             with visit.contained(settings):
-                located = blame.locate(error)
-                located.__cause__ = error
-                visit.report_failure(settings, located)
-            raise
-        with visit.contained(settings):
-            call.show(program, frozen)
+                call.show(program, frozen)
         return program
 
 
@@ -194,14 +193,3 @@ def _tracer_warnings() -> Iterator[list[OpSource]]:
         yield frozen
     finally:
         warnings.showwarning = show
-
-
-@contextlib.contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """An export spends a sixth of its time on collections that find nothing, which pays for much of the judging."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _socket
 import contextlib
+import gc
 import json
 import os
 import random
@@ -39,13 +40,18 @@ def exporting() -> Iterator[bool]:
 
 
 class VisitService(SourceService):
-    def __init__(self, settings: Settings, adopt: Adopt) -> None:
-        self._settings, self._adopt = settings, adopt
+    def __init__(self, settings: Settings, adopt: Adopt, *, is_a_copy: bool) -> None:
+        self._settings, self._adopt, self._is_a_copy = settings, adopt, is_a_copy
         self.context = sources.Context(os.getcwd(), values.Store(settings["scratch"]), settings["seed"])
 
     def bind(self, request: Bind) -> protocol.Description:
         self.source = self._adopt(request["names"], self.context)
         return self.source.describe()
+
+    def start_attempt(self, request: protocol.Attempt) -> None:
+        """It forks, and the command itself must have no child that it does not know of."""
+        if self._is_a_copy:
+            super().start_attempt(request)
 
     def _find(self, reference: str) -> Any:
         os.chdir(self._settings["folder"])
@@ -76,10 +82,10 @@ def receive_judge(settings: Settings, caught: Caught, adopt: Adopt, in_copy: Cal
     written.note("exported", caught["path"])
     with _call(settings, caught) as connection:
         if in_copy and sys.platform == "linux" and not os.environ.get("ONNX_GATE_NO_FORK"):
-            _in_a_copy(in_copy, lambda: _serve(connection, VisitService(settings, adopt)))
+            _in_a_copy(in_copy, lambda: _serve_as_copy(connection, settings, adopt))
         else:
             with _process_kept():
-                _serve(connection, VisitService(settings, adopt))
+                _serve(connection, VisitService(settings, adopt, is_a_copy=False))
 
 
 @contextlib.contextmanager
@@ -99,6 +105,12 @@ def _call(settings: Settings, caught: Caught) -> Iterator[_socket.socket]:
         connection.sendall(json.dumps({**caught, "key": settings["key"], "python": sys.executable}).encode() + b"\n")
         connection.recv(1)
         yield connection
+
+
+def _serve_as_copy(connection: _socket.socket, settings: Settings, adopt: Adopt) -> None:
+    gc.freeze()  # a collection would copy every page that it shares with the command
+    os.register_at_fork(after_in_child=connection.close)  # or a child would hide this process's death from the judge
+    _serve(connection, VisitService(settings, adopt, is_a_copy=True))
 
 
 def _serve(connection: _socket.socket, service: VisitService) -> None:
