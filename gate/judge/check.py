@@ -61,6 +61,10 @@ class Checker:
         self._inspections: dict[str, Inspection] = {}
         self._pardons: dict[str, Pardon] = {}
 
+    def prepare(self) -> None:
+        """Do that part of `check` which needs no outcomes."""
+        self._inspector.prepare(self._candidate.baseline.first_for_ops)
+
     def check(self, outcomes: Sequence[Outcome]) -> RuntimeCheck:
         """`outcomes` are those of the file as it is, on every sample."""
         self._outcomes = {outcome.sample.label: outcome for outcome in outcomes}

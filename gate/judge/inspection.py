@@ -54,10 +54,15 @@ class Inspector:
         self._known_failures = known_failures
         self._progress = progress
         self._shown: set[tuple[Member, ...]] = set()  # regions that need no more made-up values, and no more draws
+        self._prepared: dict[str, Inspection] = {}  # by the sample's label
+
+    def prepare(self, sample: Sample) -> None:
+        """Most of the work of `inspect`, ahead of it."""
+        self._prepared[sample.label] = self._judge_unrolled(sample)
 
     def inspect(self, sample: Sample, good: Callable[[], Inspection | None]) -> Inspection:
         """`good` gives a sample on which the outputs are right, if they are wrong on this one."""
-        inspection = self._judge_ops(sample, self.unroller.unroll(self._candidate.feed(sample), self._runner))
+        inspection = self._prepared.pop(sample.label, None) or self._judge_unrolled(sample)
         if inspection.failures:
             inspection = self._with_another_branch(inspection) or _with_control_flow(inspection, good())
         return self.with_verdicts(inspection, inspection.verdicts)
@@ -82,6 +87,9 @@ class Inspector:
         for verdict in inspection.verdicts:
             if verdict.status == "pass" or verdict.shows_data:
                 self._shown.add(tuple(members[index] for index in verdict.region.nodes))
+
+    def _judge_unrolled(self, sample: Sample) -> Inspection:
+        return self._judge_ops(sample, self.unroller.unroll(self._candidate.feed(sample), self._runner))
 
     def _judge_ops(self, sample: Sample, unrolled: Unrolled) -> Inspection:
         self._progress("ops", f"judging {len(unrolled.graph.nodes):,} nodes in {self._runner.runtime.id}")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import importlib
+import itertools
 import math
 import os
 import tempfile
@@ -27,15 +28,14 @@ class Store:
 
     def __init__(self, parent: str) -> None:
         self.folder = tempfile.mkdtemp(dir=parent)
-        self._count = 0
+        self._numbers = itertools.count(1)  # safe for two threads
 
     def split_off(self) -> None:
         """In a forked child, which must not take its parent's next names."""
         self.folder = tempfile.mkdtemp(dir=self.folder)
 
     def new_path(self, ending: str = "") -> str:
-        self._count += 1
-        return os.path.join(self.folder, f"{self._count}{ending}")
+        return os.path.join(self.folder, f"{next(self._numbers)}{ending}")
 
     def save(self, value: Any, dtype: str | None = None) -> Ref:
         """`dtype` names a type that numpy lacks, whose bits `value` holds as unsigned integers."""

@@ -102,6 +102,9 @@ class LiveOriginal:
     def attempt(self, request: protocol.Attempt) -> protocol.Attempted:
         return self._worker.insist(protocol.ATTEMPT, request, "build", "running the original on samples of the search")
 
+    def end_attempts(self) -> None:
+        """The model stays in its worker anyway."""
+
     def path(self, feed: Feed) -> list[PathEvent]:
         return self._ask(protocol.PATH, protocol.WithFeed(feed=feed)) or []
 

@@ -1,7 +1,6 @@
 """An ONNX file as the original: run in onnxruntime with its optimizations off."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -39,6 +38,7 @@ class OnnxOriginal:
         self._unroller = Unroller(graph)
         self._runs: dict[int, _RecordedRun] = {}  # by the trace's key
         self._weights: dict[int, dict[int, list[Weight]]] = {}
+        self._kept_session: Session | None = None
 
     @contextlib.contextmanager
     def running(self) -> Iterator[Run]:
@@ -111,12 +111,9 @@ class OnnxOriginal:
     def start_attempt(self, request: Attempt) -> None:
         """Nothing is exported meanwhile."""
 
-    @functools.cached_property
-    def _kept_session(self) -> Session:
-        """The search asks many times, for one sample each. It ends with the runtime's worker."""
-        return self._runner.backend.open(self.graph.path, False)
-
     def attempt(self, request: Attempt) -> Attempted:
+        """The search asks many times, often for one sample, so the session is kept."""
+        self._kept_session = self._kept_session or self._runner.backend.open(self.graph.path, False)
         outputs: list[list[Ref] | None] = []
         for feed in request["feeds"]:
             try:
@@ -124,6 +121,11 @@ class OnnxOriginal:
             except RunFailure:
                 outputs.append(None)
         return {"outputs": outputs, "numbers": {"limits": [], "compared": {}}}
+
+    def end_attempts(self) -> None:
+        if self._kept_session:
+            self._kept_session.close()
+        self._kept_session = None
 
     def path(self, feed: Feed) -> list[PathEvent]:
         return []

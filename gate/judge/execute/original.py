@@ -50,5 +50,8 @@ class Original(Protocol):
     def attempt(self, request: Attempt) -> Attempted:
         """Run samples of the search, which it may well reject."""
 
+    def end_attempts(self) -> None:
+        """Free what it holds for further attempts. It can still make them."""
+
     def path(self, feed: Feed) -> list[PathEvent]:
         """The lines and ops that this sample goes through; empty where the original cannot tell."""

@@ -54,9 +54,11 @@ class Backend(Protocol):
 
 
 class Runner:
-    def __init__(self, runtime: Runtime, backend: Backend) -> None:
+    def __init__(self, runtime: Runtime, backend: Backend, second: Backend | None = None) -> None:
+        """`second` is the same runtime in another process."""
         self.runtime = runtime
         self.backend = backend
+        self._second = second or backend
         self.stand_in: Runner | None = None  # for a node that loads only within its file, such as one on a sequence
         self._runs_whole: dict[str, bool] = {}  # by path: whether every run of that file succeeded
         # These two stay empty unless nodes can run somewhere else.
@@ -66,9 +68,10 @@ class Runner:
         self._have_run: set[str] = set()  # the types of node that have run in a shared session
 
     @contextlib.contextmanager
-    def session(self, path: str, *, optimize: bool) -> Iterator[Run]:
-        """The function raises RunFailure."""
-        with contextlib.closing(self.backend.open(path, optimize)) as session:
+    def session(self, path: str, *, optimize: bool, apart: bool = False) -> Iterator[Run]:
+        """The function raises RunFailure. In a session `apart`, another thread may call it while nodes are run."""
+        backend = self._second if apart else self.backend
+        with contextlib.closing(backend.open(path, optimize)) as session:
 
             def run(feed: Feed) -> list[Ref]:
                 has_never_failed = self._runs_whole.get(path, True)

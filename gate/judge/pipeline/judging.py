@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from gate.judge.check import Checker, RuntimeCheck
 from gate.judge.execute.processes import Workers
@@ -14,13 +14,14 @@ from gate.judge.graph.output_pairs import Naming
 from gate.judge.inputs.sampler import Sampler, Unusable
 from gate.judge.numerics import signal
 from gate.judge.numerics.tolerance import Rules
-from gate.judge.pipeline import interface, mending, metrics, paths, rules, steps
+from gate.judge.pipeline import file_run, interface, mending, metrics, paths, rules, steps
 from gate.judge.pipeline.export import Obtained
+from gate.judge.pipeline.file_run import Runs
 from gate.judge.pipeline.runtimes import Runtimes
-from gate.judge.pipeline.searching import Runs, Searching, run_file
+from gate.judge.pipeline.searching import Searching
 from gate.judge.pipeline.source import Built
 from gate.judge.results import ResultBuilder
-from gate.judge.search.hunt import Witness
+from gate.judge.search.choice import Found
 from gate.judge.stop import Progress, Stop
 from gate.judge.verdict.baseline import Baseline
 from gate.judge.verdict.candidate import Candidate
@@ -29,6 +30,13 @@ from gate.model.plan import KnownFailure, Step
 from gate.model.result import Finding, Source
 from gate.process.job import Job
 from gate.worker import values
+
+
+class _Begun(NamedTuple):
+    complaint: str | None  # onnx.checker's
+    checking: Checker
+    found: list[Found]  # by the search, for any runtime
+    runs: Runs
 
 
 class Judging:
@@ -128,20 +136,15 @@ class Judging:
         interface.admit(candidate, self._results.note)
         # Only the final file is deployed. Those before it need not run anywhere but in the reference runtime.
         first, *others = self._runtimes.configured if is_final else [self._runtimes.reference]
-        found = self._searching.samples_for(candidate)
-        with ThreadPoolExecutor(1) as pool:  # the runtime loads the file meanwhile
-            running = pool.submit(run_file, candidate, first, found)
-            self._progress("checker", f"checking {candidate.label}")
-            complaint = checker.check(candidate.graph)
-            self._progress("run", f"running {candidate.label}")
-            runs = running.result()
+        complaint, checking, found, runs = self._begin(candidate, first)
         if interface.is_named_by_user(self._model, candidate):
             interface.refuse_swaps(candidate, first, runs.plain, self._results)
         self._results.findings += interface.breaches(candidate, self._sampler, opset)
-        hunted = [self._check(candidate, first, complaint, runs)]
+        hunted = [self._searching.check(checking, runs, self._results.note)]
         for runner in others:
             self._progress("run", f"running {candidate.label} in {runner.runtime.id}")
-            hunted.append(self._check(candidate, runner, complaint, run_file(candidate, runner, found)))
+            runs = file_run.run(candidate, runner, found)
+            hunted.append(self._searching.check(self._checker(candidate, runner, complaint), runs, self._results.note))
         checks = [check for check, _ in hunted]
         self._add_checks(complaint, checks, exporter)
         self._require_a_result(checks[0])
@@ -153,10 +156,20 @@ class Judging:
     def prepare_search(self, baseline: Baseline) -> None:
         self._searching.prepare(baseline, knows_nan=self._built.about.get("knows_nan", False))
 
-    def _check(
-        self, candidate: Candidate, runner: Runner, complaint: str | None, runs: Runs
-    ) -> tuple[RuntimeCheck, Witness | None]:
-        return self._searching.check(self._checker(candidate, runner, complaint), runs, self._results.note)
+    def _begin(self, candidate: Candidate, runner: Runner) -> _Begun:
+        """Run the file, and do meanwhile whatever need not wait for its outputs."""
+        is_apart = self._job.threads > 1 and file_run.is_worth_running_apart(candidate, runner)
+        if not is_apart:  # an ONNX original runs in the same process
+            found = self._searching.samples_for(candidate)
+        with file_run.started(candidate, runner, apart=is_apart) as finish:
+            self._progress("checker", f"checking {candidate.label}")
+            complaint = checker.check(candidate.graph)
+            checking = self._checker(candidate, runner, complaint)
+            if is_apart:
+                checking.prepare()
+                found = self._searching.samples_for(candidate)
+            self._progress("run", f"running {candidate.label}")
+            return _Begun(complaint, checking, found, finish(found))
 
     def _require_a_result(self, check: RuntimeCheck) -> None:
         """A file of nothing but constants has no op that could be called weak."""

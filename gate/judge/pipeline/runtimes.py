@@ -34,7 +34,8 @@ class Runtimes:
 
     def _runner(self, runtime: Runtime, launch: str) -> Runner:
         self._backends[runtime] = RuntimeWorker(runtime, self._workers, launch, self._job)
-        return Runner(runtime, self._backends[runtime])
+        second = RuntimeWorker(runtime, self._workers, launch, self._job)  # it starts only if it is used
+        return Runner(runtime, self._backends[runtime], second)
 
     def start(self) -> None:
         """Raises Stop."""

@@ -1,39 +1,18 @@
-"""Run a file on the plain samples and on those of the search, and report what the search finds."""
-
-from typing import NamedTuple
+"""Choose the samples of the search for each file, follow their differences, and report what is found."""
 
 from gate.judge.check import Checker, RuntimeCheck
-from gate.judge.execute.runner import Runner
-from gate.judge.graph.refs import shape_of
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.pipeline import paths
+from gate.judge.pipeline.file_run import Runs
 from gate.judge.results import ResultBuilder
 from gate.judge.search import witnesses
 from gate.judge.search.choice import Choice, Found, tried_plainly
 from gate.judge.search.hunt import Hunt, Witness
 from gate.judge.stop import Note, Progress
-from gate.judge.verdict import outputs
 from gate.judge.verdict.baseline import Baseline
 from gate.judge.verdict.candidate import Candidate
-from gate.judge.verdict.outputs import Outcome
 from gate.model.result import Finding
 from gate.process.job import Job
-
-
-class Runs(NamedTuple):
-    plain: list[Outcome]
-    found: list[Found]
-    searched: list[Outcome]  # for each of `found`
-
-
-def run_file(candidate: Candidate, runner: Runner, found: list[Found]) -> Runs:
-    """In one session. A runtime that compiles for each size gets no other sizes."""
-    plain = candidate.baseline.samples
-    if not runner.backend.generic:
-        compiled = [list(map(shape_of, sample.feed.values())) for sample in plain]
-        found = [each for each in found if list(map(shape_of, each.sample.feed.values())) in compiled]
-    outcomes = outputs.run_file(candidate, runner, [*plain, *(each.sample for each in found)])
-    return Runs(outcomes[: len(plain)], found, outcomes[len(plain) :])
 
 
 class Searching:
@@ -46,12 +25,12 @@ class Searching:
         self._choice: Choice | None = None
 
     def prepare(self, baseline: Baseline, *, knows_nan: bool) -> None:
-        """Before the export, during which the original can answer on the second core."""
+        """The original can answer on the second core, while it is exported or the file's ops are judged."""
         model = self._job.model
         if model.search == "off" or model.tolerance.budget:
             return
         self._choice = Choice(model.search, self._sampler, baseline, knows_nan=knows_nan)
-        if self._job.threads > 1 and not (model.exported or model.command):
+        if self._job.threads > 1:
             self._choice.start()
 
     def _choice_for(self, candidate: Candidate) -> Choice | None:

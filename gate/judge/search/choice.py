@@ -67,6 +67,7 @@ class Choice:
         general = self._found(original, self._general, is_first=is_export)
         allowance = Allowance(self._spare + SHARE_OF_LEADS * self.units, SAMPLES * work.FACTORS[self._search])
         found = self._found(original, self._afford(self._leads(candidate), allowance)) + general
+        original.end_attempts()  # the file needs the memory next
         self._tried += found
         return found
 

@@ -45,13 +45,17 @@ class Outcome:
 
 def run_file(candidate: Candidate, runner: Runner, samples: Sequence[Sample], path: str | None = None) -> list[Outcome]:
     """The saved file, or another at `path`, untouched: cutting it would prevent the fusions that deployment gets."""
-    outcomes: list[Outcome] = []
     with runner.session(path or candidate.graph.path, optimize=True) as run:
-        for sample in samples:
-            if outcomes and outcomes[0].does_not_load:
-                outcomes.append(Outcome(sample, failure=outcomes[0].failure))
-            else:
-                outcomes.append(run_sample(candidate, run, sample))
+        return run_samples(candidate, run, samples)
+
+
+def run_samples(candidate: Candidate, run: Run, samples: Sequence[Sample]) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for sample in samples:
+        if outcomes and outcomes[0].does_not_load:
+            outcomes.append(Outcome(sample, failure=outcomes[0].failure))
+        else:
+            outcomes.append(run_sample(candidate, run, sample))
     return outcomes
 
 

@@ -1,0 +1,64 @@
+"""Run a whole file in one session: on the plain samples in the background, and then on those of the search."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+from gate.judge.execute.runner import Run, Runner
+from gate.judge.graph import subgraph
+from gate.judge.graph.refs import Shape, shape_of
+from gate.judge.inputs.sample import Sample
+from gate.judge.search.choice import Found
+from gate.judge.verdict import outputs
+from gate.judge.verdict.candidate import Candidate
+from gate.judge.verdict.outputs import Outcome
+
+# Of weights. A smaller file has run before another process has started, and a larger one needs the memory.
+FEWEST_BYTES_APART, MOST_BYTES_APART = 1 << 24, 1 << 30
+
+
+class Runs(NamedTuple):
+    plain: list[Outcome]
+    found: list[Found]
+    searched: list[Outcome]  # for each of `found`
+
+
+Finish = Callable[[list[Found]], Runs]
+
+
+def is_worth_running_apart(candidate: Candidate, runner: Runner) -> bool:
+    """In a second process, so that the first is free to judge the ops."""
+    if not runner.backend.generic or runner.stand_in:  # whether a node gets a stand-in depends on this run
+        return False
+    graph = candidate.graph
+    return FEWEST_BYTES_APART <= subgraph.weight_bytes(graph, graph.weights) <= MOST_BYTES_APART
+
+
+@contextlib.contextmanager
+def started(candidate: Candidate, runner: Runner, *, apart: bool = False) -> Iterator[Finish]:
+    """Unless it runs `apart`, nothing else may use the runner until it has finished."""
+    with runner.session(candidate.graph.path, optimize=True, apart=apart) as run, ThreadPoolExecutor(1) as pool:
+        plain = pool.submit(outputs.run_samples, candidate, run, candidate.baseline.samples)
+        yield functools.partial(_finish, candidate, runner, run, plain)
+
+
+def run(candidate: Candidate, runner: Runner, found: list[Found]) -> Runs:
+    with started(candidate, runner) as finish:
+        return finish(found)
+
+
+def _finish(candidate: Candidate, runner: Runner, run: Run, running: Future[list[Outcome]], found: list[Found]) -> Runs:
+    """A runtime that compiles for each size gets no other sizes."""
+    plain = running.result()
+    if not runner.backend.generic:
+        compiled = [_shapes(sample) for sample in candidate.baseline.samples]
+        found = [each for each in found if _shapes(each.sample) in compiled]
+    if plain[0].does_not_load:
+        return Runs(plain, found, [Outcome(each.sample, failure=plain[0].failure) for each in found])
+    return Runs(plain, found, [outputs.run_sample(candidate, run, each.sample) for each in found])
+
+
+def _shapes(sample: Sample) -> list[Shape | None]:
+    return [shape_of(ref) for ref in sample.feed.values()]
