@@ -139,6 +139,9 @@ def _hint(message: str, lines: list[bytes], number: int) -> str:
 def _scalar_node(event: yaml.ScalarEvent, tag: str, line: int) -> Node:
     if re.search("[\0\ud800-\udfff]", event.value):
         raise Invalid((line, f"this holds an escape that is no character.{BACKSLASH_HINT}"))
+    starts_the_line = not event.style and event.start_mark is not None and event.start_mark.column == 0
+    if starts_the_line and event.value.startswith("\N{NO-BREAK SPACE}"):
+        raise Invalid((line, "this line is indented with no-break spaces, as on a web page. Type plain ones."))
     is_quoted = event.style and not tag
     if is_quoted or tag in ("str", "!"):
         return Node(event.value, line, event.value)

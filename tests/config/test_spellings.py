@@ -116,6 +116,7 @@ def test_what_is_ambiguous_gets_its_line_and_cause(line, said):
     ("data", "line", "said"),
     [
         (CLEAN.encode("cp1252"), 2, "Save the file as UTF-8"),
+        ("models:\n\xa0\xa0net:\n\xa0\xa0\xa0\xa0source: net.onnx\n", 2, "indented with no-break spaces"),
         (f"```yaml\n{CLEAN}```\n", 1, "Markdown fence"),
         (CLEAN + "<<<<<<< HEAD\n    cache: true\n=======\n>>>>>>> main\n", 8, "merge conflict"),
     ],
