@@ -60,7 +60,7 @@ def obtain(job: Job, built: Built, baseline: Baseline, axes: Axes, progress: Pro
         "feed": baseline.samples[0].feed,
         "axes": axes,
         "outputs": baseline.names,
-        "exporter": model.export.exporter,
+        "exporter": exporter_of(model, built) or model.export.exporter,
         "opset": model.export.opset,
         "options": model.export.options,
         "call": model.export.call,

@@ -29,8 +29,8 @@ def export(model: Any, arguments: Arguments, request: ExportRequest) -> Any:
     if request.opset:
         settings["opset_version"] = request.opset
     axes = {name: {i: axis for i, axis in enumerate(request.axes.get(name, ())) if axis} for name in named}
-    options = dict(request.options)
-    dynamo = options.pop("dynamo", (request.exporter or releases.default_exporter()) == "dynamo")
+    dynamo = request.exporter == "dynamo"  # the judge's choice, which has heeded the option of that name
+    options = {name: value for name, value in request.options.items() if name != "dynamo"}
     releases.require(dynamo=dynamo, opset=options.get("opset_version", request.opset))
     if "dynamo" in inspect.signature(torch.onnx.export).parameters:
         settings["dynamo"] = dynamo
