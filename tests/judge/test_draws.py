@@ -23,7 +23,7 @@ def entry(exporter, **keys):
 @pytest.fixture(scope="module")
 def outcome(shared_project):
     shutil.copy(Path(__file__).parent / "cases" / "draws.py", shared_project.folder)
-    models = {}
+    models = {"extra-draw": entry("torchscript", source="draws.py:DroppedBeforeNoise")}
     for exporter in EXPORTERS:
         models[f"compared-{exporter}"] = entry(exporter, args={"by_comparing": True})
         models[f"dice-{exporter}"] = entry(exporter, source="draws.py:Dice")
@@ -86,6 +86,10 @@ def test_a_draw_is_judged_with_the_nodes_that_round_it(outcome, exporter):
 def test_a_draw_that_matches_by_chance_puts_no_op_under_suspicion(outcome, source, seed):
     result = outcome[f"{source}-{seed}"]
     assert result["status"] == "pass", messages(result)
+
+
+def test_a_draw_that_the_original_lacks_is_not_hidden_by_one_that_it_has(outcome):
+    assert "Dropout" in [node["op_type"] for node in failed_op(outcome["extra-draw"])["nodes"]]
 
 
 def test_a_seed_gives_the_same_draws_in_another_run(shared_project, outcome):

@@ -17,7 +17,7 @@ TOKENS = {"shape": ["batch", "length", 4]}
 IDS = {"shape": ["batch", "length"], "dtype": "int64"}
 FAULTS = {
     **dict.fromkeys(["window", "band", "underflow", "lost_bound", "deep_bound", "epsilon"], TOKENS),
-    **dict.fromkeys(["on_a_whole_number", "rare_expert"], TOKENS),
+    **dict.fromkeys(["on_a_whole_number", "rare_expert", "wrong_split_bound"], TOKENS),
     "one_row": IDS,
     "special_token": IDS,
     "brightest": {**IDS, "dtype": "uint8"},
@@ -76,6 +76,7 @@ OTHERS = {
     "far_limit": case("far_limit"),
     "sharp": case("sharp"),
     "idle_bounds": case("idle_bounds", export={}),
+    **{name: case(name) for name in ("bound_after", "bound_before", "bound_selected", "bound_subtracted")},
     "sharp-thorough": case("sharp", search="thorough"),
     "spins_on_zeros": case("spins_on_zeros"),
     "derived": {

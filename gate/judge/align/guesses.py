@@ -67,7 +67,7 @@ def before(alignment: Alignment, end: str, weakest: Likeness) -> list[Guess]:
     if not sites:
         return []
     suspects = _suspects(alignment, nodes, end, sites)
-    grader = _Grader(alignment, nodes, sites, _first_draw(alignment, end, suspects))
+    grader = _Grader(alignment, nodes, sites, _first_draw(alignment, nodes, end, suspects))
     ranked: list[Guess] = []
     for suspect_rank, tensor in enumerate(suspects):
         if not alignment.trace.values[tensor]:
@@ -125,12 +125,16 @@ def _unclaimed_results(alignment: Alignment, ops: list[int]) -> list[int]:
     return [tensor for op in ops for tensor in alignment.trace.ops[op].outputs if alignment.is_unclaimed(tensor)]
 
 
-def _first_draw(alignment: Alignment, end: str, suspects: list[int]) -> int:
-    """The first random tensor of the original in this stretch, or 0."""
+def _first_draw(alignment: Alignment, nodes: list[int], end: str, suspects: list[int]) -> int:
+    """The first random tensor of the original in this stretch; 0 unless it draws at least as often as these nodes."""
     tensors = [each for each in suspects if alignment.is_unclaimed(each)]
     if (result := alignment.expected(end)) is not None:
         tensors.append(result)
-    return min(filter(alignment.trace.is_random, tensors), default=0)
+    theirs = set(filter(alignment.trace.is_random, tensors))
+    ours = [index for index in nodes if op_kinds.may_draw(alignment.graph, index)]
+    if len(ours) > len(theirs):
+        return 0
+    return min(theirs, default=0)
 
 
 class _Grader:

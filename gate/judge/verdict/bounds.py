@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from gate.judge.align import idle
 from gate.judge.align.guesses import IDLE_OPS_AHEAD
 from gate.judge.execute.trace import Trace
 from gate.judge.graph.refs import dtype_of, is_float, is_scalar, shape_of
 from gate.judge.verdict import replay
 from gate.judge.verdict.aligned import Aligned
 from gate.judge.verdict.op_verdict import Verdict
+from gate.judge.verdict.replay import Replay
 from gate.judge.verdict.variation import Variation
 from gate.worker import values
 from gate.worker.protocol import Ref
@@ -58,8 +60,11 @@ def _with_another_bound(aligned: Aligned, variation: Variation, verdict: Verdict
     if not is_float(dtype_of(recorded)) or shape != shape_of(alignment.made[verdict.region.results[0]]):
         return None
     ramp = RAMP.reshape([1] * (len(shape or ()) - 1) + [-1]).astype(values.numpy_dtype(dtype_of(recorded)))
-    replayed = again.on({tensor: alignment.graph.store.save(ramp)})
+    given = alignment.graph.store.save(ramp)
+    replayed = again.on({tensor: given})
     if replayed is None or replayed.difference.would_pass is None:
+        return None
+    if _is_right_with_idle_nodes(again, variation, given):
         return None
     name = verdict.region.results[0]
     ours, theirs = _span(replayed.known[name]), _span(replayed.values.expected[name])
@@ -67,6 +72,19 @@ def _with_another_bound(aligned: Aligned, variation: Variation, verdict: Verdict
     reason = f"it has other bounds: on inputs from {RAMP[0]:g} to {RAMP[-1]:g} its result {spans}"
     difference = replace(replayed.difference, reason=reason, would_pass=None)
     return replace(verdict, status="fail", cause="bound", difference=difference, shown_on=replayed.values)
+
+
+def _is_right_with_idle_nodes(again: Replay, variation: Variation, ramp: Ref) -> bool:
+    """The file may have nodes of their own for a bound that the samples do not reach."""
+    (given,) = again.given
+    for region in idle.around(again.aligned.alignment, again.region, given):
+        wider = replay.prepare(again.aligned, variation, region)
+        if wider is None or len(wider.given) != 1:
+            continue
+        replayed = wider.on(dict.fromkeys(wider.given.values(), ramp))
+        if replayed is not None and replayed.difference.ok:
+            return True
+    return False
 
 
 def _has_an_idle_neighbour(trace: Trace, given: int, result: int) -> bool:

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gate.judge.align.alignment import Alignment
+from gate.judge.align import idle
 from gate.judge.execute.runner import RunFailure
-from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of, shape_of, size_of
 from gate.judge.numerics import distribution
 from gate.judge.numerics.compare import Difference
@@ -51,7 +50,7 @@ def judge(aligned: Aligned, variation: Variation, verdict: Verdict) -> Verdict:
     def differs(drawn: np.ndarray) -> bool:
         return distribution.differ(drawn, theirs, SLACK * rule.rtol, stuck_share=stuck_share)
 
-    if differs(ours) and (finishing := _finishing_nodes(alignment, region.results[0])):
+    if differs(ours) and (finishing := idle.after(alignment, region.results[0])):
         ours = _drawn_by_export(again, finishing, count)
     if ours is None:
         return verdict
@@ -61,23 +60,6 @@ def judge(aligned: Aligned, variation: Variation, verdict: Verdict) -> Verdict:
     reason = f"draws from another distribution: {_summary(ours)}, where the original has {_summary(theirs)}"
     sources = sources_of(alignment.trace, region.ops, failed=True)
     return replace(verdict, status="fail", cause="distribution", sources=sources, difference=Difference(False, reason))
-
-
-def _finishing_nodes(alignment: Alignment, name: str) -> list[int]:
-    """Those after the draw that leave the original's as it is, and so may belong to it: the Floor of a randint."""
-    graph = alignment.graph
-    pinned = values.load(alignment.fed[name])
-    nodes = []
-    while name not in graph.outputs:
-        consumers = graph.consumers.get(name, ())
-        readers = [index for index in consumers if graph.nodes[index].op_type not in op_kinds.IGNORE_VALUES]
-        if len(readers) != 1 or op_kinds.may_draw(graph, readers[0]):
-            break
-        name = graph.writes[readers[0]][0]
-        if not np.array_equal(values.load(alignment.made.get(name)), pinned):
-            break
-        nodes.append(readers[0])
-    return nodes
 
 
 def _drawn_by_export(again: Replay, finishing: list[int], count: int) -> np.ndarray | None:

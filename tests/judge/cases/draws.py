@@ -28,6 +28,16 @@ class Masked(nn.Module):
         return x * torch.empty_like(x).bernoulli_(0.8)
 
 
+class DroppedBeforeNoise(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Linear(8, 16)
+
+    def forward(self, x):
+        h = nn.functional.dropout(self.stem(x), 0.2, training=torch.jit.is_tracing())
+        return h.tanh() + torch.randn_like(h)
+
+
 class Coins(nn.Module):
     """Each has a chance near a half."""
 

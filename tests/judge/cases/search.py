@@ -98,6 +98,33 @@ def idle_bounds(net, x):
     return h.relu().clamp(max=6)
 
 
+def split_bounds(net, x, form):
+    """The file is right, with other nodes for a bound that no sample reaches."""
+    h = functional.layer_norm(net.linear(x), [4])
+    return form(h) if net.wrong else functional.relu6(h)
+
+
+def bound_after(net, x):
+    return split_bounds(net, x, lambda h: h.relu().clamp(max=6))
+
+
+def bound_before(net, x):
+    return split_bounds(net, x, lambda h: h.clamp(max=6).relu())
+
+
+def bound_selected(net, x):
+    return split_bounds(net, x, lambda h: torch.where(h > 6, 6.0, h.relu()))
+
+
+def bound_subtracted(net, x):
+    return split_bounds(net, x, lambda h: h.relu() - (h - 6).relu())
+
+
+def wrong_split_bound(net, x):
+    h = functional.layer_norm(net.linear(x), [4])
+    return h.relu().clamp(max=7) if net.wrong else functional.relu6(h)  # wrong_split_bound
+
+
 def spins_on_zeros(net, x):
     while not torch.jit.is_tracing() and not x.any():
         x = x * 2
