@@ -24,6 +24,7 @@ def entry(exporter, **keys):
 def outcome(shared_project):
     shutil.copy(Path(__file__).parent / "cases" / "draws.py", shared_project.folder)
     models = {"extra-draw": entry("torchscript", source="draws.py:DroppedBeforeNoise")}
+    models["in-a-branch"] = entry(None, inputs={"x": [4, 8]}, export={"call": "draws.py:export_in_a_branch"})
     for exporter in EXPORTERS:
         models[f"compared-{exporter}"] = entry(exporter, args={"by_comparing": True})
         models[f"dice-{exporter}"] = entry(exporter, source="draws.py:Dice")
@@ -90,6 +91,12 @@ def test_a_draw_that_matches_by_chance_puts_no_op_under_suspicion(outcome, sourc
 
 def test_a_draw_that_the_original_lacks_is_not_hidden_by_one_that_it_has(outcome):
     assert "Dropout" in [node["op_type"] for node in failed_op(outcome["extra-draw"])["nodes"]]
+
+
+def test_an_inverted_coin_inside_a_branch_gets_the_same_advice(outcome):
+    result = outcome["in-a-branch"]
+    assert result["status"] == "fail", messages(result)
+    assert "rand_like(p) < p" in failed_op(result)["next_step"]
 
 
 def test_a_seed_gives_the_same_draws_in_another_run(shared_project, outcome):

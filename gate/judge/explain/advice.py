@@ -52,7 +52,7 @@ def advise(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | Non
     reason = verdict.difference.reason or ""
     if next_step := symptoms.of_the_machine(reason):
         return Advice("runtime", next_step)
-    if advice := _for_runtime(check, verdict, origin, clue):
+    if advice := _for_runtime(check, judged, origin, clue):
         return advice
     if next_step := lossy.for_op(judged):
         return Advice("step" if check.candidate.step else None, next_step)
@@ -69,7 +69,8 @@ def _is_kept(candidate: Candidate, origin: Origin) -> bool:
     return origin.committed or is_the_source
 
 
-def _for_runtime(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Clue | None) -> Advice | None:
+def _for_runtime(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | None) -> Advice | None:
+    verdict = judged.verdict
     reason = verdict.difference.reason or ""
     runtime = check.runner.runtime.name
     is_kept = _is_kept(check.candidate, origin)
@@ -88,7 +89,7 @@ def _for_runtime(check: RuntimeCheck, verdict: Verdict, origin: Origin, clue: Cl
             f"It passes with onnxruntime's graph optimizations off (ORT_DISABLE_ALL). {avoid}, "
             "and report it to onnxruntime with the reproducer.",
         )
-    op_types = {check.candidate.graph.nodes[index].op_type for index in verdict.nodes}
+    op_types = {member.node.op_type for member in judged.members}
     if verdict.cause == "distribution" and runtime == "onnxruntime" and "Bernoulli" in op_types:
         return Advice("runtime", INVERTED_BERNOULLI)
     if symptoms.lacks_kernel(reason):

@@ -1,5 +1,6 @@
 """Models that draw random numbers."""
 
+import onnx
 import torch
 from torch import nn
 
@@ -51,3 +52,16 @@ class Coins(nn.Module):
         if self.by_comparing:
             return (torch.rand_like(chances) < chances).float()
         return torch.bernoulli(chances)
+
+
+def export_in_a_branch(model, sample, path):
+    """As a merged decoder has its nodes."""
+    torch.onnx.export(model, tuple(sample.values()), path, dynamo=False, input_names=["x"], output_names=["y"])
+    file, helper = onnx.load(path), onnx.helper
+    file.graph.node[-1].output[0] = "inner"
+    result = helper.make_tensor_value_info("inner", onnx.TensorProto.FLOAT, None)
+    body = helper.make_graph(list(file.graph.node), "body", [], [result])
+    file.graph.initializer.append(helper.make_tensor("on", onnx.TensorProto.BOOL, [], [True]))
+    del file.graph.node[:]
+    file.graph.node.append(helper.make_node("If", ["on"], ["y"], then_branch=body, else_branch=body))
+    return file
