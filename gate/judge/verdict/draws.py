@@ -50,11 +50,12 @@ def judge(aligned: Aligned, variation: Variation, verdict: Verdict) -> Verdict:
     def differs(drawn: np.ndarray) -> bool:
         return distribution.differ(drawn, theirs, SLACK * rule.rtol, stuck_share=stuck_share)
 
-    if differs(ours) and (finishing := idle.after(alignment, region.results[0])):
-        ours = _drawn_by_export(again, finishing, count)
-    if ours is None:
-        return verdict
-    if not differs(ours):
+    is_wrong = differs(ours)
+    if is_wrong and (finishing := idle.after(alignment, region.results[0])):
+        finished = _drawn_by_export(again, finishing, count)
+        if finished is not None:  # nodes that cannot take the draw do not mend it
+            ours, is_wrong = finished, differs(finished)
+    if not is_wrong:
         reason = f"it is random, and {count} draws have the original's distribution. A small fault would not show"
         return replace(verdict, difference=Difference(True, reason), shows_data=True)
     reason = f"draws from another distribution: {_summary(ours)}, where the original has {_summary(theirs)}"
