@@ -41,10 +41,7 @@ def caught(exporter: Any, settings: Settings, follow: Callable[[Settings, Argume
             try:
                 made = exporter(*args, **kwargs)
             except Exception as error:
-                with visit.contained(settings):
-                    located = call.blame(error)
-                    located.__cause__ = error
-                    visit.report_failure(settings, located)
+                visit.report_failure(settings, error, call.blame)
                 raise
             with visit.contained(settings):
                 call.show(made)

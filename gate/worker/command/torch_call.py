@@ -37,10 +37,7 @@ def export(settings: Settings, exporter: Any, args: Any, kwargs: Any) -> Any:
                 with _tracer_warnings() as frozen:
                     program = exporter(*args, **kwargs)
             except Exception as error:
-                with visit.contained(settings):
-                    located = blame.locate(error)
-                    located.__cause__ = error
-                    visit.report_failure(settings, located)
+                visit.report_failure(settings, error, blame.locate)
                 raise
             with visit.contained(settings):
                 call.show(program, frozen)

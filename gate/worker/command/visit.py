@@ -60,10 +60,13 @@ class VisitService(SourceService):
         return usercode.find(reference, self._settings["folder"])
 
 
-def report_failure(settings: Settings, error: BaseException) -> None:
-    """The command may well carry on, with another exporter or opset."""
-    with contextlib.suppress(OSError), _call(settings, {"error": failures.describe(error)}):
-        pass
+def report_failure(settings: Settings, error: Exception, blame: Callable[[Exception], failures.ExportError]) -> None:
+    """The command may well carry on, with another exporter or opset. `blame` tells which ops the error is about."""
+    with contained(settings):
+        located = blame(error)
+        located.__cause__ = error
+        with contextlib.suppress(OSError), _call(settings, {"error": failures.describe(located)}):
+            pass
 
 
 @contextlib.contextmanager
