@@ -6,6 +6,7 @@ import hashlib
 import json
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -29,6 +30,36 @@ def digest(value: Any) -> str:
 def load(kind: type[T], data: Any) -> T:
     """Unknown keys are ignored, so that newer files open. Raises TypeError where `data` has another form."""
     return typing.cast(T, _load(kind, data))
+
+
+def with_texts(value: T, change: Callable[[str], str]) -> T:
+    """The value with `change` applied to each of its free texts. A field with fixed choices is no free text."""
+    return typing.cast(T, _with_texts(value, change))
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, (list, tuple)):
+        return type(value)([_with_texts(item, change) for item in value])
+    if isinstance(value, dict):
+        return {_with_texts(key, change): _with_texts(item, change) for key, item in value.items()}
+    if not hasattr(value, "__dataclass_fields__"):
+        return value
+    kind: Any = type(value)
+    texts = {name: _with_texts(getattr(value, name), change) for name in _fields_with_text(kind)}
+    return kind(**(vars(value) | texts))
+
+
+@functools.cache
+def _fields_with_text(kind: Any) -> list[str]:
+    return [name for name, annotation in _form(kind)[1].items() if _may_hold_text(annotation)]
+
+
+def _may_hold_text(annotation: Any) -> bool:
+    if hasattr(annotation, "__dataclass_fields__"):
+        return bool(_fields_with_text(annotation))
+    return annotation in (str, Any) or any(map(_may_hold_text, typing.get_args(annotation)))
 
 
 @functools.cache

@@ -177,7 +177,7 @@ class ResultBuilder:
             within=judged.members[-1].within if judged.members else None,
         )
         if verdict.status in ("fail", "known"):
-            if in_tree := trees.explain(judged):
+            if in_tree := trees.explain(judged, shows_values=not origin.has_private_data):
                 op = replace(op, reason=f"{op.reason}. {in_tree}")
             advice = advise(check, judged, origin, clue)
             op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)

@@ -181,6 +181,7 @@ class ModelResult:
     exporter: str | None = None  # where the gate made the export, and the framework has several
     file: File | None = None  # None where none was made, and in a report of version 1.0
     stable_interface: bool = False  # its policy, which `merge` has no config to read from
+    unenforced: str | None = None  # why that policy was not enforced
     changes: tuple[Change, ...] = ()  # against the baseline, the breaking ones first
 
 
@@ -210,6 +211,8 @@ class Report:
     shard: Shard | None = None  # set where this is one part of a verdict, for `merge`
     commit: str | None = None  # the one that was judged, where a CI system names it
     baseline: Baseline | None = None
+    selection: tuple[str, ...] = ()  # the patterns of --model
+    base_commit: str | None = None  # in the action, for a pull request: the commit that it was applied to
 
     @property
     def status(self) -> Status:

@@ -3,8 +3,13 @@
 import contextlib
 import os
 import threading
+from collections.abc import Sequence
+
+from gate.model.plan import Model
+from gate.model.result import ModelResult
 
 HEAD_BYTES, TAIL_BYTES = 1 << 20, 1 << 16
+WITHHELD = "This log is withheld, as it may show sample data. --out keeps it, and -v prints it outside CI.\n"
 
 
 class Log:
@@ -50,3 +55,11 @@ def read(path: str) -> str:
         return ""
     with open(path, encoding="utf-8", errors="replace") as file:
         return file.read()
+
+
+def without_sample_data(model: Model, results: Sequence[ModelResult], printed: str) -> str:
+    """The log, or a notice in its place if the model had the user's data, which code may print in any form."""
+    had_an_example = bool(model.command) and any(result.outputs for result in results)
+    if printed and (model.samples or had_an_example):
+        return WITHHELD
+    return printed

@@ -9,8 +9,9 @@ import tempfile
 import traceback
 from typing import Any, Iterator
 
-from . import frames, registry
+from . import frames, redaction, registry
 from .protocol import Error, ExportLayer, Fault, OpSource
+from .reads import journal
 
 PACKAGES = registry.packages()  # where one of these cannot be imported, the environment is at fault
 OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -109,6 +110,9 @@ def _summary(error: BaseException) -> str:
         text = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()
     except Exception:
         text = ""
+    with journal.unobserved():
+        redaction.forget_environment()
+        text = redaction.redact(text)
     if isinstance(error, EOFError) and "reading a line" in text:
         text += " (the code reads stdin, and the gate gives it none)"
     if text.startswith("Traceback (most recent call last):"):  # MXNet and TVM put their native stack first

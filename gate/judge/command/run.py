@@ -5,6 +5,7 @@ import os
 import re
 from dataclasses import replace
 
+from gate.judge import privacy
 from gate.judge.command import exports, later, lineage
 from gate.judge.command.exports import File
 from gate.judge.command.visits import Running
@@ -18,7 +19,7 @@ from gate.names import file_name
 from gate.process import stacks
 from gate.process.child import signal_name
 from gate.process.job import Job
-from gate.worker import frames
+from gate.worker import frames, registry
 from gate.worker.protocol import Error
 from gate.worker.reads import journal
 
@@ -51,7 +52,9 @@ class Command:
         except Stop as stop:
             journal.doubt("the command did not succeed, which may not happen again")
             own = self._own_result(Finding(stop.stage, str(stop)))
-            return [replace(own, status=stop.status, ops=stop.ops, notes=tuple(self._notes)), *self._results()]
+            own = replace(own, status=stop.status, ops=stop.ops, notes=tuple(self._notes))
+            examples = [feed for file in self._files if file.domain for _, feed in file.domain.given]
+            return [privacy.without_samples(own, examples), *self._results()]
         matched = [entry for file in self._files for entry in file.matched or ()]
         stale = outcome.stale_known_failures(self._job.model, matched)
         if stale and all(file.matched is not None for file in self._files):
@@ -93,6 +96,9 @@ class Command:
         printed = self._workers.log.last_words()
         if dump := stacks.last_crash(printed):
             return Stop("export", how + stacks.trail(stacks.own_frames(dump)))
+        if problem := _unusable_package(printed):
+            advice = "Install a version that works there, or name the right interpreter under 'python' in the config"
+            return Stop("environment", f"{how}: {problem}. {advice}.", "error")
         if self._errors and self._errors[-1]["message"].partition(":")[0] in printed:
             return _refused(self._errors[-1], how)
         _, raised, trace = printed.rpartition("Traceback (most recent call last):")
@@ -191,6 +197,20 @@ class Command:
         if results:
             results[-1] = replace(results[-1], notes=(*results[-1].notes, *self._notes))
         return results
+
+
+def _unusable_package(printed: str) -> str | None:
+    """Where the last traceback shows that a framework or an exporter is missing, or cannot be imported."""
+    _, raised, trace = printed.rpartition("Traceback (most recent call last):")
+    error = re.search(r"(?m)^\S.{0,600}", trace)
+    if not (raised and error):
+        return None
+    for name, package in registry.packages().items():
+        if error[0].strip() == f"ModuleNotFoundError: No module named '{name}'":
+            return f"the package {package.installed_as} is not installed"
+        if re.search(rf'-packages[\\/]{name}[\\/]__init__\.py", line \d+, in <module>', trace):
+            return f"the package {package.installed_as} cannot be imported: {error[0]}"
+    return None
 
 
 def _refused(error: Error, how: str) -> Stop:

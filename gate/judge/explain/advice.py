@@ -44,6 +44,7 @@ class Origin:
     committed: bool  # it is a file that the user keeps, not one made in this run
     frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
     call: str | None = None  # the user's own export code, which made it
+    has_private_data: bool = False  # the samples are the user's, and may not be quoted
 
 
 def advise(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | None) -> Advice:

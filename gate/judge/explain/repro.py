@@ -22,6 +22,7 @@ from gate.model.result import Applied, Op
 from gate.names import file_name
 from gate.worker import values
 from gate.worker.protocol import Feed, Ref
+from gate.worker.redaction import redact
 
 SCRIPT = os.path.join(os.path.dirname(__file__), "repro_check.py")
 SCRIPTED = ("onnxruntime", "openvino")  # the runtimes that it can use
@@ -63,7 +64,7 @@ def write(
         "same_dtype": same_dtype,
         "runtime": dataclasses.asdict(runtime if runtime.name in SCRIPTED else Runtime(provider=CPU)),
     }
-    readme = _readme(op, versions, runtime)
+    readme = redact(_readme(op, versions, runtime))
     for name, text in (("settings.json", json.dumps(settings, indent=1)), ("README.md", readme)):
         with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
             file.write(text + "\n")

@@ -70,7 +70,7 @@ class Tree:
         return False
 
 
-def explain(judged: Judged) -> str | None:
+def explain(judged: Judged, *, shows_values: bool) -> str | None:
     """None unless the op's values differ, it is a booster, and the original tells its leaves."""
     alignment, region = judged.aligned.alignment, judged.verdict.region
     original = judged.aligned.candidate.baseline.original
@@ -84,7 +84,13 @@ def explain(judged: Judged) -> str | None:
     paths = original.tree_paths(alignment.trace, region.ops[-1], number)
     if not paths:
         return None
-    return _first_difference([tree for node in nodes for tree in _trees(node)], paths, table[number], number)
+    trees = [tree for node in nodes for tree in _trees(node)]
+    if len(trees) != len(paths):
+        return f"The file has {len(trees)} trees, and the original uses {len(paths)}"
+    difference, splits = _first_difference(trees, paths, table[number])
+    if not shows_values:
+        return f"{difference}. Row {number} shows it"
+    return f"{difference}. Row {number} shows it: {_spelled(table[number], splits)}"
 
 
 def _worst_row(alignment: Alignment, results: Sequence[str]) -> int | None:
@@ -107,14 +113,13 @@ def _worst_row(alignment: Alignment, results: Sequence[str]) -> int | None:
     return None
 
 
-def _first_difference(trees: list[Tree], paths: list[TreePath], row: np.ndarray, number: int) -> str:
-    if len(trees) != len(paths):
-        return f"The file has {len(trees)} trees, and the original uses {len(paths)}"
+def _first_difference(trees: list[Tree], paths: list[TreePath], row: np.ndarray) -> tuple[str, list[Split]]:
+    """In words, with the original's splits on the row's way through that tree."""
     for position, (tree, path) in enumerate(zip(trees, paths, strict=True)):
         if how := _in_tree(tree, path, row):
-            return f"In tree {position}, {how}. Row {number} shows it: {_spelled(row, path['splits'])}"
+            return f"In tree {position}, {how}", path["splits"]
     outside = "so the fault is in the base value, in how the trees are summed, or in the function after that"
-    return f"All {len(trees)} trees give the original's values, {outside}. Row {number} shows it: {_spelled(row, [])}"
+    return f"All {len(trees)} trees give the original's values, {outside}", []
 
 
 def _in_tree(tree: Tree, path: TreePath, row: np.ndarray) -> str | None:
@@ -125,7 +130,7 @@ def _in_tree(tree: Tree, path: TreePath, row: np.ndarray) -> str | None:
     if _is_same(got, want) and not path["is_linear"]:
         return None
     if not _is_same(got, want) and (branch := _wrong_turn(tree, way, want)):
-        ours = f"the split {branch} sends x[{branch.feature}] = {row[branch.feature]:.9g} the other way"
+        ours = f"the split {branch} sends the row the other way"
         if split := _counterpart(branch, path["splits"]):
             return f"{ours} than the original's {split['rule']}"
         return f"{ours} than the original, which reaches leaf {leaf}"

@@ -189,7 +189,11 @@ class Judging:
     ) -> None:
         model = self._model
         origin = advice.Origin(
-            self._built.about.get("remedies", {}), bool(model.exported), self._frozen, model.export.call
+            self._built.about.get("remedies", {}),
+            bool(model.exported),
+            self._frozen,
+            model.export.call,
+            self._sampler.has_real,
         )
         self._results.add_complaint(complaint, checks)
         for check in checks:

@@ -8,6 +8,7 @@ from dataclasses import replace
 import onnx
 
 from gate.errors import disk_full
+from gate.judge import privacy
 from gate.judge.execute.processes import Workers
 from gate.judge.pipeline.paths import out_folder
 from gate.judge.pipeline.run import Pipeline
@@ -62,7 +63,7 @@ def of(job: Job, workers: Workers, progress: Progress, run: Callable[[Pipeline],
         file=results.file,
         stable_interface=job.model.policy.stable_interface,
     )
-    return result, matched
+    return privacy.without_samples(result, pipeline.private), matched
 
 
 def recounted(result: ModelResult) -> ModelResult:

@@ -29,6 +29,7 @@ class Pipeline:
         self.store = values.Store(job.scratch)
         self.note = results.note
         self.matched: list[KnownFailure] = []
+        self.private: list[protocol.Feed] = []  # the user's own samples
         self._job = job
         self._workers = workers
         self._results = results
@@ -73,6 +74,7 @@ class Pipeline:
 
     def judge(self, built: Built, domain: Domain, obtained: Obtained | None = None) -> None:
         """`obtained` is the file, where a command has made it already."""
+        self.private = [feed for _, feed in domain.given]
         sampler = Sampler(domain, self.model.seed, self.store, self._results.note)
         judging = Judging(self._job, self._workers, self._runtimes, self._results, self._progress, built, sampler)
         self._judging = judging
