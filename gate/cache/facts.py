@@ -155,13 +155,15 @@ class World:
         by_change = sorted(found, key=lambda name: found[name].st_ctime_ns)
         return of_text(repr([by_write, by_change]))
 
-    def _of_branch(self, fact: Fact) -> str:
+    def ask_hub(self, fact: Fact, python: str) -> None:
         """A hook does not wait for the network. In CI the local copy is missing, or as old as a restored cache."""
         branch = hub.Branch(self.path(fact.name))
-        local = branch.local_commit()
-        if branch not in self.hub_answers and (self.environment.get("CI") or not local):
-            self.hub_answers[branch] = hub.ask(branch, fact.members, self.environment)
-        return self.hub_answers.get(branch) or local or states.ABSENT
+        if branch not in self.hub_answers and (self.environment.get("CI") or not branch.local_commit()):
+            self.hub_answers[branch] = hub.ask(branch, fact.members, python, self.environment)
+
+    def _of_branch(self, fact: Fact) -> str:
+        branch = hub.Branch(self.path(fact.name))
+        return self.hub_answers.get(branch) or branch.local_commit() or states.ABSENT
 
     def _of_site(self, site: str, members: str) -> str:
         if (site, members) not in self._site_values:

@@ -1,7 +1,7 @@
 """The cache's folder. Whatever is unreadable counts as absent, and only what has one of our names is ever removed.
 
 format-1/SLOT-KEY.entry    a verdict and its facts; a slot is one model of one config
-format-1/SLOT-KEY.files/   its exported files, reproducers and log
+format-1/SLOT-KEY.files/   its exported files
 format-1/SLOT.log          what the model printed when it last failed
 format-1/digests           see gate/cache/digests.py
 """

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -17,10 +18,15 @@ from gate.cache.facts import Fact, World, describe
 from gate.cache.folder import KEY_LETTERS, SLOT_LETTERS, CacheFolder
 from gate.model.plan import Model
 from gate.model.result import ModelResult
-from gate.process import artifacts
+from gate.process.artifacts import OutFolder
 from gate.process.interpreters import Interpreter
 from gate.process.job import OUT
+from gate.process.log import without_sample_data
 from gate.process.placement import Placement
+from gate.worker import redaction
+
+# The files that are kept: exported models with their weights. Reproducers and the rest may hold sample data.
+EXPORTED = re.compile(r"(?!(.*[\\/])?repro[\\/]).*[._](onnx|ort|data)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class Options:
     folder: str
     most_bytes: int
     enabled: bool = True  # without, the folder only takes the logs of failing models
-    keeps_files: bool = True  # exports and reproducers, which hold the model's weights
+    keeps_files: bool = True  # the exports, which hold the model's weights
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Miss:
 
 
 class Cache:
-    def __init__(self, options: Options, folder: str, root: str, out: str | None) -> None:
+    def __init__(self, options: Options, folder: str, root: str, out: OutFolder | None) -> None:
         """`folder` is the config's, `root` the repository's."""
         self.options, self.out, self.store = options, out, CacheFolder(options.folder)
         self.since_ns = time.time_ns()
@@ -54,7 +60,7 @@ class Cache:
         self._has_grown = False
 
     def recall(self, model: Model, placement: Placement) -> Hit | Miss:
-        """On a hit, the model's folder under `out` has been filled."""
+        """On a hit, the model's files have been staged under `out`."""
         if not self.options.enabled:
             return Miss("--no-cache is set")
         if not model.cache:
@@ -96,11 +102,13 @@ class Cache:
                 if self._toolchain(interpreters) != self._toolchains[interpreters]:
                     raise Unsettled("a package or the gate changed during the run")
             key = [self._setting(model, placement), [astuple(fact) for fact in facts]]
+            if any(redaction.redact(text) != text for fact in facts for text in (fact.name, fact.value)):
+                raise Unsettled("the name of a file that it reads holds a secret")
             entry = f"{self._slot(model)}-{of_text(json.dumps(key))[:KEY_LETTERS]}"
             self._has_grown = True
             files = self._keep_files(entry, os.path.join(recorder.scratch, OUT))
             has_failed = any(result.status == "fail" for result in results)
-            verdict = [records.dump(results), log if has_failed else ""]
+            verdict = [records.dump(results), without_sample_data(model, results, log) if has_failed else ""]
             self.store.write(f"{entry}.entry", [[*key, files], verdict])
         except Unsettled as unsettled:
             return str(unsettled)
@@ -110,11 +118,11 @@ class Cache:
             self.digests.forget(recorder.scratch)
         return None
 
-    def keep_log(self, model: Model, log: str) -> str | None:
+    def keep_log(self, model: Model, results: Sequence[ModelResult], log: str) -> str | None:
         """Returns its path."""
         name = f"{self._slot(model)}.log"
         try:
-            self.store.write_bytes(name, log.encode())
+            self.store.write_bytes(name, without_sample_data(model, results, log).encode())
         except OSError:
             return None
         self._has_grown = True
@@ -123,7 +131,8 @@ class Cache:
     def close(self) -> None:
         if self.digests.changed and os.path.isdir(self.store.folder):
             with contextlib.suppress(OSError):
-                self.store.write("digests", [self.digests.worth_keeping()])
+                kept = {key: each for key, each in self.digests.worth_keeping().items() if redaction.redact(key) == key}
+                self.store.write("digests", [kept])
         if self.options.enabled and not self.options.keeps_files:
             self.store.remove_files()
         if self._has_grown:
@@ -163,21 +172,20 @@ class Cache:
             return Miss("its recorded verdict is damaged")
         recorded, facts, files = json.loads(documents[0])
         weight_bytes = max((size_in(digest) or 0 for digest in files.values()), default=0)
-        if why := next(self._changes(recorded, setting, facts, _sites(placement)), None):
+        python = (placement.needs.get("source") or placement.needs["reference"]).python
+        if why := next(self._changes(recorded, setting, facts, _sites(placement), python), None):
             return Miss(why, weight_bytes)
         dumped, log = json.loads(documents[1])
-        python = (placement.needs.get("source") or placement.needs["reference"]).python
         results = tuple(
             replace(records.load(ModelResult, each), cached=True, python=python, seconds=0.0) for each in dumped
         )
         notes = tuple(self._doubts_about_branches(facts))
         results = tuple(replace(result, notes=(*result.notes, *notes)) for result in results)
-        if self.out and not self.options.keeps_files:
-            if any(result.status != "pass" for result in results):
-                return Miss("it failed, and the cache holds no reproducers", weight_bytes)
-            artifacts.empty_folder(self.out, model.name)
-        elif self.out and not self._restore(entry, files, artifacts.empty_folder(self.out, model.name)):
-            return Miss("its exported files are no longer in the cache", weight_bytes)
+        if self.out:
+            self.out.protect(self.world.path(name) for kind, name, *_ in facts if kind == "file")
+            needs_files = self.options.keeps_files or any(result.status != "pass" for result in results)
+            if not self._restore(entry, files if needs_files else {}, self.out, model):
+                return Miss("the cache does not hold all of its files for --out", weight_bytes)
         self.store.touch(f"{entry}.entry")
         self.store.touch(f"{entry}.files")
         return Hit(results, log)
@@ -189,10 +197,12 @@ class Cache:
                 yield hub.unasked_note(branch, fact.value)
 
     def _changes(
-        self, recorded: dict[str, str], setting: dict[str, str], facts: list[list[Any]], sites: list[str]
+        self, recorded: dict[str, str], setting: dict[str, str], facts: list[list[Any]], sites: list[str], python: str
     ) -> Iterator[str]:
         yield from (f"{what} changed" for what, value in setting.items() if recorded.get(what) != value)
         for fact in (Fact(*fields) for fields in facts):
+            if fact.kind == "branch":
+                self.world.ask_hub(fact, python)
             if (now := self.world.value(fact, sites)) != fact.value:
                 yield describe(fact, now)
 
@@ -200,25 +210,34 @@ class Cache:
         """Returns their digests, kept or not: a run that needs them and finds them missing runs the model again."""
         paths = [os.path.join(folder, name) for folder, _, names in os.walk(source) for name in names]
         sizes = {os.path.relpath(path, source): os.path.getsize(path) for path in paths}
+        if any(redaction.redact(name) != name for name in sizes):
+            raise Unsettled("the name of a file that it writes holds a secret")
         if not self.options.keeps_files or sum(sizes.values()) > self.options.most_bytes:
             return {name: f"{size}:" for name, size in sizes.items()}
         files = {name: self.digests.of(os.path.join(source, name)) for name in sizes}
-        if files:
+        kept = [name for name in files if EXPORTED.fullmatch(name)]
+        if kept and not any(redaction.is_in_file(os.path.join(source, name)) for name in kept):
+            transfer = shutil.copyfile if self.out else shutil.move
             with contextlib.suppress(OSError), self.store.staging(f"{entry}.files") as staged:
-                if self.out:
-                    shutil.copytree(source, staged)
-                else:
-                    shutil.move(source, staged)
+                for name in kept:
+                    os.makedirs(os.path.dirname(os.path.join(staged, name)), exist_ok=True)
+                    transfer(os.path.join(source, name), os.path.join(staged, name))
         return files
 
-    def _restore(self, entry: str, files: dict[str, str], folder: str) -> bool:
+    def _restore(self, entry: str, files: dict[str, str], out: OutFolder, model: Model) -> bool:
+        """Stage each file from the cache, or from where an earlier run has left it under `out`."""
+        folders = self.store.path(f"{entry}.files"), out.folder_of(model.name)
+        staged = out.stage(model.name)
         try:
             for name, digest in files.items():
-                kept, target = os.path.join(self.store.path(f"{entry}.files"), name), os.path.join(folder, name)
-                if os.path.isabs(name) or ".." in name.split(os.sep) or self.digests.of(kept) != digest:
+                if os.path.isabs(name) or ".." in name.split(os.sep):
                     return False
-                os.makedirs(os.path.dirname(target), exist_ok=True)
-                shutil.copyfile(kept, target)
+                copies = (os.path.join(folder, name) for folder in folders)
+                intact = next((copy for copy in copies if self.digests.of(copy) == digest), None)
+                if intact is None:
+                    return False
+                os.makedirs(os.path.dirname(os.path.join(staged, name)), exist_ok=True)
+                shutil.copyfile(intact, os.path.join(staged, name))
         except (OSError, Unsettled):
             return False
         return True

@@ -15,6 +15,7 @@ from gate.config import load, select
 from gate.errors import GateError
 from gate.model.plan import Model, Plan, Search
 from gate.model.result import Report, Shard
+from gate.process import secrets
 from gate.run import schedule
 from gate.run.placement import repository_root
 from gate.worker.reads.states import DEFAULT_CACHE
@@ -112,7 +113,7 @@ def _check(arguments: argparse.Namespace, config: str) -> Report:
         if os.environ.get("PRE_COMMIT") and any(model.command for model in models):
             stack.enter_context(tracked.telling_of_changes(repository_root(plan.folder)))
         report = run_models(plan, models, options, verbose=arguments.verbose, brief=arguments.brief)
-    return replace(report, shard=part)
+    return replace(report, shard=part, selection=tuple(arguments.model))
 
 
 def _shard_of(plan: Plan, selected: Sequence[Model], index: int, count: int) -> Shard:
@@ -136,6 +137,7 @@ def python_flag(python: str | None) -> str | None:
 
 
 def run_models(plan: Plan, models: Sequence[Model], options: schedule.Options, *, verbose: bool, brief: bool) -> Report:
+    secrets.learn_from_env_files(plan.folder, repository_root(plan.folder))
     with contextlib.closing(Progress(len(models), verbose=verbose, brief=brief)) as progress:
         results = schedule.run(plan, models, options, progress)
     folder = os.path.relpath(plan.folder, repository_root(plan.folder)).replace(os.sep, "/")

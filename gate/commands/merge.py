@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from gate import __version__
+from gate import __version__, files
 from gate.commands import reports
 from gate.config import select
 from gate.errors import GateError
@@ -22,20 +22,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # Read first: the merged report may take the place of one of its parts.
-    parts, unreadable = [], []
-    for path in (path for pattern in arguments.reports for path in _expand(pattern)):
+    paths = [path for pattern in arguments.reports for path in _expand(pattern)]
+    where = replace(reports.destinations(arguments), parts=tuple(paths))
+    _refuse_to_replace_a_shard(where)
+    return reports.conclude(lambda: merge(_read(paths)), where)
+
+
+def _refuse_to_replace_a_shard(where: reports.Destinations) -> None:
+    """A shell turns `--json shard-*.json` into the first shard as the target, and the others as the parts."""
+    target = where.files.get("json")
+    if not target or files.is_stream(target) or files.is_among(target, where.parts):
+        return
+    try:
+        shard = json_report.read(target).shard
+    except GateError:
+        return
+    if shard:
+        raise GateError(
+            f"--json would replace {target}, the report of shard {shard.index}/{shard.count}. "
+            "Name the merged report's file first, as in: merge --json merged.json shard-*.json"
+        )
+
+
+def _read(paths: Sequence[str]) -> list[tuple[str, Report]]:
+    parts, problems = [], []
+    for path in paths:
         try:
             parts.append((path, json_report.read(path)))
         except GateError as error:
-            unreadable.append(str(error))
-
-    def produce() -> Report:
-        if unreadable:
-            raise GateError("\n".join(unreadable))
-        return merge(parts)
-
-    return reports.conclude(produce, reports.destinations(arguments))
+            problems.append(str(error))
+    if problems:
+        raise GateError("\n".join(problems))
+    return parts
 
 
 def _expand(pattern: str) -> list[str]:
@@ -67,8 +85,8 @@ def merge(parts: Sequence[tuple[str, Report]]) -> Report:
     for report in of_same_config:
         found |= _by_entry(report, shard.selected)
     models = tuple(model for name in shard.selected for model in found.get(name, ()))
-    whole = Report(models, tuple(dict.fromkeys(findings)), first.folder, first.version, commit=first.commit)
-    return replace(whole, baseline=_joined_baseline(of_same_config))
+    baseline = _joined_baseline(of_same_config)
+    return replace(first, models=models, findings=tuple(dict.fromkeys(findings)), shard=None, baseline=baseline)
 
 
 def _joined_baseline(reports: Sequence[Report]) -> Baseline | None:

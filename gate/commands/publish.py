@@ -6,6 +6,7 @@ import os
 from gate.github import annotations, comment, event, job_log
 from gate.github.api import Api, ApiError, Refused
 from gate.model.result import Report
+from gate.process import secrets
 from gate.report import json_report, markdown
 from gate.run.placement import repository_root
 
@@ -26,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    report = json_report.read(arguments.report)
+    report = secrets.redacted(json_report.read(arguments.report))
     this_run = event.read(os.environ)
     _summarize(report, this_run.links)
     if not arguments.no_annotations:

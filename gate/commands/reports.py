@@ -2,51 +2,41 @@
 
 import argparse
 import contextlib
-import importlib
 import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-from gate import __version__, baseline
+from gate import __version__, files
+from gate.baseline import comparison
 from gate.errors import GateError
-from gate.files import write_atomically
 from gate.model.result import EXIT_CODES, Finding, Report
-from gate.report import terminal
-
-Format = Literal["json", "markdown", "junit", "html"]
-
-# Each flag, its name for people, and the module of gate.report whose `render(report)` gives its text.
-FORMATS: dict[Format, tuple[str, str]] = {
-    "json": ("JSON", "json_report"),
-    "markdown": ("Markdown", "markdown"),
-    "junit": ("JUnit XML", "junit"),
-    "html": ("one HTML page", "page"),
-}
+from gate.process import secrets
+from gate.report import formats, json_report, terminal
+from gate.report.formats import FORMATS
+from gate.text import one_line
 
 
 @dataclass(frozen=True)
 class Destinations:
-    files: dict[Format, str]  # each one's path
+    files: dict[formats.Name, str]  # each one's path
     brief: bool = False
     baseline: str | None = None
     allow_breaking: bool = False
-    has_every_model: bool = True
+    parts: tuple[str, ...] = ()  # the reports that are being merged
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    for name, (title, _) in FORMATS.items():
-        parser.add_argument(f"--{name}", metavar="FILE", help=f"write the report as {title}")
+    for name, kind in FORMATS.items():
+        parser.add_argument(f"--{name}", metavar="FILE", help=f"write the report as {kind.title}")
     parser.add_argument("--brief", action="store_true", help="print only the failures and the verdict")
     parser.add_argument("--baseline", metavar="REPORT", help="an earlier --json file: show what has changed since")
     parser.add_argument("--allow-breaking", action="store_true", help="let a breaking change pass `stable_interface`")
 
 
 def destinations(arguments: argparse.Namespace) -> Destinations:
-    files = {name: path for name in FORMATS if (path := getattr(arguments, name))}
-    has_every_model = not getattr(arguments, "model", None)
-    return Destinations(files, arguments.brief, arguments.baseline, arguments.allow_breaking, has_every_model)
+    paths = {name: path for name in FORMATS if (path := getattr(arguments, name))}
+    return Destinations(paths, arguments.brief, arguments.baseline, arguments.allow_breaking)
 
 
 def wants_colour() -> bool:
@@ -58,25 +48,17 @@ def wants_colour() -> bool:
 
 
 def conclude(produce: Callable[[], Report], where: Destinations) -> int:
-    """Old files go first, so that a run that dies cannot leave an earlier pass behind."""
-    earlier = None
-    if where.baseline:  # it may be one of those files
-        earlier = baseline.read(where.baseline)
-    for path in where.files.values():
-        if os.path.isdir(path):
-            raise GateError(f"cannot write the report {path}: it is a folder.")
-        if os.path.isfile(path) and not path.startswith("/dev/"):
-            with _writing(path):
-                os.unlink(path)
+    """Make the report, compare it with the baseline, print it and write it. Returns the exit status."""
+    _require_fit_targets(where)
+    _remove_earlier_reports(where)
     try:
-        report = produce()
+        report = secrets.redacted(produce())
     except GateError as error:
         with contextlib.suppress(GateError):
-            _write(Report((), (Finding("environment", str(error)),), version=__version__), where)
+            _write(secrets.redacted(Report((), (Finding("environment", str(error)),), version=__version__)), where)
         raise
-    if earlier and report.models:
-        is_whole = where.has_every_model and not report.shard and not report.findings
-        report = baseline.compare(report, earlier, allow_breaking=where.allow_breaking, is_whole=is_whole)
+    if report.models:
+        report = comparison.apply(report, where.baseline, allow_breaking=where.allow_breaking)
     text = terminal.render(report, colour=wants_colour(), brief=where.brief)
     with contextlib.suppress(BrokenPipeError):
         sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
@@ -85,12 +67,55 @@ def conclude(produce: Callable[[], Report], where: Destinations) -> int:
     return EXIT_CODES[report.status]
 
 
-def _write(report: Report, where: Destinations) -> None:
+def _require_fit_targets(where: Destinations) -> None:
+    """A report may replace only an empty file, or an earlier report of its format. Raises GateError."""
+    flags: dict[str, formats.Name] = {}
     for name, path in where.files.items():
-        _, module = FORMATS[name]
-        text = importlib.import_module(f"gate.report.{module}").render(report)  # a hook imports none of them
+        if os.path.isdir(path):
+            raise GateError(f"cannot write the report {path}: it is a folder.")
+        if files.is_stream(path):
+            continue
+        if (other := flags.setdefault(os.path.realpath(path), name)) != name:
+            raise GateError(f"--{other} and --{name} both name {path}. Give each report a file of its own.")
+        if os.path.exists(path) and not _is_empty_or_a_report(path, name):
+            raise GateError(f"--{name} would replace {path}, which is no such report. Name another file, or remove it.")
+
+
+def _is_empty_or_a_report(path: str, name: formats.Name) -> bool:
+    with _writing(path):
+        if os.path.getsize(path) > json_report.MOST_BYTES:
+            return False
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            text = file.read()
+    return not text.strip() or FORMATS[name].has_written(text)
+
+
+def _remove_earlier_reports(where: Destinations) -> None:
+    """So that a run that dies cannot leave an earlier pass behind. Those that the run reads stay."""
+    for path in where.files.values():
+        is_read = files.is_among(path, [where.baseline, *where.parts])
+        if os.path.exists(path) and not files.is_stream(path) and not is_read:
+            with _writing(path):
+                os.unlink(os.path.realpath(path))
+
+
+def _write(report: Report, where: Destinations) -> None:
+    _require_fit_targets(where)  # the user's code may have written one meanwhile
+    for name, path in where.files.items():
+        if role := _still_needed_as(path, report, where):
+            print(one_line(f"onnx-gate: {path} was left as it is, as it is {role}."), file=sys.stderr)
+            continue
         with _writing(path):
-            write_atomically(path, text)
+            files.write_atomically(path, FORMATS[name].render(report))
+
+
+def _still_needed_as(path: str, report: Report, where: Destinations) -> str | None:
+    """What a second try would need that file for, if anything."""
+    if report.status != "pass" and files.is_among(path, [where.baseline]):
+        return "the baseline of a run that did not pass"
+    if report.findings and files.is_among(path, where.parts):
+        return "a part of a merge that has no verdict"
+    return None
 
 
 @contextlib.contextmanager

@@ -88,7 +88,12 @@ def headline(report: Report) -> str:
     parts = [_tally(report), *coverage.caveats(report.models, "model")]
     if breaking := sum(change.breaking for model in report.models for change in model.changes):
         parts.append(count(breaking, "breaking change"))
+    parts += dict.fromkeys(filter(None, map(_unenforced, report.models)))
     return "; ".join(parts)
+
+
+def _unenforced(model: ModelResult) -> str | None:
+    return model.unenforced and f"stable_interface not enforced, as {model.unenforced}"
 
 
 def _tally(report: Report) -> str:
@@ -230,6 +235,8 @@ def model_line(model: ModelResult) -> str:
         line += "; nothing compared"
     if coverage.is_mostly_merged(model):
         line += "; judged mostly as merged ops"
+    if model.unenforced:
+        line += "; stable_interface not enforced"
     return line
 
 

@@ -8,17 +8,20 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from gate.cache.verdicts import Cache
 from gate.model.plan import Model, Plan
 from gate.model.result import ModelResult
-from gate.process import artifacts, log, resources
+from gate.process import log, resources, secrets
+from gate.process.artifacts import OutFolder
 from gate.process.job import LOG, OUT, Job
 from gate.process.placement import Placement
 from gate.process.servers import Servers
 from gate.process.supervise import Supervisor
 from gate.run.placement import repository_root
-from gate.worker.reads import states
+from gate.worker.reads import journal, states
+from gate.worker.redaction import redact
 
 # A model's processes at their peak: so much for each byte of weights, and so much whatever the model.
 BYTES_PER_WEIGHT_BYTE = 3
@@ -38,7 +41,7 @@ class Task:
 class Pool:
     plan: Plan
     cache: Cache | None
-    out: str | None
+    out: OutFolder | None
     working: Callable[[str, str], None]  # a model's name, and what it is doing
     finished: Callable[[Model, Sequence[ModelResult], str], None]  # with what it printed
 
@@ -66,9 +69,9 @@ class Pool:
                 folder = tempfile.mkdtemp(dir=scratch)
                 try:
                     launches = {name: servers.acquire(need) for name, need in task.placement.needs.items()}
-                    follow = self.cache is not None and self.cache.follows(task.model, task.placement)
+                    follow = self._is_cacheable(task) or self._may_read_earlier_files
                     job = Job(task.model, self.plan.folder, root, folder, launches, threads, follow)
-                    return self._judge(job, task.placement, supervisor, is_alone=jobs == 1)
+                    return self._judge(job, task, supervisor, is_alone=jobs == 1)
                 finally:
                     for need in set(task.placement.needs.values()):
                         servers.release(need)
@@ -86,11 +89,24 @@ class Pool:
             executor.shutdown(cancel_futures=True)
             servers.close()
 
-    def _judge(self, job: Job, placement: Placement, supervisor: Supervisor, *, is_alone: bool) -> bool:
-        model, made = job.model, os.path.join(job.scratch, OUT)
-        trail = self.cache.start_recorder(model, placement, job.scratch) if self.cache and job.follow else None
+    def _is_cacheable(self, task: Task) -> bool:
+        return self.cache is not None and self.cache.follows(task.model, task.placement)
+
+    @property
+    def _may_read_earlier_files(self) -> bool:
+        """Those under `--out`, which must then be kept."""
+        return self.out is not None and self.out.has_earlier_files
+
+    def _judge(self, job: Job, task: Task, supervisor: Supervisor, *, is_alone: bool) -> bool:
+        model, made, placement = job.model, os.path.join(job.scratch, OUT), task.placement
+        reads = os.path.join(job.scratch, journal.NAME)
+        trail = None
+        if self.cache and self._is_cacheable(task):
+            trail = self.cache.start_recorder(model, placement, job.scratch)
+        elif job.follow:
+            Path(reads).touch()
         try:
-            results = supervisor.judge(job, lambda text: self.working(model.name, text))
+            results = secrets.redacted(supervisor.judge(job, lambda text: self.working(model.name, text)))
         finally:
             if trail:
                 trail.stop()
@@ -100,15 +116,15 @@ class Pool:
         if is_starved and not is_alone:
             self.working(model.name, "ran out of memory, and will run again alone")
             return False
-        printed = log.read(os.path.join(job.scratch, LOG))
-        if printed and os.path.isdir(made):
-            os.replace(os.path.join(job.scratch, LOG), os.path.join(made, LOG))
+        printed = redact(log.read(os.path.join(job.scratch, LOG)))
         if self.cache and trail:
             why_not = "it ran out of memory" if is_starved else self.cache.record(trail, placement, results, printed)
             if why_not:
                 self.working(model.name, f"not cached: {why_not}")
         if self.out:
-            artifacts.move(made, artifacts.empty_folder(self.out, model.name))
+            if os.path.exists(reads):
+                self.out.protect(journal.named(reads, "file"))
+            self.out.take(model.name, made)
         self.finished(model, results, printed)
         return True
 

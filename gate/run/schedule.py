@@ -1,7 +1,9 @@
 """Get each selected model's result, from the cache or by running it, in the config's order."""
 
+import contextlib
+import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,7 +12,9 @@ from gate.errors import GateError
 from gate.model.plan import Model, Plan
 from gate.model.result import Finding, ModelResult
 from gate.process import artifacts
+from gate.process.artifacts import OutFolder
 from gate.process.job import LOG
+from gate.process.log import without_sample_data
 from gate.process.placement import Placement
 from gate.run.placement import Placer, repository_root
 
@@ -34,8 +38,35 @@ class Observer(Protocol):
 
 
 def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observer) -> list[ModelResult]:
+    if not options.out:
+        by_model = _results(plan, models, options, None, observer)
+        return [result for model in models for result in by_model[model.name]]
+    with contextlib.closing(OutFolder(options.out)) as out:
+        for model in models:
+            out.admit(model.name)
+        out.protect(_named_files(plan))
+        by_model = _results(plan, models, options, out, observer)
+        results = []
+        for model in models:
+            first, *rest = by_model[model.name]
+            if note := out.deliver(model.name):
+                first = replace(first, notes=(*first.notes, note))
+            results += [first, *rest]
+        return results
+
+
+def _named_files(plan: Plan) -> Iterator[str]:
+    """The sources, exports and samples that the config names, also for models that this run leaves out."""
+    for model in plan.models:
+        for pattern in filter(None, (model.source, model.exported, model.samples)):
+            for name in (pattern, *glob.glob(pattern, root_dir=plan.folder, recursive=True)):
+                yield os.path.join(plan.folder, name)
+
+
+def _results(
+    plan: Plan, models: Sequence[Model], options: Options, out: OutFolder | None, observer: Observer
+) -> dict[str, list[ModelResult]]:
     placer = Placer(plan, options.python)
-    out = options.out or None
     # First, as it may build an environment, whose files the cache would take for changed during the run.
     placements = [_placed(placer, model) for model in models]
     cache = None
@@ -45,16 +76,17 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
 
     def finished(model: Model, made: Sequence[ModelResult], printed: str) -> None:
         log = None
-        if printed and any(result.status != "pass" for result in made):
-            if out and os.path.isfile(kept := os.path.join(artifacts.folder_of(out, model.name), LOG)):
-                log = kept
-            elif cache:
-                log = cache.keep_log(model, printed)
+        if printed and out:
+            log = out.add_text(model.name, LOG, printed)
+        elif printed and cache and any(result.status != "pass" for result in made):
+            log = cache.keep_log(model, made, printed)
         results[model.name] = []
         for result in made:
             if result.status != "pass":
                 result = replace(result, log=log)
-            results[model.name].append(artifacts.point_into(result, out, model.name))
+            results[model.name].append(artifacts.point_into(result, out.folder_of(model.name) if out else None))
+        if os.environ.get("CI"):  # a job's log is published too
+            printed = without_sample_data(model, made, printed)
         observer.finished(model.name, printed)
 
     missed: list[tuple[Model, Placement, int]] = []
@@ -79,7 +111,7 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
         pool.Pool(plan, cache, out, observer.working, finished).run(tasks, options.jobs)
     if cache:
         cache.close()
-    return [result for model in models for result in results[model.name]]
+    return results
 
 
 def _placed(placer: Placer, model: Model) -> Placement | Finding:

@@ -7,9 +7,10 @@ import numpy as np
 
 from gate.judge.graph.refs import dtype_of
 from gate.judge.inputs.sample import Sample
+from gate.process import artifacts
 from gate.worker import values
 
-NAME = "witness.npz"
+NAME = artifacts.WITNESS
 
 
 def save(sample: Sample, folder: str) -> None:
