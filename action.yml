@@ -33,7 +33,7 @@ inputs:
     description: With `true`, the cache also holds the exported files, so that `out` has those of a cached model too.
     default: "false"
   baseline:
-    description: What to show changes against, as `auto` for the base branch's last report, `none`, or a report's path.
+    description: What to show changes against, as `auto` for the report of the commit that a pull request builds on, `none`, or a report's path.
     default: auto
   allow-breaking:
     description: With `true`, a breaking change passes `policy.stable_interface`.
@@ -174,6 +174,11 @@ runs:
       with:
         path: ${{ steps.prepare.outputs.environments-path }}
         key: ${{ steps.prepare.outputs.environments-key }}
+
+    - name: Leave the workspace as it was
+      if: ${{ always() }}
+      shell: bash
+      run: rm -rf "$GITHUB_WORKSPACE/.onnx-gate-transit"
 
     - name: Give the verdict
       shell: bash

@@ -1,5 +1,6 @@
 """The steps of action.yml: `python -m gate.action prepare|check|publish`."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -12,9 +13,11 @@ from dataclasses import replace
 from gate import __version__, cli, records
 from gate.errors import GateError
 from gate.files import write_atomically
+from gate.github import base_commit, transit
 from gate.github.comment import WHEN
 from gate.github.request import Request
 from gate.model.result import EXIT_CODES, Baseline, Finding, ModelResult, Report
+from gate.process.secrets import redacted
 from gate.report import json_report
 from gate.text import one_line
 
@@ -23,23 +26,37 @@ def prepare() -> None:
     home = os.path.join(os.path.abspath(os.environ["RUNNER_TEMP"]), "onnx-gate")
     os.makedirs(home, exist_ok=True)
     request = Request.read(os.environ, home, tempfile.mkdtemp(prefix="results-", dir=home))
+    if request.base_branch:
+        request = replace(request, base_commit=_base_commit(request))
     os.mkdir(request.out)
     outputs = {"python": os.environ["GATE_PYTHON"], "request": json.dumps(records.dump(request))}
     for name, (path, prefix) in request.cache_scopes().items():
         # A saved cache never changes, so each has a new key, and the newest with the prefix is restored.
         outputs |= {f"{name}-path": path, f"{name}-prefix": prefix, f"{name}-key": prefix + secrets.token_hex(8)}
     if request.finds_baseline:
-        outputs["baseline-path"] = os.path.dirname(request.kept_report)
-        shutil.rmtree(outputs["baseline-path"], ignore_errors=True)  # an earlier use in this job may have filled it
-        if request.base_branch:
-            outputs["base-prefix"] = request.baseline_prefix(request.base_branch)
+        kept = os.path.dirname(request.kept_report)
+        shutil.rmtree(kept, ignore_errors=True)  # an earlier use in this job may have filled it
+        outputs["baseline-path"] = transit.path_of(kept)
+        if request.base_commit:
+            outputs["base-prefix"] = request.baseline_prefix(request.base_commit)
     _set(outputs)
+
+
+def _base_commit(request: Request) -> str:
+    """A job that merges has no checkout, and takes it from the shards' reports."""
+    for path in request.merged_reports:
+        with contextlib.suppress(GateError):
+            commit = json_report.read(path).base_commit or ""
+            return commit if commit.isalnum() else ""
+    return base_commit.of_checkout(request.folder, os.environ) or ""
 
 
 def check(request: Request) -> None:
     """Leaves a report whatever happens, and succeeds: the action fails only after it has published."""
+    transit.receive(request.workspace, [request.verdicts, os.path.dirname(request.kept_report)])
     built_before = _built(request)
     report = _with_missing_baseline_noted(_run(request), request)
+    report = redacted(replace(report, base_commit=request.base_commit or None))
     text = json_report.render(_relative_to(report, request.out))
     write_atomically(request.report, text)
     outputs = {
@@ -50,12 +67,14 @@ def check(request: Request) -> None:
     }
     has_new_verdicts = any(not model.cached and model.status != "error" for model in report.models)
     if request.caches and has_new_verdicts and os.path.isdir(request.verdicts):
+        transit.send(request.workspace, request.verdicts)
         outputs["save-verdicts"] = "yes"
     if request.caches and _built(request) - built_before:
         outputs["save-environments"] = "yes"
-    if request.finds_baseline and request.own_branch and report.models and not report.findings:
+    if request.finds_baseline and request.own_branch and report.commit and report.models and not report.findings:
         write_atomically(request.kept_report, text)
-        outputs["baseline-key"] = request.baseline_prefix(request.own_branch) + secrets.token_hex(8)
+        transit.send(request.workspace, os.path.dirname(request.kept_report))
+        outputs["baseline-key"] = request.baseline_prefix(report.commit) + secrets.token_hex(8)
     _set(outputs)
 
 
@@ -91,9 +110,14 @@ def _with_missing_baseline_noted(report: Report, request: Request) -> Report:
     if report.baseline or not (report.models and request.finds_baseline and request.base_branch):
         return report
     note = (
-        f"nothing was compared: no report of {request.base_branch} was found. "
-        "One is kept whenever this workflow runs on a push to that branch"
+        f"nothing was compared: no report of {request.base_branch} was found for commit {request.base_commit[:12]}. "
+        "One is kept when this workflow ends on a push of that commit; run this job again after that"
     )
+    if not request.base_commit:
+        note = (
+            f"nothing was compared: the checkout does not show which commit of {request.base_branch} it builds on. "
+            "Check out the pull request's merge commit, as actions/checkout does by default, or set fetch-depth: 0"
+        )
     print(f"onnx-gate: {one_line(note)}.", file=sys.stderr)
     return replace(report, baseline=Baseline(notes=(note,)))
 

@@ -28,21 +28,21 @@ def dig(data: Any, *keys: str) -> Any:
 
 
 def read(environment: Mapping[str, str]) -> Event:
-    payload = _payload(environment.get("GITHUB_EVENT_PATH", ""))
+    sent = payload(environment)
     api = (environment.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
     return Event(
         repository=environment.get("GITHUB_REPOSITORY", ""),
         api=api,
         graphql=environment.get("GITHUB_GRAPHQL_URL") or f"{api.removesuffix('/v3')}/graphql",
-        links=_links(environment, payload),
-        pull=_pull(payload),
-        head=_head(dig(payload, "workflow_run")),
+        links=_links(environment, sent),
+        pull=_pull(sent),
+        head=_head(dig(sent, "workflow_run")),
     )
 
 
-def _payload(path: str) -> Any:
+def payload(environment: Mapping[str, str]) -> Any:
     try:
-        with open(path, "rb") as file:
+        with open(environment.get("GITHUB_EVENT_PATH", ""), "rb") as file:
             return json.load(file)
     except (OSError, ValueError):
         return None

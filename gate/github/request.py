@@ -1,5 +1,6 @@
 """The action's inputs, and the command line and cache keys that follow from them."""
 
+import glob
 import os
 import platform
 import re
@@ -11,6 +12,7 @@ from typing import get_args
 from gate import records
 from gate.config import load
 from gate.errors import GateError
+from gate.github import transit
 from gate.github.comment import WHEN
 from gate.model.plan import Search
 
@@ -40,7 +42,7 @@ NAME = re.compile(r"(?:\[(?:[^][]|\[[^][]*\])*\]|[^\s,])+")  # the name of a var
 class Request:
     """One use of the action. Inputs are as they were typed; `problem` says what is wrong with them."""
 
-    home: str  # private to the action, and at the same path in every run, as a restored cache needs
+    home: str  # private to the action
     results: str  # private to this use
     workspace: str
     working_directory: str = "."
@@ -59,6 +61,7 @@ class Request:
     matrix: str = ""
     environments: str = ""
     base_branch: str = ""  # of a pull request
+    base_commit: str = ""  # the commit of that branch that it was applied to, where that is known
     own_branch: str = ""  # where the run is of a branch
 
     @classmethod
@@ -133,16 +136,23 @@ class Request:
         scope = _digest(*where, self.matrix, self.comment_id)
         return os.path.join(self.home, f"baseline-{scope}", "base-branch.json")
 
-    def baseline_prefix(self, branch: str) -> str:
-        """What the keys of that branch's reports start with."""
+    def baseline_prefix(self, commit: str) -> str:
+        """What the keys of that commit's reports start with. A re-run saves another."""
         scope = os.path.basename(os.path.dirname(self.kept_report))
-        return f"onnx-gate-{sys.platform}-{scope}-{_digest(branch)}-"
+        return f"onnx-gate-{sys.platform}-{scope}-{commit}-"
+
+    @property
+    def merged_reports(self) -> list[str]:
+        """The paths that the input `merge` names."""
+        patterns = _lines(self.merge)
+        names = [name for pattern in patterns for name in glob.glob(pattern, root_dir=self.folder, recursive=True)]
+        return [os.path.join(self.folder, name) for name in names]
 
     def _comparing_flags(self) -> list[str]:
         flags = []
         if self.baseline not in ("auto", "none"):
             flags.append(f"--baseline={self.baseline}")
-        elif self.finds_baseline and self.base_branch and os.path.exists(self.kept_report):
+        elif self.finds_baseline and self.base_commit and os.path.exists(self.kept_report):
             flags.append(f"--baseline={self.kept_report}")
         if self.allow_breaking.lower() == "true":
             flags.append("--allow-breaking")
@@ -175,7 +185,7 @@ class Request:
         if not self.caches:
             return {}
         machine = f"onnx-gate-{sys.platform}-{platform.machine()}"
-        scopes = {"verdicts": (self.verdicts, f"{machine}-{os.path.basename(self.verdicts)}-")}
+        scopes = {"verdicts": (transit.path_of(self.verdicts), f"{machine}-{os.path.basename(self.verdicts)}-")}
         try:
             plan = load.load(self._config_path())
         except GateError:  # the check reports it

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gate import baseline
+from gate.baseline import comparison
 from gate.model.result import File, Finding, ModelResult, Node, Op, Output, Port, Report, Source
 from gate.report import junit, markdown, page, terminal
 
@@ -16,7 +16,7 @@ MODEL = ModelResult("net", "pass", coverage=1.0, isolation=1.0, file=FILE, outpu
 
 def compared(now, before=MODEL, *, allow_breaking=False):
     earlier = Report((before,), commit="abcdef0123456789")
-    return baseline.compare(Report((now,)), earlier, allow_breaking=allow_breaking, is_whole=True)
+    return comparison.compare(Report((now,)), earlier, allow_breaking=allow_breaking)
 
 
 def changes(now, before=MODEL):
@@ -112,7 +112,7 @@ def test_stable_interface_fails_only_a_breaking_change_that_is_not_allowed():
     ],
 )
 def test_what_cannot_be_compared_is_a_note_and_is_never_called_unchanged(before, words):
-    report = compared(replace(MODEL, stable_interface=True), before)
+    report = compared(replace(MODEL, stable_interface=False), before)
     assert report.status == "pass"
     assert words in report.models[0].notes[0]
     assert "No change" not in terminal.render(report) + markdown.render(report)

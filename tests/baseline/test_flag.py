@@ -51,11 +51,48 @@ def test_a_cached_verdict_does_not_depend_on_the_baseline(project):
     assert project.check(None, "--baseline", "main.json").code == 1
 
 
-def test_the_baseline_may_be_the_report_that_is_then_replaced(project):
+def test_a_run_that_fails_does_not_replace_its_own_baseline(project):
     project.write("a.onnx", mlp())
     project.check(STABLE)
     project.write("a.onnx", renamed())
-    assert project.check(None, "--baseline", project.folder.parent / "project-report.json").code == 1
+    own = ["--baseline", project.folder.parent / "project-report.json"]
+    assert [project.check(None, *own).code for _ in range(2)] == [1, 1]
+    allowed = project.check(None, *own, "--allow-breaking")
+    assert (allowed.code, allowed.model["file"]["outputs"][0]["name"]) == (0, "scores")
+
+
+def test_without_a_baseline_the_verdict_says_that_nothing_was_enforced(project):
+    project.write("a.onnx", mlp())
+    outcome = project.check(STABLE, "--brief")
+    assert outcome.code == 0
+    assert outcome.stdout.endswith("stable_interface not enforced, as there is no baseline\n")
+    project.write("main.json", outcome.report)
+    assert "enforced" not in project.check(None, "--baseline", "main.json").stdout
+
+
+PLAIN = {"source": "a.onnx"}
+
+
+@pytest.mark.parametrize(
+    ("models", "flags", "code", "gone"),
+    [
+        ({"renamed": STABLE["net"], "other": PLAIN}, [], 1, ["net"]),
+        ({"renamed": STABLE["net"], "other": PLAIN}, ["--allow-breaking"], 0, ["net"]),
+        ({"renamed": PLAIN, "other": PLAIN}, [], 0, ["net"]),
+        ({"net2": STABLE["net"], "other": PLAIN}, ["--model", "net*"], 1, ["net"]),
+        (STABLE, [], 1, ["other"]),
+        (STABLE, ["--model", "net"], 0, []),
+        (STABLE | {"other": PLAIN}, ["--shard", "1/2"], 0, []),
+        (STABLE | {"new": PLAIN}, ["--shard", "1/2"], 1, ["other"]),
+    ],
+)
+def test_a_model_that_is_gone_is_a_breaking_change(project, models, flags, code, gone):
+    project.write("a.onnx", mlp())
+    project.write("main.json", project.check(STABLE | {"other": PLAIN}).report)
+    outcome = project.check(models, "--baseline", "main.json", *flags)
+    changes = [change for model in outcome.report["models"] for change in model["changes"]]
+    assert outcome.code == code
+    assert changes == [{"message": f"the baseline's model '{name}' is gone", "breaking": True} for name in gone]
 
 
 def test_shards_that_were_each_compared_merge_with_their_changes(project):
@@ -74,11 +111,13 @@ def test_shards_that_were_each_compared_merge_with_their_changes(project):
     [None, b"", b"\xff\x00", b"[" * 100_000, b'{"schema": 9}', b'{"schema": 1, "models": [{"name": 5}]}'],
     ids=range(6),
 )
-def test_a_baseline_that_cannot_be_read_is_a_note(project, content):
+def test_a_baseline_that_cannot_be_read_is_no_verdict_under_the_policy_and_else_a_note(project, content):
     project.write("a.onnx", mlp())
     if content is not None:
         project.write("main.json", content)
-    outcome = project.check(STABLE, "--baseline", "main.json")
+    stable = project.check(STABLE, "--baseline", "main.json")
+    assert (stable.code, "stable_interface cannot be enforced" in stable.stdout) == (2, True)
+    outcome = project.check({"net": PLAIN}, "--baseline", "main.json")
     assert outcome.code == 0
     assert "Baseline: nothing was compared" in outcome.stdout
 
@@ -86,7 +125,7 @@ def test_a_baseline_that_cannot_be_read_is_a_note(project, content):
 def test_a_report_of_version_1_0_is_accepted_and_shows_what_is_mended(project):
     shutil.copy(REPOSITORY / "tests/release/reports/whole.json", project.folder)
     project.write("a.onnx", mlp())
-    outcome = project.check({"shipped-wrong": STABLE["net"]}, "--baseline", "whole.json")
-    assert outcome.code == 0
+    outcome = project.check({"shipped-wrong": STABLE["net"]}, "--baseline", "whole.json", "--model", "shipped-wrong")
+    assert (outcome.code, outcome.model["unenforced"]) == (0, "the baseline does not describe the file")
     assert "does not describe this model's file" in outcome.model["notes"][-1]
     assert [change["message"].partition(":")[0] for change in outcome.model["changes"]] == ["mended"]

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 
 import yaml
@@ -14,11 +15,15 @@ from tests.support import REPOSITORY, Project
 from tests.tools import need, release
 
 EVENTS = {"pull_request": PULL_REQUEST, "push": {"ref": "refs/heads/main"}}
+# As on GitHub, an entry is found only under the literal path that it was saved with.
 RESTORE = """
-newest=$(ls -dt "$STORE/$PREFIX"* 2>/dev/null | head -1) || true
+newest=$(ls -dt "$STORE/$PREFIX"*".$(echo "$FOLDER" | cksum | tr -d ' ')" 2>/dev/null | head -1) || true
 if [ -n "$newest" ]; then mkdir -p "$FOLDER" && cp -a "$newest/." "$FOLDER"; fi
 """
-SAVE = 'cp -a "$FOLDER" "$STORE/$KEY" && touch "$STORE/$KEY"'
+SAVE = """
+entry="$STORE/$KEY.$(echo "$FOLDER" | cksum | tr -d ' ')"
+cp -a "$FOLDER" "$entry" && touch "$entry"
+"""
 SPARE = f'[ "$UPDATE" = false ] && echo "python-path={sys.executable}" >> "$GITHUB_OUTPUT"'
 
 
@@ -53,10 +58,10 @@ class Act:
         download = [sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder / "wheels"]
         subprocess.run([*download, self.action, "hatchling"], check=True)
 
-    def run(self, project, steps, trigger="pull_request"):
+    def run(self, project, steps, trigger="pull_request", payload=None):
         job = {"runs-on": "ubuntu-latest", "steps": [{"uses": "actions/checkout@v7"}, *steps]}
         workflow = self.home.write("workflow.yml", yaml.safe_dump({"on": trigger, "jobs": {"gate": job}}))
-        event = self.home.write("event.json", EVENTS[trigger])
+        event = self.home.write("event.json", payload or EVENTS[trigger])
         state = project.folder.with_name(f"{project.folder.name}-github.json")
         nested = set(re.findall(r"uses: actions/([\w-]+)\S*@(\w+)", (self.action / "action.yml").read_text()))
         local = [f"actions/{name}@{sha}={self.home.folder / name}" for name, sha in nested]
@@ -67,6 +72,7 @@ class Act:
             "PIP_FIND_LINKS": self.home.folder / "wheels",
             "PIP_CONFIG_FILE": os.devnull,
             "STORE": self.store,
+            "RUNNER_TEMP": tempfile.mkdtemp(dir=self.home.folder),  # on a self-hosted runner it varies
         }
         command = [
             *(self.program, trigger, "-C", project.folder, "-W", workflow, "-e", event),

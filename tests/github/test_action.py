@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.github.act import Act
-from tests.github.standin import HEAD, TOKEN
+from tests.github.standin import HEAD, PULL_REQUEST, TOKEN
 from tests.support import Project, mlp
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="act is only run in a network namespace")
@@ -73,7 +73,7 @@ def test_a_pull_request_fails_is_fixed_and_passes_with_exactly_one_comment(act, 
         "net.py",
         "onnx-gate.yaml",
     }
-    assert "no report of main was found" in failed.comments[0]["body"]
+    assert "does not show which commit of main" in failed.comments[0]["body"]
     (saved,) = act.store.glob("*-verdicts-*")
     assert not [path for path in saved.rglob("*") if path.suffix in (".onnx", ".files", ".npz", ".pb")]
 
@@ -114,17 +114,33 @@ def test_a_pull_request_that_renames_an_output_is_compared_with_mains_run(act, p
 
     renamed = mlp()
     renamed.graph.output[0].name = renamed.graph.node[-1].output[0] = "scores"
-    project.write("a.onnx", renamed)
-    project.git("commit", "-am", "Rename the output")
+    payload = merged_pull_request(project, "a.onnx", renamed)
     allowed = use("allowed", comment="never", **{"allow-breaking": "true"})
     steps = [use("whole"), keep("whole", tmp_path), allowed, keep("allowed", tmp_path), *in_shards()]
-    pull = act.run(project, steps)
+    pull = act.run(project, steps, payload=payload)
     assert len(pull.comments) == 2, pull.log
     for comment in pull.comments:
         assert "FAIL, 1 of 2 models failed; 1 breaking change" in comment["body"]
         assert "- **Breaking**, `net`: the output `'y'` was renamed to `'scores'`" in comment["body"]
         assert main[:12] in comment["body"]
     assert [read(tmp_path / name / "step.json")["outcome"] for name in ("whole", "allowed")] == ["failure", "success"]
+
+    # That change lands, and main's run of it has not ended when the next pull request is checked.
+    innocent = act.run(project, [use("whole")], payload=merged_pull_request(project, "README.md", "Words"))
+    assert "PASS, 2 models passed" in innocent.comments[0]["body"], innocent.log
+    assert "stable_interface not enforced" in innocent.comments[0]["body"]
+
+
+def merged_pull_request(project, name, content):
+    """Check out the merge of a change to one file, as GitHub does. Returns the event, whose base is stale."""
+    project.git("switch", "--force-create", "change")
+    project.write(name, content)
+    project.git("add", ".")
+    project.git("commit", "-m", f"Change {name}")
+    head = project.git("rev-parse", "HEAD").stdout.strip()
+    project.git("switch", "main")
+    project.git("merge", "--no-ff", "change")
+    return {**PULL_REQUEST, "pull_request": {**PULL_REQUEST["pull_request"], "head": {"sha": head}}}
 
 
 @pytest.fixture(scope="module")
