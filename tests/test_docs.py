@@ -12,6 +12,7 @@ import yaml
 from pre_commit.clientlib import load_config
 
 from docs import generate
+from gate import __version__
 from gate.config import keys, limits, load, schema
 from gate.errors import GateError
 from gate.model import result, sample_size
@@ -130,3 +131,9 @@ def test_links_between_pages_lead_somewhere(path):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_docs_name_this_version():
+    assert (REPOSITORY / "CHANGELOG.md").read_text().split("\n## ")[1].startswith(f"{__version__}\n")
+    for page in ("README.md", "docs/ci.md"):
+        assert re.findall(r"rev: (\S+)", (REPOSITORY / page).read_text()) == [f"v{__version__}"]

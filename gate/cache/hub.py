@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from urllib.parse import quote
+from pathlib import Path
 
 REPOSITORY = re.compile(r"(.*[\\/](?:models|datasets)--[\w.-]+)(?:[\\/]|$)")
 COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -13,7 +13,7 @@ BOOKKEEPING = re.compile(r"(CACHEDIR\.TAG|version\w*\.txt|\.locks|blobs)([\\/]|$
 BESIDE_THE_CACHE = re.compile(
     r"token|stored_tokens|\.(agent|check|last|update)\w*(\.json)?"
 )  # in HF_HOME, whose folder `hub` is the cache
-TIMEOUT = 5
+TIMEOUT = 30
 ON = ("1", "ON", "YES", "TRUE")
 
 
@@ -71,28 +71,21 @@ def is_in(part: str, path: str) -> bool:
     return path.startswith(os.path.join(repository_of(path) or "?", part, "")) and os.path.isfile(path)
 
 
-def ask(branch: Branch, file: str, variables: Mapping[str, str]) -> str | None:
-    """The commit that the branch has on the hub, asked for as its client does. None where there is no answer."""
+def ask(branch: Branch, file: str, python: str, variables: Mapping[str, str]) -> str | None:
+    """The commit that the branch has on the hub, asked for by the project's own client. None without an answer."""
     if any(variables.get(name, "").upper() in ON for name in ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")):
         return None
-    import http.client  # with urllib, a third of a cache hit's time
-    import urllib.request
+    import subprocess  # most cache hits start no process
 
-    endpoint = (variables.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-    address = f"{endpoint}/{branch.repository}/resolve/{quote(branch.name, safe='')}/{quote(file)}"
-    opener = urllib.request.OpenerDirector()  # with no handler for redirects, which would take the token along
-    for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
-        opener.add_handler(handler())
-    opener.add_handler(urllib.request.UnknownHandler())
+    question = Path(__file__).with_name("hub_question.py").read_text("utf-8")
+    command = [python, "-B", "-c", question, branch.repository, branch.name, file]
     try:
-        request = urllib.request.Request(address, method="HEAD")
-        if token := variables.get("HF_TOKEN"):
-            request.add_header("Authorization", f"Bearer {token}")
-        with opener.open(request, timeout=TIMEOUT) as answer:
-            commit = str(answer.headers.get("X-Repo-Commit"))
-    except (OSError, ValueError, http.client.HTTPException):
+        # Away from the project, whose own modules would come first.
+        done = subprocess.run(command, cwd=os.sep, env=variables, capture_output=True, timeout=TIMEOUT, check=True)
+    except (OSError, subprocess.SubprocessError):
         return None
-    return commit if COMMIT.fullmatch(commit) else None
+    commit = COMMIT.search(os.fsdecode(done.stdout))
+    return commit[0] if commit else None
 
 
 def unasked_note(branch: Branch, commit: str) -> str:

@@ -37,7 +37,7 @@ concurrency:
 
 jobs:
   onnx-gate:
-    runs-on: ubuntu-latest
+    runs-on: {runner}
     timeout-minutes: 30
     permissions:
       contents: read
@@ -139,7 +139,9 @@ def hook(origin: Origin | None, config_path: str | None) -> str:
 def workflow(
     origin: Origin | None, config_path: str | None, *, branch: str, python: str, install: Sequence[str], lfs: bool
 ) -> str:
-    parts = {"lfs": "", "install": "", "inputs": ""}
+    parts = {"lfs": "", "install": "", "inputs": "", "runner": "ubuntu-latest"}
+    if tuple(map(int, python.split("."))) < (3, 10):
+        parts["runner"] = "ubuntu-24.04 # on later images, setup-python has nothing before 3.10"
     parts["action"] = f"{ACTION_TO_FILL_IN} # FILL IN the repository that hosts the gate"
     if origin and origin.slug:
         parts["action"] = f"{origin.slug}@{origin.revision}"

@@ -18,6 +18,10 @@ CASES = {"pinned": Case(LOAD.format(COMMITS["2"])), "following": Case(LOAD.forma
 
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
+        if self.server.is_private and self.headers["Authorization"] != "Bearer from-the-file":
+            return self.answer(401)
+        if self.server.is_renamed and self.path.startswith("/team/net/"):
+            return self.answer(307, Location=self.path.replace("/team/net/", "/team/renamed/"))
         revision = self.path.split("/")[-2]
         content = self.server.on_main if revision == "main" else revision[0]
         self.send_response(200 if "/resolve/" in self.path else 404)
@@ -26,6 +30,13 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", "1")
         self.end_headers()
         return content
+
+    def answer(self, status, **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": "0", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        return ""
 
     def do_GET(self):
         self.wfile.write(self.do_HEAD().encode())
@@ -38,6 +49,7 @@ class Handler(BaseHTTPRequestHandler):
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.on_main = "2"
+        server.is_private = server.is_renamed = False
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -69,6 +81,17 @@ def test_a_branch_that_has_moved_runs_again_in_ci_and_gets_a_note_in_a_hook(chec
     assert hook["pinned"]["notes"] == []
     job = check("true")
     assert (cached(job), job["following"]["status"]) == ({"pinned"}, "fail")
+    assert "the branch main of team/net has moved" in told(job, "following")
+
+
+@pytest.mark.parametrize("change", ["is_private", "is_renamed"])
+def test_the_branch_of_a_private_or_renamed_repository_is_followed_too(check, hub, tmp_path, change):
+    check("")
+    (tmp_path / "hf/token").write_text("from-the-file")
+    setattr(hub, change, True)
+    hub.on_main = "3"
+    job = check("true")
+    assert job["following"]["status"] == "fail"
     assert "the branch main of team/net has moved" in told(job, "following")
 
 

@@ -17,6 +17,7 @@ ENVIRONMENTS = {
     **example("jax")["environments"],
     "openvino": {"python": "3.11", "requirements": ["openvino==2026.5.1"]},
     "providers": {"python": "3.11", "requirements": ["onnxruntime-openvino==1.24.1", "onnxruntime-extensions==0.15.2"]},
+    "plugin": {"python": "3.11", "requirements": ["onnxruntime==1.32.0", "onnxruntime-qnn==2.7.0"]},
     "mxnet": {"python": "3.11", "requirements": ["mxnet==1.9.1", "numpy==1.23.5", "onnx==1.18.0"]},
     "mxnet-1.8": {
         "python": "3.8",

@@ -112,3 +112,12 @@ def test_a_reproducer_uses_the_provider_that_failed(outcome, shared_project):
     assert (runtime["provider"], runtime["options"]) == ("OpenVINOExecutionProvider", PROVIDER["options"])
     done = subprocess.run([sys.executable, folder / "check.py"], capture_output=True, text=True)
     assert "OpenVINOExecutionProvider does not start here" in done.stderr  # and does not pass on the CPU instead
+
+
+@pytest.mark.parametrize("libraries", [[], ["onnxruntime_qnn:get_library_path"]])
+def test_a_provider_that_comes_as_a_plugin_is_registered(project, libraries):
+    project.write("mlp.onnx", mlp())
+    plugin = {"name": "onnxruntime", "environment": "plugin", "provider": "QNN", "libraries": libraries}
+    result = check(project, {"net": {"source": "mlp.onnx", "runtimes": [plugin]}}).model
+    assert "QNNExecutionProvider" in [runtime["provider"] for runtime in result["runtimes"]]
+    assert "QNNExecutionProvider ran no node" in messages(result)  # it takes no dynamic axis

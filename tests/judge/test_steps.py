@@ -159,3 +159,16 @@ def test_a_step_has_its_own_tolerance(outcome):
 
 def test_a_step_that_raises_fails_the_model(outcome):
     assert stages(outcome["no-model"]) == ["step"] and "must return a ModelProto" in messages(outcome["no-model"])
+
+
+def test_optimize_leaves_no_weight_as_an_input_of_a_file_of_ir_version_3(project):
+    text = """g (float[n, 4] x, float[4, 4] w, float[4, 4] k) => (float[n, 4] y) {
+        folded = Mul(w, k)
+        y = MatMul(x, folded)
+    }"""
+    old = model(text, opset=8, w=random(4, 4), k=random(4, 4, seed=1))
+    old.ir_version = 3
+    project.write("old.onnx", old)
+    result = project.check({"old": {"source": "old.onnx", "steps": ["optimize"]}}).model
+    assert result["status"] == "pass", messages(result)
+    assert [port["name"] for port in result["file"]["inputs"]] == ["x"]

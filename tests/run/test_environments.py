@@ -267,9 +267,20 @@ def test_the_projects_overrides_do_not_swap_a_pinned_version(project, provide, t
     assert "and uv" in provide.said[0]
 
 
+@pytest.mark.parametrize(
+    "where", ['find-links = ["wheels"]', '[[tool.uv.index]]\nname = "own"\nurl = "wheels"\nformat = "flat"']
+)
+def test_a_pin_wins_over_the_overrides_of_a_project_that_names_its_index(project, provide, two_versions, where):
+    project.write("pyproject.toml", f"{OVERRIDE}no-index = true\n{where}\n")
+    assert value_in(provide("tiny==1.0")) == "1"
+
+
 @pytest.mark.parametrize("wanted", ["tiny==1.0", "-r needs.txt"])
-def test_an_environment_that_holds_another_version_is_refused(project, provide, two_versions, home, wanted):
-    project.write("pyproject.toml", OVERRIDE + 'find-links = ["wheels"]\n')
+def test_an_environment_that_holds_another_version_is_refused(
+    project, provide, two_versions, home, wanted, monkeypatch
+):
+    settings = project.write("users-own.toml", 'override-dependencies = ["tiny==2.0"]\nfind-links = ["wheels"]\n')
+    monkeypatch.setenv("UV_CONFIG_FILE", str(settings))
     project.write("needs.txt", "absent; python_version < '3'\nTiny<2  # why\n")
     with pytest.raises(GateError, match=r"was asked for, but the installer left 2\.0"):
         provide(wanted)

@@ -221,3 +221,9 @@ def test_with_no_repository_to_name_the_hook_is_a_local_one_that_works_like_the_
     (real,) = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
     assert entry["repo"] == "local"
     assert {key for key, value in entry["hooks"][0].items() if real[key] != value} == {"language"}
+
+
+@pytest.mark.parametrize(("python", "runner"), [("3.9", "ubuntu-24.04"), ("3.10", "ubuntu-latest")])
+def test_the_workflow_runs_on_an_image_that_has_the_projects_python(python, runner):
+    workflow = templates.workflow(None, None, branch="main", python=python, install=[], lfs=False)
+    assert yaml.safe_load(workflow)["jobs"]["onnx-gate"]["runs-on"] == runner

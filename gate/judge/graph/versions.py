@@ -5,10 +5,10 @@ import re
 from gate.judge.graph import files
 from gate.judge.graph.load import Graph
 
-# The first onnxruntime that runs each opset, and each IR version.
+# The first onnxruntime that runs each opset, and each IR version. None up to 1.32 runs opset 29.
 RUNTIME_FOR_OPSET = {15: "1.10", 16: "1.11", 17: "1.12", 18: "1.14", 19: "1.15", 20: "1.17", 21: "1.18", 22: "1.21"}
-RUNTIME_FOR_OPSET |= {23: "1.23", 24: "1.24", 25: "1.24"}
-RUNTIME_FOR_IR = {8: "1.9", 9: "1.15", 10: "1.18", 11: "1.23", 12: "1.24", 13: "1.24"}
+RUNTIME_FOR_OPSET |= {23: "1.23", 24: "1.24", 25: "1.24", 26: "1.25", 27: "1.32", 28: "1.32"}
+RUNTIME_FOR_IR = {8: "1.9", 9: "1.15", 10: "1.18", 11: "1.23", 12: "1.24", 13: "1.24", 14: "1.32"}
 
 
 def too_new(graph: Graph, load_error: str) -> str | None:

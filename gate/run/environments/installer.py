@@ -2,7 +2,6 @@
 
 import importlib.util
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -17,6 +16,7 @@ from gate.errors import GateError
 from gate.process.child import kill_tree
 from gate.process.interpreters import Interpreter, in_prefix
 from gate.process.needs import child_environment
+from gate.worker.redaction import redact
 
 Tool = Literal["venv", "ensurepip", "pip", "uv"]
 
@@ -36,8 +36,6 @@ UV_SOURCES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_UR
 # These would make the installer act on another environment than the new one.
 ELSEWHERE = {"PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON"}
 OVERRIDES = {"UV_OVERRIDE", "UV_EXCLUDE"}  # with these, uv installs other versions than those asked for
-UV_INDEX_SETTING = re.compile(rb"(?m)^\s*(\[\[(tool\.uv\.)?index\]\]|(extra-|no-)?index(-url)?\s*=|find-links\s*=)")
-CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@")
 
 
 @dataclass(frozen=True)
@@ -84,18 +82,14 @@ def _pip_has_settings() -> bool:
 
 
 def _install_with_uv(build: Build, uv: str, python: str, arguments: list[str]) -> None:
+    from gate.run.environments import uv_settings  # a run that builds nothing should not pay for importing it
+
     command = [uv, "pip", "install", "--python", python, "--compile-bytecode"]
     if build.has_local:  # uv's cache takes a local package for the same while its name and metadata are
         command.append("--no-cache")
-    if not _project_names_an_index(build.folder):  # its other settings are for its own environment
-        command += ["--project", build.prefix]
+    # The project's other settings, such as its overrides, are for its own environment.
+    command += ["--project", build.prefix, *uv_settings.fetching_flags(build.folder)]
     _run(build, "uv", command + arguments)
-
-
-def _project_names_an_index(folder: str) -> bool:
-    parents = [Path(folder), *Path(folder).parents]
-    files = [parent / name for parent in parents for name in ("uv.toml", "pyproject.toml")]
-    return any(UV_INDEX_SETTING.search(path.read_bytes()) for path in files if path.is_file())
 
 
 def _install_with_pip(build: Build, python: str, arguments: list[str]) -> None:
@@ -130,7 +124,7 @@ def _run(build: Build, tool: Tool, command: list[str], **variables: str) -> None
     ) as process:
         try:
             for line in filter(bytes.strip, process.stdout or ()):
-                last.append(CREDENTIALS.sub("***@", line.decode(errors="replace").rstrip())[:400])
+                last.append(redact(line.decode(errors="replace").rstrip())[:400])
                 if tool in ("pip", "uv") and time.monotonic() - shown > QUIET_SECONDS:
                     shown = time.monotonic()
                     build.say(last[-1].strip()[:120])

@@ -14,6 +14,8 @@ from . import callers, imports, journal, native, paths, variables
 
 # Programs that only tell about the machine, and multiprocessing's helper.
 INQUIRY = re.compile(r"(\S*/)?(uname|ldconfig|lscpu|sysctl|nvidia-smi)( [-\w.=,]+)*$|.* -c from \S+resource_tracker ")
+# The local sockets through which multiprocessing starts and reaches its own processes, by default since Python 3.14.
+OWN_PROCESSES = re.compile(r"[\\/]pymp-\w+[\\/](listener|sock)-\w+$|^\0listener-\d+-\d+$")
 _followed: list[Callable[[list[str]], bool]] = []
 
 
@@ -114,6 +116,8 @@ def _started(command: Any) -> None:
 
 def _connected(connection: Any, address: Any) -> None:
     """What the Hugging Face hub sends is read from its cache on disk, and followed there."""
+    if isinstance(address, str) and OWN_PROCESSES.search(address):
+        return
     modules = " ".join(callers.module_of(frame) for _, frame in callers.stack())
     is_hub = re.search(r"huggingface_hub|transformers\.safetensors_conversion", modules)
     if not is_hub or re.search(r"hf_file_system|huggingface_hub\.inference", modules):

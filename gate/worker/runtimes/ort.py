@@ -16,7 +16,7 @@ import onnxruntime
 from .. import values
 from ..failures import Misconfigured, Unavailable
 from ..protocol import Json, Kernel, RuntimeDescription
-from . import Session, Settings
+from . import Session, Settings, ort_plugins
 
 VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 CPU = "CPUExecutionProvider"
@@ -87,11 +87,16 @@ class OnnxRuntime:
 
     def _start(self, model: str | bytes, options: Any) -> Any:
         extra: Json = {}
-        if self.options:
-            extra["provider_options"] = [{name: _as_text(value) for name, value in self.options.items()}]
+        texts = {name: _as_text(value) for name, value in self.options.items()}
+        if devices := ort_plugins.devices_of(self.provider):
+            options.add_provider_for_devices(devices[:1], texts)
+        else:
+            extra["providers"] = [self.provider]
+            if texts:
+                extra["provider_options"] = [texts]
         if self.provider != CPU and VERSION >= (1, 10):
             extra["enable_fallback"] = False  # or it answers the provider's error by loading the file on the CPU
-        session = onnxruntime.InferenceSession(model, options, providers=[self.provider], **extra)
+        session = onnxruntime.InferenceSession(model, options, **extra)
         if session.get_providers()[0] != self.provider:
             raise Unavailable(f"onnxruntime could not start {self.provider}, and fell back to the CPU")
         session.disable_fallback()
@@ -117,11 +122,12 @@ class ProfiledSession:
 
 
 def open_runtime(settings: Settings) -> OnnxRuntime:
-    available = onnxruntime.get_available_providers()
+    settings = ort_plugins.register(settings)
+    available = [*onnxruntime.get_available_providers(), *ort_plugins.providers()]
     wanted = (settings.provider or CPU).lower()
     found = [name for name in available if name.lower() in (wanted, wanted + "executionprovider")]
     if not found:
-        listed = ", ".join(available)
+        listed = ", ".join(dict.fromkeys(available))
         raise Unavailable(f"onnxruntime {onnxruntime.__version__} has no {settings.provider}, only {listed}")
     if found[0] in NEED_CUDA and hasattr(onnxruntime, "preload_dlls"):  # since 1.21
         onnxruntime.preload_dlls()  # the nvidia-* packages are on no path that the loader searches

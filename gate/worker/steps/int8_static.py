@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from typing import Any
 
 from onnxruntime.quantization import CalibrationDataReader, quantize_static
 
-from .. import values
+from .. import protos, values
 from ..protocol import Feed, Json
 from . import quantizing
 
@@ -33,4 +35,8 @@ def convert(source: str, target: str, options: Json, samples: list[Feed]) -> Non
     model, settings = quantizing.prepare(source, options)
     if "calibrate_method" in settings:  # histograms stack each batch of samples, which needs them all of one shape
         settings["extra_options"] = {"CalibStridedMinMax": 1, **(settings.get("extra_options") or {})}
-    quantize_static(model, target, _Reader(samples), **settings)
+    with tempfile.TemporaryDirectory() as folder:  # onnxruntime 1.20 takes only a path, and writes beside it
+        path = os.path.join(folder, "model.onnx")
+        protos.save(model, path)
+        del model
+        quantize_static(path, target, _Reader(samples), **settings)

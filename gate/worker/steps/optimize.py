@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 
+import onnx
 import onnxruntime
 
 from ..failures import Misconfigured
 from ..protocol import Json
 
+LAST_IR_THAT_LISTS_WEIGHTS = 3
 LEVELS = {"basic": "ORT_ENABLE_BASIC", "extended": "ORT_ENABLE_EXTENDED", "all": "ORT_ENABLE_ALL"}
 
 
@@ -25,3 +27,18 @@ def convert(source: str, target: str, options: Json) -> None:
     settings.add_session_config_entry("session.optimized_model_external_initializers_file_name", data)
     settings.add_session_config_entry("session.optimized_model_external_initializers_min_size_in_bytes", "1024")
     onnxruntime.InferenceSession(source, settings, providers=["CPUExecutionProvider"], **rest)
+    _drop_inputs_of_folded_weights(source, target)
+
+
+def _drop_inputs_of_folded_weights(source: str, target: str) -> None:
+    """Up to IR version 3, weights are listed as inputs. onnxruntime keeps the input of one that it has folded away."""
+    original = onnx.load(source, load_external_data=False)
+    if original.ir_version > LAST_IR_THAT_LISTS_WEIGHTS:
+        return
+    model = onnx.load(target, load_external_data=False)
+    weights = {tensor.name for tensor in (*original.graph.initializer, *model.graph.initializer)}
+    for position in reversed(range(len(model.graph.input))):
+        if model.graph.input[position].name in weights:
+            del model.graph.input[position]
+    model.ir_version = max(model.ir_version, LAST_IR_THAT_LISTS_WEIGHTS + 1)
+    onnx.save(model, target)
