@@ -1,3 +1,3 @@
 """Export models to ONNX and judge each op. The public surface is the `onnx-gate` command."""
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
