@@ -31,17 +31,23 @@ def run(arguments: argparse.Namespace) -> int:
 def _refuse_to_replace_a_shard(where: reports.Destinations) -> None:
     """A shell turns `--json shard-*.json` into the first shard as the target, and the others as the parts."""
     target = where.files.get("json")
-    if not target or files.is_stream(target) or files.is_among(target, where.parts):
+    if not target or files.is_stream(target):
         return
-    try:
-        shard = json_report.read(target).shard
-    except GateError:
-        return
-    if shard:
+    shard = _shard_in(target)
+    if shard and shard not in map(_shard_in, where.parts):  # or the merged report will hold all that it does
         raise GateError(
             f"--json would replace {target}, the report of shard {shard.index}/{shard.count}. "
             "Name the merged report's file first, as in: merge --json merged.json shard-*.json"
         )
+
+
+def _shard_in(path: str) -> Shard | None:
+    if files.is_stream(path):  # it can be read only once
+        return None
+    try:
+        return json_report.read(path).shard
+    except GateError:
+        return None
 
 
 def _read(paths: Sequence[str]) -> list[tuple[str, Report]]:

@@ -119,7 +119,9 @@ def test_what_cannot_be_compared_is_a_note_and_is_never_called_unchanged(before,
 
 
 def test_a_model_that_is_gone_is_named():
-    assert "no longer checked: old" in terminal.render(compared(MODEL, replace(MODEL, name="old")), brief=True)
+    assert "the baseline's model 'old' is gone" in terminal.render(
+        compared(MODEL, replace(MODEL, name="old")), brief=True
+    )
 
 
 @pytest.mark.parametrize("render", [terminal.render, markdown.render, page.render])

@@ -27,7 +27,7 @@ def recorded(shared_project):
 
 @pytest.fixture
 def warm(recorded, shared_project, project):
-    """A failing model, with a file, a reproducer and a log, recorded by a run without --out."""
+    """A failing model, with a file and a log, recorded by a run without --out."""
     shutil.copytree(shared_project.folder, project.folder, dirs_exist_ok=True)
     return project
 
@@ -40,12 +40,22 @@ def ours(project, pattern):
     return list(project.folder.glob(f".onnx-gate-cache/*/{pattern}"))
 
 
-def test_a_hit_fills_out_as_a_run_does(warm):
-    hit, run = warm.check(None, "--out", "hit"), warm.check(None, "--out", "run", "--no-cache")
-    assert (hit.code, hit.model["cached"], run.model["cached"]) == (1, True, False)
+def test_a_failing_model_runs_again_for_its_reproducer_until_out_holds_it(warm):
+    first, hit = warm.check(None, "--out", "hit"), warm.check(None, "--out", "hit")
+    run = warm.check(None, "--out", "run", "--no-cache")
+    assert [(each.code, each.model["cached"]) for each in (first, hit, run)] == [(1, False), (1, True), (1, False)]
     assert contents(warm.folder / "hit") == contents(warm.folder / "run")
     assert (warm.folder / support.failed_ops(hit.model)[0]["repro"] / "check.py").is_file()
     assert hit.model["log"] == "hit/m/log.txt"
+
+
+def test_a_hit_of_a_passing_model_fills_a_new_out_as_a_run_does(project):
+    project.write("good.onnx", support.mlp())
+    project.check({"m": {"source": "good.onnx", "steps": ["optimize"]}})
+    hit, run = project.check(None, "--out", "hit"), project.check(None, "--out", "run", "--no-cache")
+    assert (hit.model["cached"], run.model["cached"]) == (True, False)
+    assert contents(project.folder / "hit") == contents(project.folder / "run")
+    assert (project.folder / "hit/m/model.optimize.onnx").is_file()
 
 
 def test_without_out_a_failing_models_log_is_kept_and_named(recorded, warm):
@@ -55,6 +65,7 @@ def test_without_out_a_failing_models_log_is_kept_and_named(recorded, warm):
 
 
 def test_a_hit_imports_no_numpy_onnx_or_framework(warm):
+    warm.check(None, "--out", "out")
     outcome = warm.check(None, "--out", "out", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in outcome.stderr.splitlines()}
     assert outcome.model["cached"] and "yaml" in imported
@@ -136,7 +147,7 @@ def test_gates_that_share_a_cache_at_once_all_get_the_verdict(warm, tmp_path):
     flags = ("--cache-dir", tmp_path / "shared", "--out", "out")
     with ThreadPoolExecutor() as pool:
         assert [outcome.code for outcome in pool.map(lambda clone: clone.check(None, *flags), clones)] == [1, 1, 1]
-    assert cached(warm.check(None, *flags)) == {"m"}
+    assert cached(warm.check(None, *flags[:2])) == {"m"}
 
 
 def test_pruning_drops_old_exports_before_verdicts_and_nothing_of_anyone_elses(tmp_path):

@@ -105,8 +105,8 @@ def test_only_a_run_of_a_branch_keeps_its_report(event, ref, branch):
     assert Request.read({"GITHUB_EVENT_NAME": event, "GITHUB_REF": ref}, "home", "results").own_branch == branch
 
 
-def test_one_branchs_reports_are_not_found_for_another(tmp_path):
-    assert not request(tmp_path).baseline_prefix("main-2").startswith(request(tmp_path).baseline_prefix("main"))
+def test_one_commits_reports_are_not_found_for_another(tmp_path):
+    assert not request(tmp_path).baseline_prefix("abc123").startswith(request(tmp_path).baseline_prefix("abc12"))
 
 
 def test_the_baseline_and_the_weights_are_as_the_inputs_say(tmp_path):

@@ -98,9 +98,10 @@ def test_a_crash_on_windows_keeps_its_frames(project, code, heading):
 
 def test_a_cache_of_verdicts_only_drops_the_weights_that_it_had(project):
     models = configure(project, {"right": Case("k = 2"), "wrong": Case("k = 3")})
+    models["right"]["steps"] = ["optimize"]
     project.check(models, "--out", "out")
     assert list(project.folder.glob(".onnx-gate-cache/*/*.files"))
-    again = project.check(None, "--out", "out", "--cache-verdicts-only")
+    again = project.check(None, "--out", "new", "--cache-verdicts-only")
     assert cached(again) == {"right"}
-    assert list(project.folder.glob("out/wrong/repro/*/model.onnx"))
+    assert list(project.folder.glob("new/wrong/repro/*/model.onnx"))
     assert not list(project.folder.glob(".onnx-gate-cache/*/*.files"))
