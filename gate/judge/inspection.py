@@ -1,132 +1,159 @@
-"""Judge every op of one file on one sample."""
+"""Observe every op of one file, in one runtime, on one sample."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from gate.judge.align.alignment import Alignment
+from gate.judge.decide.difference import Difference
+from gate.judge.decide.observation import Observation
 from gate.judge.execute.runner import Runner
 from gate.judge.execute.unroll import Unrolled, Unroller
 from gate.judge.graph import checker
 from gate.judge.graph.outline import Member
 from gate.judge.inputs.sample import Sample
+from gate.judge.locate import across_samples, control_flow, dropped, ownership
+from gate.judge.observe import alone, bodies, known
+from gate.judge.observe.aligned import Aligned, align
+from gate.judge.observe.draws import DrawPairing
+from gate.judge.observe.leads import MadeUpTrials
+from gate.judge.observe.op import ObservedOp, blaming_node
+from gate.judge.observe.stage import Stage
 from gate.judge.stop import Progress
-from gate.judge.verdict import across_samples, bodies, control_flow, evidence, known, variation
-from gate.judge.verdict.across_samples import Judged
-from gate.judge.verdict.aligned import Aligned, align
-from gate.judge.verdict.candidate import Candidate
-from gate.judge.verdict.op_verdict import Verdict
-from gate.judge.verdict.ops import judge_ops
-from gate.judge.verdict.variation import Variation
 from gate.model.plan import KnownFailure
 
 BRANCHES_TURNED = 4  # each costs an alignment
+DRAWN_WHEN_DIFFERING = 3  # samples; each costs about a second for one op
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """All ops on one sample."""
+
     aligned: Aligned
-    variation: Variation
-    verdicts: list[Verdict]
+    ops: list[ObservedOp]
 
     @property
-    def judged(self) -> list[Judged]:
-        return [across_samples.in_file(self.aligned, verdict) for verdict in self.verdicts]
-
-    @property
-    def failures(self) -> list[Verdict]:
-        return [verdict for verdict in self.verdicts if verdict.status == "fail"]
+    def failures(self) -> list[ObservedOp]:
+        """Without the known ones."""
+        return [op for op in self.ops if op.verdict.status == "fail"]
 
 
 class Inspector:
     def __init__(
         self,
-        candidate: Candidate,
+        stage: Stage,
         runner: Runner,
         complaint: str | None,
         known_failures: Sequence[KnownFailure],
         progress: Progress,
     ) -> None:
         """`complaint` is onnx.checker's."""
-        self.unroller = Unroller(candidate.graph)
+        self.unroller = Unroller(stage.graph)
         self.invalid: dict[Member, str] = {}  # its complaints about single nodes
-        self._candidate = candidate
+        self._stage = stage
         self._runner = runner
         self._complaint = complaint
         self._known_failures = known_failures
         self._progress = progress
-        self._shown: set[tuple[Member, ...]] = set()  # regions that need no more made-up values, and no more draws
+        self._ordinary: Alignment | None = None
+        self._shown: set[tuple[Member, ...]] = set()  # regions that need no more made-up values
+        self._drawn: Counter[tuple[object, ...]] = Counter()
         self._prepared: dict[str, Inspection] = {}  # by the sample's label
 
     def prepare(self, sample: Sample) -> None:
-        """Most of the work of `inspect`, ahead of it."""
-        self._prepared[sample.label] = self._judge_unrolled(sample)
+        """Do most of the work of `inspect` ahead of it."""
+        self._prepared[sample.label] = self._observe_unrolled(sample)
 
     def inspect(self, sample: Sample, good: Callable[[], Inspection | None]) -> Inspection:
         """`good` gives a sample on which the outputs are right, if they are wrong on this one."""
-        inspection = self._prepared.pop(sample.label, None) or self._judge_unrolled(sample)
+        inspection = self._prepared.pop(sample.label, None) or self._observe_unrolled(sample)
         if inspection.failures:
             inspection = self._with_another_branch(inspection) or _with_control_flow(inspection, good())
-        return self.with_verdicts(inspection, inspection.verdicts)
+        self._shown.update(_region_members(op) for op in inspection.ops if op.verdict.status == "pass")
+        return self.with_ops(inspection, inspection.ops)
 
     def inspect_whole(self, sample: Sample) -> Inspection:
         """With each If, Loop and Scan as one node."""
-        inspection = self._judge_ops(sample, self.unroller.whole)
-        return self.with_verdicts(inspection, inspection.verdicts)
+        inspection = self._observe(sample, self.unroller.whole)
+        return self.with_ops(inspection, inspection.ops)
 
-    def with_verdicts(self, inspection: Inspection, verdicts: Iterable[Verdict]) -> Inspection:
-        """Failures among them get their evidence, and are matched with the known ones."""
-        marked = []
-        for verdict in verdicts:
-            if verdict.status == "fail":
-                verdict = replace(verdict, evidence=evidence.isolation(inspection.variation, verdict))
-            marked.append(known.mark(self._known_failures, inspection.variation, self._runner.runtime, verdict))
-        return replace(inspection, verdicts=marked)
+    def with_ops(self, inspection: Inspection, ops: Iterable[ObservedOp]) -> Inspection:
+        """The same sample after further checks. New failures are matched with the known ones."""
+        return Inspection(inspection.aligned, [known.with_acceptance(self._known_failures, op) for op in ops])
 
-    def keep(self, inspection: Inspection) -> None:
-        """What it has shown need not be shown again."""
-        members = inspection.aligned.unrolled.members
-        for verdict in inspection.verdicts:
-            if verdict.status == "pass" or verdict.shows_data:
-                self._shown.add(tuple(members[index] for index in verdict.region.nodes))
+    def _observe_unrolled(self, sample: Sample) -> Inspection:
+        return self._observe(sample, self.unroller.unroll(self._stage.feed(sample), self._runner))
 
-    def _judge_unrolled(self, sample: Sample) -> Inspection:
-        return self._judge_ops(sample, self.unroller.unroll(self._candidate.feed(sample), self._runner))
-
-    def _judge_ops(self, sample: Sample, unrolled: Unrolled) -> Inspection:
+    def _observe(self, sample: Sample, unrolled: Unrolled) -> Inspection:
         self._progress("ops", f"judging {len(unrolled.graph.nodes):,} nodes in {self._runner.runtime.id}")
-        aligned = align(self._candidate, self._runner, sample, unrolled)
+        aligned = align(self._stage, self._runner, sample, unrolled, self._ordinary)
+        self._ordinary = aligned.ordinary
+        draws = DrawPairing(aligned)
+        ops = [part for op in alone.observe(aligned, draws) for part in dropped.separate(op)]
+        ops = ownership.share_out(aligned, self._with_further_runs(aligned, draws, ops))
+        self._find_invalid_nodes(aligned)
+        return Inspection(aligned, list(map(self._with_complaint, ops)))
+
+    def _with_further_runs(self, aligned: Aligned, draws: DrawPairing, ops: list[ObservedOp]) -> list[ObservedOp]:
+        """Run those ops again that the sample does not show: for many draws, or on made-up values."""
+        trials = MadeUpTrials(aligned)
+        observed = []
+        for op in ops:
+            if op.is_random:
+                op = draws.observe(op) if self._takes_draws(op) else op
+            elif op.verdict.status == "unchecked" and op.agrees and _region_members(op) not in self._shown:
+                op = trials.observe(op)
+            observed.append(op)
+        return observed
+
+    def _takes_draws(self, op: ObservedOp) -> bool:
+        """Count one comparison of its draws. An op that differs in values may be wrong at some sizes alone."""
+        differs = op.observations[0].differs
+        key = _region_members(op), op.sources, differs, all(map(op.aligned.alignment.fits, op.region.results))
+        self._drawn[key] += 1
+        return self._drawn[key] <= (DRAWN_WHEN_DIFFERING if differs else 1)
+
+    def _find_invalid_nodes(self, aligned: Aligned) -> None:
+        if not self._complaint:
+            return
         unrolled = aligned.unrolled
-        graph, members = unrolled.graph, unrolled.members
-        if self._complaint:
-            found = checker.invalid_nodes(graph, aligned.alignment.fed)
-            self.invalid = {members[index]: text for index, text in found.items() if index not in unrolled.glue}
-            self._complaint = None
-        invalid = {index: self.invalid[member] for index, member in enumerate(members) if member in self.invalid}
+        found = checker.invalid_nodes(unrolled.graph, aligned.alignment.fed)
+        self.invalid = {unrolled.members[index]: text for index, text in found.items() if index not in unrolled.glue}
+        self._complaint = None
 
-        def is_shown(nodes: Sequence[int]) -> bool:
-            return tuple(members[index] for index in nodes) in self._shown
-
-        varying = variation.of(aligned.alignment, sample.fixed)
-        return Inspection(aligned, varying, judge_ops(aligned, varying, invalid, is_shown))
+    def _with_complaint(self, op: ObservedOp) -> ObservedOp:
+        members = op.aligned.unrolled.members
+        rejected = [index for index in op.nodes if members[index] in self.invalid]
+        if not rejected or op.verdict.is_failure:
+            return op
+        difference = Difference(False, f"onnx.checker rejects it: {self.invalid[members[rejected[0]]]}")
+        return blaming_node(op.plus(Observation("checker", difference)), rejected[0])
 
     def _with_another_branch(self, inspection: Inspection) -> Inspection | None:
         """The nodes of a branch are not at fault where the file should not have taken it."""
         sample = inspection.aligned.sample
         deciding = dict.fromkeys(decision.member for decision in inspection.aligned.unrolled.decisions)
         for member in [each for each in deciding if each.node.op_type == "If"][:BRANCHES_TURNED]:
-            unrolled = self.unroller.unroll(self._candidate.feed(sample), self._runner, member)
+            unrolled = self.unroller.unroll(self._stage.feed(sample), self._runner, member)
             if not any(decision.member is member for decision in unrolled.decisions):
                 continue
-            turned = self._judge_ops(sample, unrolled)
+            turned = self._observe(sample, unrolled)
             if not turned.failures:
-                return replace(turned, verdicts=bodies.blame_condition(turned.aligned, member, turned.verdicts))
+                return Inspection(turned.aligned, bodies.with_wrong_condition(turned.aligned, member, turned.ops))
         return None
+
+
+def _region_members(op: ObservedOp) -> tuple[Member, ...]:
+    return tuple(op.aligned.unrolled.members[index] for index in op.region.nodes)
 
 
 def _with_control_flow(inspection: Inspection, good: Inspection | None) -> Inspection:
     """What differs between the two samples may be the cause."""
     if good is None:
         return inspection
-    agreeing = {member for each in good.judged if each.verdict.agrees for member in each.members}
+    agreeing = {member for op in good.ops if op.agrees or op.is_random for member in across_samples.members_of(op)}
     healthy = {index for index, member in enumerate(inspection.aligned.unrolled.members) if member in agreeing}
-    verdicts = control_flow.blame(inspection.aligned, inspection.verdicts, good.aligned.sample, healthy)
-    return replace(inspection, verdicts=verdicts)
+    return Inspection(
+        inspection.aligned, control_flow.blame(inspection.aligned, inspection.ops, good.aligned.sample, healthy)
+    )

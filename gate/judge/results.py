@@ -4,22 +4,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gate.judge.check import RuntimeCheck
-from gate.judge.explain import lossy, repro, trees, would_pass
-from gate.judge.explain.advice import Origin, advise
+from gate.judge.decide.difference import Difference
+from gate.judge.decide.observation import Observation
+from gate.judge.decide.rule import decide
+from gate.judge.explain import lossy, reasons, repro, trees, would_pass
+from gate.judge.explain.advice import Provenance, advise
 from gate.judge.explain.experiments import Clue
 from gate.judge.graph import op_kinds, versions
 from gate.judge.graph.outline import outline
 from gate.judge.lossy.excess import percent
-from gate.judge.numerics.compare import Difference
-from gate.judge.verdict import fallback, pardons
-from gate.judge.verdict.across_samples import Judged
-from gate.model.result import Evidence, File, Finding, Measured, Op, Output, Stage, Tried
+from gate.judge.observe import fallback
+from gate.judge.observe.op import FileOp
+from gate.model.plan import KnownFailure
+from gate.model.result import Evidence, File, Finding, Measured, Op, Output, Phase, Tried
 
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
 RANKED = 3  # ops in the note on what quantization costs
 QUANTIZATIONS = {"int8": "int8", "int4": "4-bit quantization"}
 AROUND_AN_OP = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 ALL_NAN = "is all NaN in the original too, which shows nothing. Give the inputs a 'range', or real 'samples'"
+Reported = list[tuple[FileOp, Op]]
 
 
 class ResultBuilder:
@@ -31,7 +35,8 @@ class ResultBuilder:
         self.metrics: list[Measured] = []
         self.notes: list[str] = []
         self.versions: dict[str, str] = {}
-        self.tried: Tried | None = None
+        self.tried: list[Tried] = []  # for each file
+        self.matched: list[KnownFailure] = []  # the known failures that were met
         self.exporter: str | None = None
         self.file: File | None = None
         self._out = out
@@ -56,35 +61,41 @@ class ResultBuilder:
 
     def add_complaint(self, complaint: str | None, checks: Sequence[RuntimeCheck]) -> None:
         """The checker's; known failures cover it if they hold every node that it rejects."""
-        candidate = checks[0].candidate
+        stage = checks[0].stage
         ops = [each for check in checks for each in check.ops]
         known = {member.position for each in ops if each.verdict.status == "known" for member in each.members}
         invalid = {member.position for check in checks for member in check.invalid}
         if complaint and not (invalid and invalid <= known):
-            message = f"onnx.checker rejects {candidate.label}: {complaint}"
-            self.findings.append(Finding("checker", message, step=candidate.step))
+            message = f"onnx.checker rejects {stage.label}: {complaint}"
+            self.findings.append(Finding("checker", message, step=stage.step))
 
-    def add(self, check: RuntimeCheck, origin: Origin, clue: Clue | None) -> None:
-        step = check.candidate.step
+    def add(self, check: RuntimeCheck, provenance: Provenance, clue: Clue | None) -> None:
+        step = check.stage.step
+        self.matched += check.known
         for pardon in check.pardons:
-            self.note(f"{pardons.NOTES[pardon]} (after {step})" if step else pardons.NOTES[pardon])
+            self.note(f"{reasons.OF_OUTPUTS[pardon]} (after {step})" if step else reasons.OF_OUTPUTS[pardon])
         self._add_run_failure(check)
         self._add_outputs(check)
-        ops = [self._op(check, each, origin, clue) for each in check.ops]
+        placed = [part for each in check.ops for part in fallback.placed(each)]
+        reported = [(each, self._op(check, each, provenance, clue)) for each in placed]
+        self.ops += [op for _, op in reported]
         if check.too_new:
-            outermost = outline(check.candidate.graph)
-            nodes = tuple(member.label for each in outermost for member in (*each.inner(), each))
-            reason = "the runtime is too old for the file"
-            ops.append(
-                Op("unchecked", nodes, reason=reason, runtime=check.runner.runtime.id, step=step, evidence="none")
-            )
-        self.ops += fallback.placed(check.candidate, check.runner, ops, check.ops)
-        if idle := fallback.ran_nothing(check.candidate, check.runner):
+            self.ops.append(_too_new(check))
+        if idle := fallback.ran_nothing(check.stage, check.runner):
             self._find(check, "run", idle)
-        self._add_failed_ops(check, ops)
-        self._require_evidence(check, ops)
-        self._note_pardoned_ops(check, ops)
-        self._note_losses(check, ops)
+        self._add_failed_ops(check, [op for _, op in reported])
+        self._require_evidence(check, [op for _, op in reported])
+        self._note_doubts_and_pardons(reported)
+        self._note_losses(check, reported)
+
+    def keep_only(self, runtime: str) -> None:
+        """Drop what other runtimes found of a file that turns out not to be deployed, if that one has judged it."""
+        if not any(op.runtime == runtime for op in self.ops):
+            return
+        self.findings = [each for each in self.findings if each.runtime in (None, runtime)]
+        self.outputs = [each for each in self.outputs if each.runtime in (None, runtime)]
+        self.ops = [each for each in self.ops if each.runtime in (None, runtime)]
+        self.metrics = [each for each in self.metrics if each.runtime in (None, runtime)]
 
     def add_metrics(self, metrics: Sequence[Measured]) -> None:
         self.metrics += metrics
@@ -97,7 +108,7 @@ class ResultBuilder:
                 problem = f"is {metric.value:.6g}, below its min of {metric.min:g}"
             self.findings.append(Finding("outputs", f"the metric {name} {problem}", metric.runtime, metric.step))
 
-    def add_mending(self, step: str, text: str) -> None:
+    def add_to_next_step(self, step: str, text: str) -> None:
         """To the step's first failure, which every format shows."""
         for position, op in enumerate(self.ops):
             if op.step == step and op.status == "fail":
@@ -106,31 +117,31 @@ class ResultBuilder:
         position, finding = next(each for each in enumerate(self.findings) if each[1].step == step)
         self.findings[position] = replace(finding, message=f"{finding.message}\n{text}")
 
-    def _find(self, check: RuntimeCheck, stage: Stage, message: str, sample: str | None = None) -> None:
-        self.findings.append(Finding(stage, message, check.runner.runtime.id, check.candidate.step, sample))
+    def _find(self, check: RuntimeCheck, phase: Phase, message: str, sample: str | None = None) -> None:
+        self.findings.append(Finding(phase, message, check.runner.runtime.id, check.stage.step, sample))
 
     def _add_run_failure(self, check: RuntimeCheck) -> None:
         outcome = next((outcome for outcome in check.outcomes if outcome.failure), None)
         if outcome is None or outcome.failure is None:
             return
         failure, sample = outcome.failure, None
-        problem = f"does not {failure.stage} in {check.runner.runtime.id}"
-        if failure.stage == "run":
+        problem = f"does not {failure.phase} in {check.runner.runtime.id}"
+        if failure.phase == "run":
             sample = outcome.sample.label
             problem += f" on {sample}"
-        problem = versions.too_new(check.candidate.graph, str(failure)) or f"{problem}: {failure}"
-        self._find(check, failure.stage, f"{check.candidate.label} {problem}", sample)
+        problem = versions.too_new(check.stage.graph, str(failure)) or f"{problem}: {failure}"
+        self._find(check, failure.phase, f"{check.stage.label} {problem}", sample)
 
     def _add_outputs(self, check: RuntimeCheck) -> None:
-        candidate = check.candidate
-        if not candidate.outputs:
-            counts = f"{len(candidate.graph.outputs)} outputs, where the original has {len(candidate.baseline.kept)}"
-            self._find(check, "outputs", f"{candidate.label} has {counts}. Drop some with null under 'outputs'")
-        for position, output in enumerate(candidate.outputs):
+        stage = check.stage
+        if not stage.outputs:
+            counts = f"{len(stage.graph.outputs)} outputs, where the original has {len(stage.answers.kept)}"
+            self._find(check, "outputs", f"{stage.label} has {counts}. Drop some with null under 'outputs'")
+        for position, output in enumerate(stage.outputs):
             self.outputs.append(self._output(check, output.name, position))
 
     def _output(self, check: RuntimeCheck, name: str, position: int) -> Output:
-        failed = Output(name, "fail", runtime=check.runner.runtime.id, step=check.candidate.step)
+        failed = Output(name, "fail", runtime=check.runner.runtime.id, step=check.stage.step)
         computed = [outcome for outcome in check.outcomes if not outcome.failure]
         if not computed:
             return replace(failed, reason="it could not be computed")
@@ -150,7 +161,7 @@ class ResultBuilder:
         if not found.ok:
             how = f"differs by {found.max_abs_error:.3g}" if found.max_abs_error else "is wrong"
             message = f"{name} {how} on {sample}: {found.reason}"
-            if found.would_pass and (key := lossy.missing_budget(check.candidate)):
+            if found.would_pass and (key := lossy.missing_budget(check.stage)):
                 message += f". {key}"
             self._find(check, "outputs", message, sample)
             return measured
@@ -158,50 +169,47 @@ class ResultBuilder:
             return replace(measured, reason="it could not be computed on every sample")
         return replace(measured, status="pass")
 
-    def _op(self, check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | None) -> Op:
-        verdict, alignment = judged.verdict, judged.aligned.alignment
-        found = verdict.difference
+    def _op(self, check: RuntimeCheck, judged: FileOp, provenance: Provenance, clue: Clue | None) -> Op:
+        verdict, found = judged.verdict, judged.verdict.difference
         op = Op(
             verdict.status,
-            tuple(member.label for member in judged.members),
-            verdict.sources,
-            max_abs_error=found.max_abs_error,
-            error_ratio=found.ratio,
-            tolerance=found.applied,
-            would_pass=found.would_pass,
-            reason=found.reason,
+            tuple(replace(member.label, provider=judged.providers.get(member)) for member in judged.members),
+            judged.op.sources,
+            reason=reasons.of(judged),
             runtime=check.runner.runtime.id,
-            step=check.candidate.step,
+            step=check.stage.step,
             sample=judged.aligned.sample.label,
             evidence=verdict.evidence,
             within=judged.members[-1].within if judged.members else None,
         )
-        if verdict.status in ("fail", "known"):
-            if in_tree := trees.explain(judged, shows_values=not origin.has_private_data):
+        if verdict.status != "unchecked":
+            op = replace(op, max_abs_error=found.max_abs_error, error_ratio=found.ratio, tolerance=found.applied)
+        if verdict.is_failure:
+            if in_tree := trees.explain(judged, shows_values=not provenance.has_private_data):
                 op = replace(op, reason=f"{op.reason}. {in_tree}")
-            advice = advise(check, judged, origin, clue)
+            advice = advise(check, judged, provenance, clue)
             op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)
             op = replace(op, would_pass=would_pass.for_op(judged, found.would_pass))
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}
             runtime = replace(check.runner.runtime, provider=used.provider, options=used.options)
-            return replace(op, repro=repro.write(self._out, alignment, verdict, op, found_with, runtime))
+            return replace(op, repro=repro.write(self._out, judged.op, op, found_with, runtime))
         if verdict.status == "pass" and len(op.nodes) > COARSE_OP_NODES:
             self.note(f"{len(op.nodes):,} nodes could be judged only as one op, ending in {op.nodes[-1].name}")
         return op
 
     def _add_failed_ops(self, check: RuntimeCheck, ops: list[Op]) -> None:
-        by_stage: dict[Stage, list[Op]] = {"ops": [], "optimizer": []}
+        by_phase: dict[Phase, list[Op]] = {"ops": [], "optimizer": []}
         for op in ops:
             if op.status == "fail":
                 is_optimizers = op.layer in ("exporter-optimizer", "runtime-optimizer")
-                by_stage["optimizer" if is_optimizers else "ops"].append(op)
-        for stage, failed in by_stage.items():
+                by_phase["optimizer" if is_optimizers else "ops"].append(op)
+        for phase, failed in by_phase.items():
             if not failed:
                 continue
             first, *rest = failed
             others = f", and {len(rest)} more" if rest else ""
-            self._find(check, stage, f"{_title(first)} fails{others}: {first.reason}", first.sample)
+            self._find(check, phase, f"{_title(first)} fails{others}: {first.reason}", first.sample)
 
     def _require_evidence(self, check: RuntimeCheck, ops: list[Op]) -> None:
         """Nodes that only work out sizes or constants are right on any data, and say nothing about the model."""
@@ -209,33 +217,44 @@ class ResultBuilder:
         unchecked = [op for op in ops if op.status == "unchecked"]
         if has_failed or not unchecked:
             return
-        if not any(each.verdict.shows_data for each in check.ops):
+        if not any(each.shows_data for each in check.ops):
             largest = max(unchecked, key=lambda op: len(op.nodes))
-            message = f"nothing was shown of {check.candidate.label}. At {_title(largest)}, {largest.reason}"
+            message = f"nothing was shown of {check.stage.label}. At {_title(largest)}, {largest.reason}"
             self._find(check, "ops", message, largest.sample)
 
-    def _note_pardoned_ops(self, check: RuntimeCheck, ops: list[Op]) -> None:
-        for cause, text in pardons.OP_NOTES.items():
-            pardoned = [op for op, each in zip(ops, check.ops, strict=False) if each.verdict.cause == cause]
-            if pardoned:
+    def _note_doubts_and_pardons(self, reported: Reported) -> None:
+        for pardon, text in reasons.OF_OPS.items():
+            if pardoned := [op for each, op in reported if each.verdict.pardon == pardon]:
                 self.note(f"{_titles(pardoned)} {text}")
-        known = [op for op in ops if op.status == "known"]
+        if leads := [op for each, op in reported if each.verdict.doubt in ("unconfirmed", "paired by chance")]:
+            self.note(f"{_titles(leads)} is not verified: {leads[0].reason}")
+        known = [op for _, op in reported if op.status == "known"]
         if never_ran := [op for op in known if op.evidence == "none"]:
             self.note(f"the file as a whole was not compared: {_titles(never_ran)} is a known failure")
         elif known:
             self.note(f"{_titles(known)} is wrong, and accepted as a known failure")
 
-    def _note_losses(self, check: RuntimeCheck, ops: list[Op]) -> None:
-        if check.candidate.rules.is_mirrored:
+    def _note_losses(self, check: RuntimeCheck, reported: Reported) -> None:
+        if check.stage.rules.is_mirrored:
             self.note("the original is quantized itself, so values may be rounded one step the other way")
             return
-        losses = [(each.verdict.difference.loss or 0.0, op) for op, each in zip(ops, check.ops, strict=False)]
+        losses = [(each.verdict.difference.loss or 0.0, op) for each, op in reported]
         losses.sort(key=lambda entry: entry[0], reverse=True)
         for kind, name in QUANTIZATIONS.items():
             worst = [(loss, op) for loss, op in losses if loss and op.tolerance and op.tolerance.kind == kind]
             if worst:
                 ranking = ", ".join(f"{_title(op)} at {percent(loss)}" for loss, op in worst[:RANKED])
                 self.note(f"the ops that {name} costs most, by share of their scale: {ranking}")
+
+
+def _too_new(check: RuntimeCheck) -> Op:
+    """All nodes of a file that the runtime refuses as a whole."""
+    nodes = tuple(member.label for each in outline(check.stage.graph) for member in (*each.inner(), each))
+    verdict = decide([Observation(doubt="too new")])
+    runtime, step = check.runner.runtime.id, check.stage.step
+    return Op(
+        verdict.status, nodes, reason=reasons.DOUBTS["too new"], runtime=runtime, step=step, evidence=verdict.evidence
+    )
 
 
 def _titles(ops: list[Op]) -> str:

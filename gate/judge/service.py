@@ -5,7 +5,7 @@ import contextlib
 from gate import records
 from gate.judge.command.visits import Running
 from gate.judge.execute.processes import Workers
-from gate.model.result import Stage
+from gate.model.result import Phase
 from gate.process.job import Job
 from gate.worker import channel, frames, protocol
 from gate.worker.reads import journal
@@ -17,12 +17,12 @@ class JudgeService:
         frames.set_project(job.folder, job.root)
         with contextlib.closing(Workers(job)) as workers:
             running = Running(job, workers) if job.model.command else None
-            from gate.judge import stages  # numpy and onnx take a second, for which a command need not wait
+            from gate.judge import routes  # numpy and onnx take a second, for which a command need not wait
 
             journal.JournalService().follow({"path": workers.journal})
-            results = stages.judge(job, workers, running, _report_progress)
+            results = routes.judge(job, workers, running, _report_progress)
         return [records.dump(result) for result in results]
 
 
-def _report_progress(stage: Stage, text: str) -> None:
-    channel.send({"event": {"stage": stage, "text": text}})
+def _report_progress(phase: Phase, text: str) -> None:
+    channel.send({"event": {"stage": phase, "text": text}})

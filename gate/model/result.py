@@ -6,7 +6,7 @@ from typing import Any, Literal
 Status = Literal["pass", "fail", "error"]  # of a model or a run; `error` is no verdict
 OpStatus = Literal["pass", "fail", "known", "unchecked"]
 OutputStatus = Literal["pass", "fail"]
-Stage = Literal[
+Phase = Literal[
     "environment",
     "build",
     "export",
@@ -41,7 +41,7 @@ class Applied:
 
 @dataclass(frozen=True)
 class Finding:
-    stage: Stage
+    stage: Phase
     message: str
     runtime: str | None = None
     step: str | None = None
@@ -122,12 +122,13 @@ class RuntimeUsed:
 
 @dataclass(frozen=True)
 class Tried:
-    """What a verdict rests on."""
+    """What one file was compared on."""
 
     samples: int = 0
     sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # by axis
     values: tuple[str, ...] = ()  # kinds of them
     left_out: tuple[str, ...] = ()  # for its cost
+    step: str | None = None  # whose file it is about
 
 
 @dataclass(frozen=True)
@@ -176,7 +177,8 @@ class ModelResult:
     ops: tuple[Op, ...] = ()
     log: str | None = None  # the file that holds what a failing model printed
     isolation: float | None = None  # the share whose evidence is `alone`; None in a report of version 1.0
-    tried: Tried | None = None  # None where no sample ran, and in a report of version 1.0
+    tried: Tried | None = None  # of the last file. None where no sample ran, and in a report of version 1.0
+    tried_earlier: tuple[Tried, ...] = ()  # of each file before it
     metrics: tuple[Measured, ...] = ()
     exporter: str | None = None  # where the gate made the export, and the framework has several
     file: File | None = None  # None where none was made, and in a report of version 1.0

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import cast
 
 from gate import records
-from gate.model.result import Finding, ModelResult, Stage, Status
+from gate.model.result import Finding, ModelResult, Phase, Status
 from gate.process import log, stacks
 from gate.process.child import Child, Died, Raised
 from gate.process.clock import START_SECONDS, Clock
@@ -88,10 +88,10 @@ def _timed_out(job: Job, stack_file: str, latest: Progress) -> ModelResult:
     return _ended(job, "fail", _stage(latest), message + where)
 
 
-def _stage(progress: Progress) -> Stage:
+def _stage(progress: Progress) -> Phase:
     """The protocol cannot name the type, as the worker imports nothing from outside its folder."""
-    return cast(Stage, progress["stage"])
+    return cast(Phase, progress["stage"])
 
 
-def _ended(job: Job, status: Status, stage: Stage, message: str) -> ModelResult:
+def _ended(job: Job, status: Status, stage: Phase, message: str) -> ModelResult:
     return ModelResult(job.model.name, status, base=job.model.base, findings=(Finding(stage, message),))

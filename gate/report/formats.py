@@ -32,5 +32,7 @@ FORMATS: dict[Name, Format] = {
     ),
     "markdown": Format("Markdown", "markdown", r"### \S+ ONNX export gate: .*`onnx-gate \d[^\n]*"),
     "junit": Format("JUnit XML", "junit", r'<\?xml [^>]*>\s*<testsuites name="onnx-gate".*'),
-    "html": Format("one HTML page", "page", r"<!doctype html>.{0,2000}?<title>\w+: ONNX export gate</title>.*"),
+    "html": Format(
+        "one HTML page", "page.document", r"<!doctype html>.{0,2000}?<title>\w+: ONNX export gate</title>.*"
+    ),
 }

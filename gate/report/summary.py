@@ -14,9 +14,9 @@ from gate.model.result import (
     ModelResult,
     Op,
     Output,
+    Phase,
     Report,
     Source,
-    Stage,
     Status,
 )
 from gate.report import coverage
@@ -35,7 +35,7 @@ LAYERS: dict[Layer, str] = {
 }
 WORST_FIRST: dict[Status, int] = {"error": 0, "fail": 1, "pass": 2}
 NOT_RIGHT: dict[VariantOutcome, str] = {"fail": "failed", "error": "without a verdict", "known": "known to fail"}
-STAGES_OF_FAILED_OPS: tuple[Stage, ...] = ("ops", "optimizer")
+STAGES_OF_FAILED_OPS: tuple[Phase, ...] = ("ops", "optimizer")
 MOST_NODE_TYPES = 4  # in an op's title
 MOST_SOURCE_OPS = 3
 MOST_UNJUDGED = 3  # reasons, for one model

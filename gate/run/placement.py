@@ -93,9 +93,9 @@ class Placer:
         wanted = self.plan.environments[name]
         if wanted.requirements is None:
             return interpreters.named(wanted.python or sys.executable, self.plan.folder)
-        from gate.run import environments  # a cache hit without one should not pay for its imports
+        from gate.run.environments import store  # a cache hit without one should not pay for its imports
 
-        return environments.provide(wanted.python, wanted.requirements, self.plan.folder, say)
+        return store.provide(wanted.python, wanted.requirements, self.plan.folder, say)
 
     def _of_source(self, model: Model) -> Interpreter:
         if model.environment:

@@ -138,7 +138,6 @@ class Recorded(TypedDict):
     inputs: dict[str, int]
     outputs: list[int]
     reads: list[RecordedRead]
-    writes: list[StateWrite]
     notes: list[str]  # why an op is opaque
 
 
@@ -219,6 +218,10 @@ class WithFeed(TypedDict):
     feed: Feed
 
 
+class Draw(WithFeed):
+    draw: int  # random ops draw anew for each number
+
+
 class MeasureRounding(WithFeed):
     ops: list[int] | None  # None is the whole model
     tensors: list[int]
@@ -233,7 +236,7 @@ class Replay(TypedDict):
     given: list[int]
     values: list[Ref]
     wanted: list[int]
-    draws: int  # how many times, for random ops; the reply has the wanted tensors of each
+    draw: int  # random ops draw anew for each number
 
 
 class OfRecording(TypedDict):
@@ -341,7 +344,9 @@ SCORE: Call[Score, float | None] = Call("source.score")
 OUTPUT_KEYS: Call[Empty, list[str | None] | None] = Call("source.output_keys")
 ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")
 PATH: Call[WithFeed, list[PathEvent] | None] = Call("source.path")
-REPLAY: Call[Replay, list[list[Ref]] | None] = Call("source.replay")
+REPLAY: Call[Replay, list[Ref] | None] = Call("source.replay")
+DRAW: Call[Draw, list[Ref] | None] = Call("source.draw")
+STATE_WRITES: Call[WithFeed, list[StateWrite] | None] = Call("source.state_writes")
 TREE_PATHS: Call[TreeRow, list[TreePath] | None] = Call("source.tree_paths")
 RUN_CAPTURED: Call[WithFeed, list[Ref] | None] = Call("source.run_captured")
 

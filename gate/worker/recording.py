@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Sequence
 
-from .protocol import OpSource, Recorded, RecordedOp, RecordedRead, RecordedTensor, Ref, StateWrite
+from .protocol import OpSource, Recorded, RecordedOp, RecordedRead, RecordedTensor, Ref
 
 _keys = itertools.count()
 
@@ -21,7 +21,6 @@ class Recording:
         self.inputs: dict[str, int] = {}
         self.outputs: list[int] = []
         self.reads: list[RecordedRead] = []
-        self.writes: list[StateWrite] = []
         self.notes: list[str] = []
 
     def tensor(self, value: Ref, hint: str | None = None) -> int:
@@ -64,6 +63,5 @@ class Recording:
             "inputs": self.inputs,
             "outputs": self.outputs,
             "reads": self.reads,
-            "writes": self.writes,
             "notes": self.notes,
         }

@@ -141,7 +141,7 @@ FRAMEWORKS = (
     Framework(
         name="keras",
         module="keras",
-        adapter=".sources.keras_model",
+        adapter=".sources.keras_model.source",
         packages=(
             Package(
                 "keras",
@@ -177,7 +177,7 @@ FRAMEWORKS = (
     Framework(
         name="torch",
         module="torch",
-        adapter=".sources.pytorch",
+        adapter=".sources.pytorch.source",
         packages=(
             Package(
                 "torch",
@@ -280,7 +280,7 @@ FRAMEWORKS = (
     Framework(
         name="mxnet",
         module="mxnet",
-        adapter=".sources.mx",
+        adapter=".sources.mx.source",
         packages=(MXNET,),
         saved=(SavedFormat("-symbol.json", in_errors="a -symbol.json", in_docs="an MXNet `-symbol.json`"),),
         seeder="random.seed",
@@ -296,14 +296,14 @@ FRAMEWORKS = (
     Framework(
         name="relay",
         module="tvm.relay",
-        adapter=".sources.relay",
+        adapter=".sources.relay.source",
         packages=(TVM,),
         watcher=".sources.relay.watcher",
     ),
     Framework(
         name="jax",
         module="jax",
-        adapter=".sources.jax_function",
+        adapter=".sources.jax_function.source",
         packages=(
             Package(
                 "jax",

@@ -115,10 +115,22 @@ class SourceService:
         os.chdir(self.context.folder)
         return self.source.path(request["feed"])
 
-    def replay(self, request: protocol.Replay) -> list[list[Ref]] | None:
+    def replay(self, request: protocol.Replay) -> list[Ref] | None:
         if not isinstance(self.source, sources.Replays):
             return None
         return self.source.replay(request)
+
+    def draw(self, request: protocol.Draw) -> list[Ref] | None:
+        if not isinstance(self.source, sources.DrawsAnew):
+            return None
+        os.chdir(self.context.folder)
+        return self.source.draw(request["feed"], request["draw"])
+
+    def state_writes(self, request: protocol.WithFeed) -> list[protocol.StateWrite] | None:
+        if not isinstance(self.source, sources.KeepsState):
+            return None
+        os.chdir(self.context.folder)
+        return self.source.state_writes(request["feed"])
 
     def tree_paths(self, request: protocol.TreeRow) -> list[protocol.TreePath] | None:
         if not isinstance(self.source, sources.HasTrees):

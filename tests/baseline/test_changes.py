@@ -6,7 +6,8 @@ import pytest
 
 from gate.baseline import comparison
 from gate.model.result import File, Finding, ModelResult, Node, Op, Output, Port, Report, Source
-from gate.report import junit, markdown, page, terminal
+from gate.report import junit, markdown, terminal
+from gate.report.page import document as page
 
 X, MASK = Port("x", "float32", ("batch", 8)), Port("mask", "int64", ("batch",))
 Y, Z = Port("y", "float32", ("batch", 4)), Port("z", "float32", ())

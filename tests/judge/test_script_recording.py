@@ -6,7 +6,8 @@ import torch
 
 from gate.worker import values
 from gate.worker.recording import Recording
-from gate.worker.sources import Context, pytorch
+from gate.worker.sources import Context
+from gate.worker.sources.pytorch import source as pytorch
 
 
 class Scales(torch.nn.Module):

@@ -12,7 +12,8 @@ from markdown_it import MarkdownIt
 from gate import records
 from gate.github import annotations
 from gate.model.result import Applied, Finding, ModelResult, Node, Op, Output, Report, RuntimeUsed, Source
-from gate.report import json_report, junit, markdown, page, terminal
+from gate.report import json_report, junit, markdown, terminal
+from gate.report.page import document as page
 from gate.text import one_line
 
 PIECES = [

@@ -8,7 +8,8 @@ import pytest
 
 from gate.github import annotations
 from gate.model.result import Node, Report
-from gate.report import junit, markdown, page, summary, terminal
+from gate.report import junit, markdown, summary, terminal
+from gate.report.page import document as page
 from tests.report import reports
 from tests.support import messages, model
 

@@ -3,7 +3,8 @@
 import pytest
 
 from gate.model.result import Measured, Report, Tried
-from gate.report import junit, markdown, page, terminal
+from gate.report import junit, markdown, terminal
+from gate.report.page import document as page
 from tests.report.reports import model, op
 
 COSINE = Measured("cosine", 0.9885, 0.95, "pass", "int8", "hidden")

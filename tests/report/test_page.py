@@ -3,7 +3,7 @@
 import pytest
 
 from gate.model.result import Report
-from gate.report import page
+from gate.report.page import document as page
 from tests.report import reports
 from tests.report.browser import Browser
 from tests.tools import need

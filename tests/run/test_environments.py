@@ -11,8 +11,7 @@ import pytest
 
 from gate.errors import GateError
 from gate.process import interpreters
-from gate.run import environments
-from gate.run.environments import requirements
+from gate.run.environments import requirements, store
 from tests.support import GATE, messages, mlp, stages
 
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -69,7 +68,7 @@ def home(tmp_path, monkeypatch):
 def provide(project):
     def provide(*wanted, python=None):
         provide.said.clear()
-        return environments.provide(python, wanted, str(project.folder), provide.said.append)
+        return store.provide(python, wanted, str(project.folder), provide.said.append)
 
     provide.said = []
     return provide
@@ -215,7 +214,7 @@ def test_two_runs_at_once_build_it_once(project, slow):
     said = []
     with ThreadPoolExecutor(2) as pool:
         try:
-            runs = [pool.submit(environments.provide, None, ["./slow"], str(project.folder), said.append) for _ in "ab"]
+            runs = [pool.submit(store.provide, None, ["./slow"], str(project.folder), said.append) for _ in "ab"]
             wait_for(lambda: begun.exists() and any("waiting" in line for line in said))
         finally:
             go.touch()
@@ -234,7 +233,7 @@ def test_an_interrupted_build_is_never_used(project, provide, slow, home, how):
             gate.wait(60)
         finally:
             go.touch()
-    assert not list(home.glob(f"*/{environments.RECORD}"))
+    assert not list(home.glob(f"*/{store.RECORD}"))
     assert value_in(provide("./slow")) == "1"
     assert any("building it once" in line for line in provide.said)
 
@@ -284,13 +283,13 @@ def test_an_environment_that_holds_another_version_is_refused(
     project.write("needs.txt", "absent; python_version < '3'\nTiny<2  # why\n")
     with pytest.raises(GateError, match=r"was asked for, but the installer left 2\.0"):
         provide(wanted)
-    assert not list(home.glob(f"*/{environments.RECORD}"))
+    assert not list(home.glob(f"*/{store.RECORD}"))
 
 
 def test_a_build_removes_those_unused_for_a_month(project, provide):
     old, used = (Path(provide(wheel(project.folder, name).name).path).parent.parent for name in ("old", "used"))
     for prefix in (old, used):
-        os.utime(prefix / environments.RECORD, (0, 0))
+        os.utime(prefix / store.RECORD, (0, 0))
     provide("used-1.0-py3-none-any.whl")
     provide(wheel(project.folder).name)
     assert (old.exists(), used.exists()) == (False, True)

@@ -1,20 +1,21 @@
 """Which tensor of the export stands for which tensor of the original."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from gate.judge.align.matching import Match, Matcher
+from gate.judge.execute.rerun import Reading, RunNode, rerun
 from gate.judge.execute.runner import RunFailure
 from gate.judge.execute.trace import Trace
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
-from gate.judge.graph.refs import size_of
+from gate.judge.graph.refs import cast, dtype_of, is_same_kind, size_of
 from gate.judge.numerics.compare import by_channel
 from gate.judge.numerics.probes import is_informative
 from gate.worker.protocol import Feed, Ref
 
-RunNode = Callable[[Graph, int, Mapping[str, Ref], bool], Feed]  # see Runner.run_node
 ELEMENTS_IN_A_UNIT = 1 << 17  # take as long to read as a call of the runtime does
 Basis = Literal[
     "input",  # it is an input of both
@@ -79,11 +80,26 @@ class Alignment:
     def substitute(self, name: str, tensor: int) -> Ref:
         return self.matcher.substitute(tensor, self.made.get(name), self.graph.types.get(name))
 
+    def from_other_run(self, name: str, trace: Trace) -> Ref:
+        """What a paired tensor is fed on another sample, on which the original takes the same path."""
+        ref, dtype = trace.values[self.pairs[name].tensor], dtype_of(self.fed.get(name))
+        if dtype == dtype_of(ref) or not is_same_kind(dtype, dtype_of(ref)):
+            return ref
+        return cast(ref, dtype, self.graph.store)
+
     def run(self, index: int, known: Mapping[str, Ref], *, is_a_trial: bool = False) -> Feed:
         """Nothing, where an input is missing. Raises RunFailure."""
         if not all(name in known for name in self.graph.reads[index]):
             return {}
         return self.run_node(self.graph, index, known, is_a_trial)
+
+    def rerun(self, nodes: Iterable[int], replaced: Feed, reading: Reading | None = None) -> Feed:
+        """What these nodes write when they read `replaced` in place of what they were fed. Raises RunFailure."""
+        return rerun(self.run_node, self.graph, nodes, self.with_values(replaced), reading)
+
+    def with_values(self, replaced: Feed) -> Mapping[str, Ref]:
+        """What the nodes were fed, with some of it replaced."""
+        return ChainMap(replaced, self.fed)  # type: ignore[arg-type]
 
     def work_of(self, index: int, known: Mapping[str, Ref]) -> float:
         """Of running a node, where a tiny one is 1."""

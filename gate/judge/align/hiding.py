@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gate.judge.decide import thresholds
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import dtype_of, is_float, is_integer, size_of
 from gate.judge.numerics import signal
 from gate.judge.numerics.probes import is_informative
-from gate.judge.numerics.tolerance import OP_RTOL
 from gate.worker import values
 from gate.worker.protocol import Ref
-
-SMALL_PART = 0.5  # of a tensor's elements
 
 
 class Hidden(NamedTuple):
@@ -81,7 +79,7 @@ def hides(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:
     if not is_float(dtype_of(known.get(first))):
         return False
     result = values.load(known[first])
-    atol = OP_RTOL["float32"] * float(np.abs(result.reshape(-1)[:1].astype(np.float64)).sum())
+    atol = thresholds.OP_RTOL["float32"] * float(np.abs(result.reshape(-1)[:1].astype(np.float64)).sum())
     return bool(signal.blank(result, atol)) or is_saturated(graph, index, known)
 
 
@@ -89,7 +87,7 @@ def _selects(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:
     node = graph.nodes[index]
     if node.op_type not in op_kinds.SELECTIONS:
         return False
-    return size_of(known.get(node.output[0])) < SMALL_PART * size_of(known.get(node.input[0]))
+    return size_of(known.get(node.output[0])) < thresholds.SMALL_SELECTION * size_of(known.get(node.input[0]))
 
 
 def is_saturated(graph: Graph, index: int, known: Mapping[str, Ref]) -> bool:

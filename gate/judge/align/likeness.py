@@ -1,19 +1,17 @@
 """Pair what a quantized op made with the recorded tensor that it resembles, where no name tells which that is."""
 
-import contextlib
 import math
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from gate.judge.align.alignment import Alignment, Pair
+from gate.judge.decide import thresholds
 from gate.judge.execute.runner import RunFailure
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import dtype_of, is_float
-from gate.judge.numerics.scale import MASK_FILL
 from gate.worker import values
 from gate.worker.protocol import Feed, Ref
 
@@ -85,7 +83,9 @@ def _some(array: np.ndarray) -> np.ndarray:
     flat = array.reshape(-1)
     if flat.size > MOST_COMPARED:
         flat = flat[np.random.default_rng(0).integers(0, flat.size, MOST_COMPARED)]
-    return np.asarray(np.clip(np.nan_to_num(flat.astype(np.float64)), -(MASK_FILL**2), MASK_FILL**2))
+    return np.asarray(
+        np.clip(np.nan_to_num(flat.astype(np.float64)), -(thresholds.MASK_FILL**2), thresholds.MASK_FILL**2)
+    )
 
 
 def _distance(ours: np.ndarray, theirs: np.ndarray) -> float:
@@ -97,7 +97,7 @@ def _tail(alignment: Alignment, name: str) -> Iterator[Ref]:
     """What the next nodes make of it, for as long as they bring in nothing but weights."""
     graph = alignment.graph
     later: Feed = {}
-    known: ChainMap[str, Ref] = ChainMap(later, alignment.fed)  # type: ignore[arg-type]
+    known = alignment.with_values(later)
     has_computed = False
     for _ in range(LONGEST_TAIL):
         readers = _readers(graph, name)
@@ -107,9 +107,10 @@ def _tail(alignment: Alignment, name: str) -> Iterator[Ref]:
         needed = graph.cone([result], known)
         if any(alignment.frontier.get(each) for each in graph.needs(needed) if each != name):
             return
-        with contextlib.suppress(RunFailure):
-            for index in needed:
-                later |= alignment.run(index, known)
+        try:
+            later |= alignment.rerun(needed, later)
+        except RunFailure:
+            return
         if result not in later:
             return
         name = result

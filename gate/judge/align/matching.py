@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import onnx
 
+from gate.judge.decide.difference import Difference
 from gate.judge.execute.trace import Trace
 from gate.judge.graph import binding
 from gate.judge.graph.load import attribute
 from gate.judge.graph.refs import cast, dtype_of, is_float, reshaped, shape_of
-from gate.judge.numerics.compare import Difference, Rule, compare, is_column_of, same_type
+from gate.judge.numerics.compare import Rule, compare, is_column_of, same_type
 from gate.judge.numerics.probes import probe
 from gate.judge.numerics.scale import scale
 from gate.judge.numerics.tolerance import Rules

@@ -9,10 +9,11 @@ from collections.abc import Container
 from dataclasses import replace
 
 from gate.judge.align import guesses, hidden_faults
-from gate.judge.align.alignment import Alignment, RunNode
+from gate.judge.align.alignment import Alignment
 from gate.judge.align.guesses import Guess, Likeness
 from gate.judge.align.trial import Trial, trial
 from gate.judge.align.walk import Ends, Walk
+from gate.judge.execute.rerun import RunNode
 from gate.judge.execute.trace import Trace
 from gate.judge.graph.load import Graph
 from gate.judge.numerics.probes import probe
@@ -60,7 +61,7 @@ class _Repairer:
                 if not _is_due(depth, LOST_AGAIN_AFTER if self._has_found_a_fault else LOST_AFTER):
                     continue
                 is_hopeless = depth >= HOPELESS_AFTER or name not in self.state.made
-                self._mend(name, Likeness.OTHER_SHAPE if is_hopeless else Likeness.RESEMBLES)
+                self._substitute_earlier(name, Likeness.OTHER_SHAPE if is_hopeless else Likeness.RESEMBLES)
 
     def reach_outputs(self) -> None:
         """Every output ends up paired, as a mismatch if nothing before it mends it."""
@@ -68,7 +69,7 @@ class _Repairer:
             if name not in self.state.graph.producer or not self.state.trace.values[tensor]:
                 continue
             while name not in self.state.pairs:
-                if not self._mend(name):
+                if not self._substitute_earlier(name):
                     self._mark(name, tensor)
 
     def narrow(self) -> None:
@@ -77,14 +78,23 @@ class _Repairer:
         while waiting := [name for name in self.state.pairs if self.state.is_mismatch(name) and name not in done]:
             for name in sorted(waiting, key=self.state.graph.producer.__getitem__):
                 done.add(name)
-                moved = True
-                while moved and self.state.is_mismatch(name):
-                    moved = self._retype(name) or self._mend(name) or self._wake(name) or self._split(name)
+                while self.state.is_mismatch(name) and self._move_back(name):
+                    pass
+
+    def _move_back(self, name: str) -> bool:
+        """Try the ways to move one mismatch back, in turn, until one does."""
+        strategies = (
+            self._blame_first_wrong_dtype,  # where the mismatch has another dtype
+            self._substitute_earlier,  # where an earlier tensor's recorded value makes a later one match
+            self._blame_idle_node,  # where a node changes nothing, and the original's op does
+            self._split_by_resemblance,  # where two faults follow each other, so that nothing can match
+        )
+        return any(strategy(name) for strategy in strategies)
 
     def find_hidden(self) -> None:
         """A wrong value that a later op hides, as a softmax hides a shift, leaves a pair unmade on both sides."""
         for name in [name for name, pair in self.state.pairs.items() if pair.basis == "name"]:
-            self._split(name)  # a lossy budget may be wide enough to hide it, as behind a large bias
+            self._split_by_resemblance(name)  # a lossy budget may be wide enough to hide it, as behind a large bias
         for name in [name for name in self.state.pairs if name in self.state.graph.producer]:
             attempt = functools.partial(self._try_before, name)
             while name in self.state.pairs and (found := hidden_faults.find(self.state, name, attempt)):
@@ -111,7 +121,7 @@ class _Repairer:
             self.gave_up.add(name)
         return self._effort_left > 0
 
-    def _mend(self, name: str, weakest: Likeness = Likeness.OTHER_SHAPE) -> bool:
+    def _substitute_earlier(self, name: str, weakest: Likeness = Likeness.OTHER_SHAPE) -> bool:
         """Look among the unpaired tensors before `name` for one that stands in a recorded tensor's place."""
         if not self._may_search(name):
             return False
@@ -140,7 +150,7 @@ class _Repairer:
                     last = number + GUESSES_AFTER_A_WEAK_ONE
         return weak
 
-    def _retype(self, name: str) -> bool:
+    def _blame_first_wrong_dtype(self, name: str) -> bool:
         """A wrong dtype is handed on by every later op: blame the first, and compare the rest by value."""
         tensor = self.state.pairs[name].tensor
         dtypes = self.state.matcher.differing_dtypes(self.state.made.get(name), tensor)
@@ -151,7 +161,7 @@ class _Repairer:
         self._mark(*(earlier or (name, tensor)))
         return earlier is not None
 
-    def _wake(self, name: str) -> bool:
+    def _blame_idle_node(self, name: str) -> bool:
         """A node that changes nothing was paired with its own input, and may stand for the op that seems dropped."""
         for site, tensor in guesses.idle_sites(self.state, name):
             if not self._may_search(name):
@@ -163,7 +173,7 @@ class _Repairer:
                 return True
         return False
 
-    def _split(self, name: str) -> bool:
+    def _split_by_resemblance(self, name: str) -> bool:
         """Two faults in a row confirm nothing about each other, so inside a mismatch resemblance must do."""
         if hidden_faults.is_random(self.state, name) or not self._may_search(name):
             return False

@@ -1,6 +1,5 @@
 """What would follow if one tensor of the export had a recorded tensor's value. The alignment is left as it is."""
 
-from collections import ChainMap
 from collections.abc import Container
 from dataclasses import dataclass, field
 
@@ -48,7 +47,7 @@ class _Attempt:
         self.tensor = tensor
         self.result = Trial()
         self.changed: Feed = {name: alignment.substitute(name, tensor)}
-        self.known: ChainMap[str, Ref] = ChainMap(self.changed, alignment.fed)  # type: ignore[arg-type]
+        self.known = alignment.with_values(self.changed)
         self.later = list(alignment.trace.downstream([tensor], alignment.is_unclaimed, NEARBY))
         self.mixed: set[str] = set()  # made from the guess and from some other tensor
         self.mixings = 0

@@ -10,8 +10,9 @@ from types import MappingProxyType
 import numpy as np
 
 from gate.judge.align import likeness
-from gate.judge.align.alignment import Alignment, Pair, RunNode
+from gate.judge.align.alignment import Alignment, Pair
 from gate.judge.align.matching import Dtypes, Matcher
+from gate.judge.execute.rerun import RunNode
 from gate.judge.execute.runner import RunFailure
 from gate.judge.execute.trace import Trace
 from gate.judge.graph import op_kinds

@@ -12,13 +12,13 @@ from gate.judge.execute.trace import source_from
 from gate.judge.graph.load import Graph
 from gate.judge.inputs import generated, real
 from gate.judge.inputs.sampler import Domain
-from gate.judge.pipeline import given, outcome, paths
+from gate.judge.pipeline import given, paths
 from gate.judge.pipeline.export import Obtained
-from gate.judge.pipeline.run import Pipeline
+from gate.judge.pipeline.first import FirstStage
+from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.source import Built
 from gate.judge.stop import Progress, Stop
-from gate.model.plan import Input, Model, Runtime
-from gate.model.result import ModelResult
+from gate.model.plan import Input, Model
 from gate.process.job import Job
 from gate.worker import protocol
 from gate.worker.command import messages
@@ -29,17 +29,15 @@ NEEDS_SAMPLES = "The call has no example, so the inputs were made up. Give it on
 
 @dataclass(eq=False)
 class File:
-    """One model of the report."""
+    """An ONNX file that the command wrote or read. Each that has a pipeline is one model of the report."""
 
-    job: Job
     path: str  # as the command knew it
     held_at: str  # the same content, which stays as it is
-    result: ModelResult
+    pipeline: Pipeline | None = None
     data: list[str] = field(default_factory=list)  # the names of its external data
     is_in_memory: bool = False
     shipped: str | None = None  # where it is when the command has ended
-    domain: Domain | None = None
-    matched: outcome.Matched = None
+    python: str | None = None  # that exported it
 
 
 def judge(job: Job, workers: Workers, visitor: Visitor, progress: Progress) -> File:
@@ -48,25 +46,28 @@ def judge(job: Job, workers: Workers, visitor: Visitor, progress: Progress) -> F
     data = lineage.copy(caught["path"], held_at)
     visitor.release_file()
     note_products(caught["path"], data)
-    domains: list[Domain] = []
+    pipeline = Pipeline(job, workers, progress)
+    pipeline.attempt(lambda: _judge_export(pipeline, visitor, held_at))
+    if pipeline.earlier and pipeline.earlier.search:
+        pipeline.earlier.search.let_model_go()
+    return File(caught["path"], held_at, pipeline, data, caught["is_in_memory"], python=visitor.python)
 
-    def run(pipeline: Pipeline) -> None:
-        graph = paths.open_graph(job, caught.get("comparable", held_at), "export", "the export")
-        pipeline.model = for_outputs_of(graph, pipeline.model)
-        built, domain = _adopt(job, visitor, graph, pipeline)
-        domains.append(domain)
-        try:
-            pipeline.judge(built, domain, _obtained(caught, graph))
-        except Stop as stop:
-            if stop.stage == "build" and not domain.given:
-                raise Stop("build", f"{stop}\n{NEEDS_SAMPLES}", "error") from None
-            raise
 
-    result, matched = outcome.of(_before_steps(job), workers, progress, run)
-    result = replace(result, python=visitor.python)
-    return File(
-        job, caught["path"], held_at, result, data, caught["is_in_memory"], None, next(iter(domains), None), matched
-    )
+def _judge_export(pipeline: Pipeline, visitor: Visitor, held_at: str) -> None:
+    """The config's steps start from the file that ships, so they wait until the command has ended."""
+    job, caught = pipeline.job, visitor.caught
+    graph = paths.open_graph(job, caught.get("comparable", held_at), "export", "the export")
+    pipeline.model = for_outputs_of(graph, pipeline.model)
+    built, domain = _adopt(job, visitor, graph, pipeline)
+    try:
+        if task := FirstStage(pipeline, built, domain).task(_obtained(caught, graph)):
+            pipeline.judge([Link(None, lambda: task)], ends_deployed=not job.model.steps)
+    except Stop as stop:
+        if stop.phase == "build" and not domain.given:
+            raise Stop("build", f"{stop}\n{NEEDS_SAMPLES}", "error") from None
+        raise
+    if pipeline.earlier and "comparable" in caught:  # later files are made from the whole one
+        pipeline.handed_on[-1] = replace(pipeline.earlier, graph=paths.open_graph(job, held_at, "export", "the export"))
 
 
 def for_outputs_of(graph: Graph, model: Model) -> Model:
@@ -84,14 +85,6 @@ def note_products(path: str, data: list[str]) -> None:
     """For the cache. Writers look whether a file is there before they replace it, which makes it no input."""
     for product in (path, *(os.path.join(os.path.dirname(path), name) for name in data)):
         journal.note("product", product)
-
-
-def _before_steps(job: Job) -> Job:
-    """The config's steps start from the file that ships, so they wait until the command has ended."""
-    if not job.model.steps:
-        return job
-    launches = {**job.launches, f"runtime:{Runtime().id}": job.launches["reference"]}
-    return replace(job, model=replace(job.model, steps=(), runtimes=(Runtime(),)), launches=launches)
 
 
 def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tuple[Built, Domain]:

@@ -12,9 +12,11 @@ from gate.judge.command.visits import Running
 from gate.judge.execute.processes import Workers
 from gate.judge.execute.trace import source_from
 from gate.judge.explain import advice
-from gate.judge.pipeline import outcome, paths, refusal
+from gate.judge.observe import refused
+from gate.judge.pipeline import paths, refusal
+from gate.judge.pipeline.pipeline import Pipeline, stale_known_failures
 from gate.judge.stop import Progress, Stop
-from gate.model.result import Finding, ModelResult, Op
+from gate.model.result import Finding, ModelResult
 from gate.names import file_name
 from gate.process import stacks
 from gate.process.child import signal_name
@@ -23,6 +25,7 @@ from gate.worker import frames, registry
 from gate.worker.protocol import Error
 from gate.worker.reads import journal
 
+ANOTHER_WAY = "Write this op another way, or try the other exporter."  # no known failure excuses a command that fails
 LAST_LINES = 6
 LONGEST_LINE = 300
 NOTHING_EXPORTED = (
@@ -51,15 +54,19 @@ class Command:
                 raise Stop("export", NOTHING_EXPORTED, "error")
         except Stop as stop:
             journal.doubt("the command did not succeed, which may not happen again")
-            own = self._own_result(Finding(stop.stage, str(stop)))
+            own = self._own_result(Finding(stop.phase, str(stop)))
             own = replace(own, status=stop.status, ops=stop.ops, notes=tuple(self._notes))
-            examples = [feed for file in self._files if file.domain for _, feed in file.domain.given]
+            examples = [feed for pipeline in self._pipelines for feed in pipeline.private]
             return [privacy.without_samples(own, examples), *self._results()]
-        matched = [entry for file in self._files for entry in file.matched or ()]
-        stale = outcome.stale_known_failures(self._job.model, matched)
-        if stale and all(file.matched is not None for file in self._files):
+        matched = [entry for pipeline in self._pipelines for entry in pipeline.results.matched]
+        stale = stale_known_failures(self._job.model, matched)
+        if stale and not any(pipeline.stopped for pipeline in self._pipelines):
             return [self._own_result(*stale), *self._results()]
         return self._results()
+
+    @property
+    def _pipelines(self) -> list[Pipeline]:
+        return [file.pipeline for file in self._files if file.pipeline]
 
     def _own_result(self, *findings: Finding) -> ModelResult:
         model = self._job.model
@@ -140,11 +147,9 @@ class Command:
         if parent.is_in_memory and not parent.shipped:
             parent.shipped = path
             return
-        job = self._next_job()
-        result, matched = later.against(job, self._workers, parent, path, self._progress, is_new=True)
-        made_from = os.path.basename(parent.shipped or parent.path)
-        result = replace(result, notes=(f"compared with {made_from}, which it was made from", *result.notes))
-        self._files.append(File(job, path, path, result, shipped=path, domain=parent.domain, matched=matched))
+        pipeline = Pipeline(self._next_job(), self._workers, self._progress)
+        pipeline.attempt(lambda: later.judge_new(pipeline, parent, path))
+        self._files.append(File(path, path, pipeline, shipped=path))
 
     def _parent(self, path: str, events: list[lineage.Event]) -> File | None:
         earlier = lineage.before_writing(path, events)
@@ -155,45 +160,40 @@ class Command:
         written = {name for event, name in events if event != "read"}
         for event, name in earlier:
             if event == "read" and name not in written and os.path.isfile(name):  # it was there before the command
-                known[name] = File(self._job, name, name, ModelResult(name, "pass"), shipped=name)
+                known[name] = File(name, name, shipped=name)
         found = lineage.parent_of(path, {name: file.held_at for name, file in known.items()}, earlier)
         return known.get(found or "")
 
     def _inspect(self, path: str) -> None:
         """Nothing is shown of such a file, so it is a model only where it fails."""
-        job = self._next_job()
-        result = later.inspect(job, self._workers, path, self._progress)
-        if result.status != "pass":
-            self._files.append(File(job, path, path, result, shipped=path))
+        pipeline = Pipeline(self._next_job(), self._workers, self._progress)
+        pipeline.attempt(lambda: later.inspect(pipeline, path))
+        if pipeline.stopped:
+            self._files.append(File(path, path, pipeline, shipped=path))
             return
         why = "as it is not known what it was made from. It passes onnx.checker, and loads"
         self._notes.append(f"the command also wrote {os.path.basename(path)}, which was not compared, {why}")
 
     def _finish(self, file: File) -> None:
         """Judge the file as it ships, and the config's steps."""
-        is_changed = bool(file.shipped) and not lineage.is_same(file.shipped or "", file.held_at, file.data)
-        if file.domain is None or not (is_changed or file.job.model.steps):
+        pipeline = file.pipeline
+        is_changed = file.shipped is not None and not lineage.is_same(file.shipped, file.held_at, file.data)
+        if pipeline is None or pipeline.earlier is None or not (is_changed or pipeline.model.steps):
             return
-        job = replace(file.job, part=os.path.join(file.job.part, later.FINAL))
         path = file.shipped or file.held_at
         exports.note_products(path, lineage.data_files(path))
-        after, matched = later.against(job, self._workers, file, path, self._progress, is_new=False)
-        file.result = later.joined(file.result, _with_reproducers_in(later.FINAL, after), is_changed=is_changed)
-        if matched is None or file.matched is None:
-            file.matched = None
-        else:
-            file.matched += matched
+        pipeline.attempt(lambda: later.judge_changes(pipeline, path if is_changed else None))
 
     def _results(self) -> list[ModelResult]:
         model = self._job.model
         results = []
         for file, stem in zip(self._files, _stems(self._files), strict=True):
-            folder = file_name(stem)
-            os.rename(paths.out_folder(file.job), paths.out_folder(replace(file.job, part=folder)))
-            result = _with_reproducers_in(folder, file.result)
-            result = outcome.held_to_own_rules(replace(model, known_failures=()), result, file.matched)
-            result = replace(result, name=f"{model.name}/{stem}", base=model.base or model.name)
-            results.append(result)
+            assert file.pipeline
+            job, folder = file.pipeline.job, file_name(stem)
+            os.rename(paths.out_folder(job), paths.out_folder(replace(job, part=folder)))
+            result = _with_reproducers_in(folder, file.pipeline.result(holds_known_failures=False))
+            python = file.python or result.python
+            results.append(replace(result, name=f"{model.name}/{stem}", base=model.base or model.name, python=python))
         if results:
             results[-1] = replace(results[-1], notes=(*results[-1].notes, *self._notes))
         return results
@@ -220,11 +220,8 @@ def _refused(error: Error, how: str) -> Stop:
         return Stop("environment", message, "error")
     if not error["sources"]:
         return Stop("export", message)
-    next_step = refusal.higher_opset(reason) or advice.for_refused_export(error["layer"], reason)
-    if next_step == advice.REWRITE:  # no known failure can excuse a command that fails
-        next_step = "Write this op another way, or try the other exporter."
-    sources = tuple(map(source_from, error["sources"]))
-    op = Op("fail", (), sources, reason=reason, layer=error["layer"], next_step=next_step, evidence="alone")
+    next_step = refusal.higher_opset(reason) or advice.for_refused_export(error["layer"], reason) or ANOTHER_WAY
+    op = refused.as_op(tuple(map(source_from, error["sources"])), reason, error["layer"], next_step)
     return Stop("export", message, ops=(op,))
 
 

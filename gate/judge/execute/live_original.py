@@ -1,15 +1,17 @@
 """A model in its own framework as the original: it lives in the source worker."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from gate.judge.execute import rounding
-from gate.judge.execute.original import Draws, Given, Rejected, Weight
+from gate.judge.execute import nudging
+from gate.judge.execute.nudging import Noise
+from gate.judge.execute.original import Given, Rejected, Weight
 from gate.judge.execute.processes import Worker, is_models_own
-from gate.judge.execute.rounding import Noise
-from gate.judge.execute.runner import Run
-from gate.judge.execute.trace import Trace
+from gate.judge.execute.runner import Draw, Run
+from gate.judge.execute.trace import Trace, source_from
 from gate.judge.stop import Note
+from gate.model.result import Source
 from gate.process.child import Raised
 from gate.worker import protocol, values
 from gate.worker.protocol import Call, Feed, PathEvent, Ref, Reply, Request, TreePath
@@ -63,30 +65,39 @@ class LiveOriginal:
             "feed": feed,
             "ops": ops,
             "tensors": tensors,
-            "rounds": rounding.rounds(trace, tensors),
+            "rounds": nudging.rounds(trace, tensors),
         }
         measured = self._ask(protocol.ROUNDING, request)
         if measured is not None:
             return [values.load(ref) for ref in measured]
 
-        def rerun(change: rounding.Change) -> list[Ref]:
-            again = self.record({name: change(ref) for name, ref in feed.items()})
+        def recompute(nudge: nudging.Nudge) -> list[Ref]:
+            again = self.record({name: nudge(ref) for name, ref in feed.items()})
             if len(again.values) != len(trace.values):  # it took another path
                 return []
             return [again.values[tensor] for tensor in tensors]
 
-        return rounding.by_nudging(trace, tensors, self._store, rerun)
+        return nudging.smooth_noise(trace, tensors, self._store, recompute)
 
-    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
+    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draw: int = 0) -> list[Ref] | None:
         request: protocol.Replay = {
             "recording": trace.key,
             "ops": ops,
             "given": list(given),
             "values": list(given.values()),
             "wanted": wanted,
-            "draws": draws,
+            "draw": draw,
         }
         return self._ask(protocol.REPLAY, request)
+
+    @contextlib.contextmanager
+    def drawing(self, feed: Feed) -> Iterator[Draw]:
+        numbers = itertools.count(1)
+        yield lambda: self._ask(protocol.DRAW, protocol.Draw(feed=feed, draw=next(numbers)))
+
+    def state_writes(self, feed: Feed) -> Mapping[str, Source]:
+        writes = self._ask(protocol.STATE_WRITES, protocol.WithFeed(feed=feed)) or ()
+        return {write["state"]: source_from(write["source"]) for write in writes}
 
     def weights(self, trace: Trace) -> Mapping[int, Sequence[Weight]]:
         if trace.key not in self._weights:

@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gate.judge.execute import rounding
-from gate.judge.execute.original import Draws, Given, Rejected, Weight
-from gate.judge.execute.rounding import Noise, Rerun
-from gate.judge.execute.runner import Run, RunFailure, Runner, Session
+from gate.judge.execute import nudging
+from gate.judge.execute.nudging import Noise
+from gate.judge.execute.original import Given, Rejected, Weight
+from gate.judge.execute.rerun import rerun
+from gate.judge.execute.runner import Draw, Run, RunFailure, Runner, Session
 from gate.judge.execute.trace import Trace
 from gate.judge.execute.unroll import Unroller
 from gate.judge.graph import binding, op_kinds
@@ -88,19 +89,39 @@ class OnnxOriginal:
         return Trace(recording.as_message())
 
     def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
-        return rounding.by_nudging(trace, tensors, self.graph.store, self._rerun(trace, ops, tensors))
+        run = self._runs[trace.key]
+        nodes = run.nodes if ops is None else [run.nodes[op] for op in ops]
+        nodes = [index for index in nodes if all(name in run.known for name in run.graph.writes[index])]
 
-    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
+        def recompute(nudge: nudging.Nudge) -> list[Ref]:
+            def nudged(index: int, given: Feed) -> Feed:
+                return {name: nudge(ref) for name, ref in given.items() if name in run.recorded}
+
+            try:
+                made = rerun(self._runner.run_node, run.graph, nodes, run.known, nudged)
+            except RunFailure:
+                return []
+            return [made.get(run.names.get(tensor, "")) for tensor in tensors]
+
+        return nudging.smooth_noise(trace, tensors, self.graph.store, recompute)
+
+    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draw: int = 0) -> list[Ref] | None:
+        """Its sessions are kept, so they draw anew on every call."""
         run = self._runs[trace.key]
         known = run.known | {run.names[tensor]: ref for tensor, ref in given.items()}
-        nodes = [run.nodes[op] for op in ops]
-        if not all(name in known for name in run.graph.needs(nodes)):
-            return None
         try:
-            drawn = [self._runner.run_each(run.graph, nodes, known) for _ in range(draws)]
+            known |= rerun(self._runner.run_node, run.graph, [run.nodes[op] for op in ops], known)
         except RunFailure:
             return None
-        return [[made.get(run.names[tensor]) for tensor in wanted] for made in drawn]
+        return [known.get(run.names[tensor]) for tensor in wanted]
+
+    def drawing(self, feed: Feed) -> contextlib.AbstractContextManager[Draw]:
+        graph = self.graph
+        known = binding.feed_for(graph, feed, convert=True)
+        return self._runner.drawing(graph, range(len(graph.nodes)), known, graph.outputs, optimize=False)
+
+    def state_writes(self, feed: Feed) -> Mapping[str, Source]:
+        return {}
 
     def weights(self, trace: Trace) -> Mapping[int, Sequence[Weight]]:
         run = self._runs[trace.key]
@@ -135,21 +156,6 @@ class OnnxOriginal:
         source = self._sources.get(label.name) or Source(label.op_type, label.name)
         return {"op": source.op, "name": source.name, "file": source.file, "line": source.line, "code": source.code}
 
-    def _rerun(self, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Rerun:
-        graph, known, every_node, names, recorded = self._runs[trace.key]
-        nodes = every_node if ops is None else [every_node[op] for op in ops]
-
-        def rerun(change: rounding.Change) -> list[Ref]:
-            moved: Feed = {}
-            for index in nodes:
-                given = {name: moved.get(name, known.get(name)) for name in graph.reads[index]}
-                given |= {name: change(given[name]) for name in given if name in recorded}
-                with contextlib.suppress(RunFailure):
-                    moved |= self._runner.run_node(graph, index, given)
-            return [moved.get(names.get(tensor, "")) for tensor in tensors]
-
-        return rerun
-
 
 def _weights_of(run: _RecordedRun, index: int) -> Iterator[Weight]:
     for name in run.graph.reads[index]:
@@ -160,6 +166,6 @@ def _weights_of(run: _RecordedRun, index: int) -> Iterator[Weight]:
 
 def _rejection(failure: RunFailure) -> Rejected:
     def stop(label: str) -> Stop:
-        return Stop(failure.stage, f"the source does not {failure.stage} on {label}: {failure}")
+        return Stop(failure.phase, f"the source does not {failure.phase} on {label}: {failure}")
 
     return Rejected(stop, str(failure))

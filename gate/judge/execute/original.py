@@ -6,14 +6,14 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gate.judge.execute.rounding import Noise
-from gate.judge.execute.runner import Run
+from gate.judge.execute.nudging import Noise
+from gate.judge.execute.runner import Draw, Run
 from gate.judge.execute.trace import Trace
 from gate.judge.stop import Stop
+from gate.model.result import Source
 from gate.worker.protocol import Attempt, Attempted, Feed, PathEvent, Ref
 
 Given = Mapping[int, Ref]
-Draws = list[list[Ref]]  # for each time that the ops are called, the tensors that were asked for
 
 
 class Weight(NamedTuple):
@@ -38,8 +38,17 @@ class Original(Protocol):
     def rounding(self, feed: Feed, trace: Trace, ops: list[int] | None, tensors: list[int]) -> Noise:
         """How far rounding alone moves these recorded tensors, within those ops (None: the whole model)."""
 
-    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draws: int = 1) -> Draws | None:
-        """Call these recorded ops again, with `given` in place of some tensors. None where they cannot be."""
+    def replay(self, trace: Trace, ops: list[int], given: Given, wanted: list[int], draw: int = 0) -> list[Ref] | None:
+        """Call these recorded ops again, with `given` in place of some tensors. None where they cannot be.
+
+        Random ops draw anew for each number `draw`.
+        """
+
+    def drawing(self, feed: Feed) -> contextlib.AbstractContextManager[Draw]:
+        """A function that gives the outputs for this sample, with new random numbers each time."""
+
+    def state_writes(self, feed: Feed) -> Mapping[str, Source]:
+        """What a run leaves in the model that changes the next run's result, with the line that writes it."""
 
     def weights(self, trace: Trace) -> Mapping[int, Sequence[Weight]]:
         """By op, the float32 ones that can be told."""

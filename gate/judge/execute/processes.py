@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gate.judge.stop import Stop
-from gate.model.result import Stage
+from gate.model.result import Phase
 from gate.process import stacks
 from gate.process.child import Child, Died, Launch, Raised
 from gate.process.job import LOG, Job
@@ -35,7 +35,7 @@ class Worker(Child):
                 journal.doubt("one of its processes crashed, or lacked something")
             raise
 
-    def stop_for(self, raised: Raised, stage: Stage, doing: str) -> Stop:
+    def stop_for(self, raised: Raised, phase: Phase, doing: str) -> Stop:
         error = raised.error
         if error["kind"] == "environment":
             advice = "Install it there, or name the right interpreter under 'python' in the config"
@@ -43,18 +43,18 @@ class Worker(Child):
         if error["kind"] == "disk":
             return Stop("environment", f"{error['message']}.", "error")
         message = f"{doing}: {error['message']}{stacks.trail(error['frames'])}"
-        if error["kind"] == "model" and stage != "environment":
-            return Stop(stage, message)
-        return Stop(stage, message, "error")
+        if error["kind"] == "model" and phase != "environment":
+            return Stop(phase, message)
+        return Stop(phase, message, "error")
 
     def insist(
-        self, call: protocol.Call[protocol.Request, protocol.Reply], request: protocol.Request, stage: Stage, doing: str
+        self, call: protocol.Call[protocol.Request, protocol.Reply], request: protocol.Request, phase: Phase, doing: str
     ) -> protocol.Reply:
         """A call without which the check cannot go on. Raises Stop."""
         try:
             return self.call(call, request)
         except Raised as raised:
-            raise self.stop_for(raised, stage, doing) from None
+            raise self.stop_for(raised, phase, doing) from None
 
 
 def is_models_own(raised: Raised) -> bool:

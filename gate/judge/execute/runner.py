@@ -3,9 +3,10 @@
 import contextlib
 import os
 import weakref
-from collections import ChainMap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Literal, Protocol, runtime_checkable
+
+import onnx
 
 from gate.judge.graph import subgraph
 from gate.judge.graph.load import Graph
@@ -15,19 +16,20 @@ from gate.worker.protocol import Feed, Kernel, Ref
 
 SESSIONS_KEPT = 256
 STAND_IN = "reference"  # as a provider: the node ran in the reference runtime
-RunStage = Literal["load", "run"]
+RunPhase = Literal["load", "run"]
 Run = Callable[[Feed], list[Ref]]
+Draw = Callable[[], list[Ref] | None]  # None where it cannot be made
 
 
 class RunFailure(Exception):
-    def __init__(self, stage: RunStage, message: str) -> None:
+    def __init__(self, phase: RunPhase, message: str) -> None:
         super().__init__(message)
-        self.stage: RunStage = stage
+        self.phase: RunPhase = phase
 
 
 class Session(Protocol):
     def run(self, feed: Feed) -> list[Ref]:
-        """Raises RunFailure, of the stage `load` if the model does not load."""
+        """Raises RunFailure, of the phase `load` if the model does not load."""
 
     def close(self) -> None: ...
 
@@ -95,31 +97,40 @@ class Runner:
         optimize: bool,
         pins: Collection[str] = (),
     ) -> list[Ref]:
+        """The outputs of these nodes, run as one model. Raises RunFailure."""
         model, feed = subgraph.faithful(graph, nodes, known, outputs, pins=pins)
+        with self.part(graph, model, optimize=optimize) as session:
+            results = session.run(feed)
+            if len(nodes) == 1 and not optimize and (kernels := _kernels(session)):
+                self.ran_alone.setdefault(graph, {})[nodes[0]] = kernels
+            return results
+
+    @contextlib.contextmanager
+    def part(self, graph: Graph, model: onnx.ModelProto, *, optimize: bool) -> Iterator[Session]:
+        """A session for a model that was cut from the graph."""
         path = graph.store.new_path(".onnx")
         with open(path, "wb") as file:
             file.write(model.SerializeToString())
         try:
             with contextlib.closing(self.backend.open(path, optimize)) as session:
-                results = session.run(feed)
-                if len(nodes) == 1 and not optimize and (kernels := _kernels(session)):
-                    self.ran_alone.setdefault(graph, {})[nodes[0]] = kernels
-                return results
+                yield session
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(path)
 
+    @contextlib.contextmanager
+    def drawing(
+        self, graph: Graph, nodes: Sequence[int], known: Mapping[str, Ref], outputs: Sequence[str], *, optimize: bool
+    ) -> Iterator[Draw]:
+        """A function that runs these nodes as one model, with new random numbers each time. It raises RunFailure."""
+        model, feed = subgraph.faithful(graph, nodes, known, outputs)
+        subgraph.seed_apart(model)
+        with self.part(graph, model, optimize=optimize) as session:
+            yield lambda: session.run(feed)
+
     def run_node(self, graph: Graph, index: int, known: Mapping[str, Ref], is_a_trial: bool = False) -> Feed:
         """What the node writes. Raises RunFailure, whose message does not matter in a trial."""
         return dict(zip(graph.writes[index], self._outputs_of(graph, index, known, is_a_trial), strict=False))
-
-    def run_each(self, graph: Graph, nodes: Sequence[int], known: Mapping[str, Ref]) -> Feed:
-        """All that these nodes write, run one at a time. Raises RunFailure."""
-        given = {name: known[name] for name in graph.needs(nodes)}
-        made: Feed = {}
-        for index in nodes:
-            made |= self.run_node(graph, index, ChainMap(made, given))
-        return made
 
     def _outputs_of(self, graph: Graph, index: int, known: Mapping[str, Ref], is_a_trial: bool) -> list[Ref]:
         if constant := graph.constant(index):
@@ -137,7 +148,7 @@ class Runner:
         try:
             return self.run_nodes(graph, [index], known, graph.writes[index], optimize=False)
         except RunFailure as failure:
-            if self.stand_in is None or failure.stage != "load" or not self._runs_whole.get(graph.path):
+            if self.stand_in is None or failure.phase != "load" or not self._runs_whole.get(graph.path):
                 raise
         results = self.stand_in._outputs_of(graph, index, known, is_a_trial)
         self.ran_alone.setdefault(graph, {})[index] = [{"name": graph.nodes[index].name, "provider": STAND_IN}]

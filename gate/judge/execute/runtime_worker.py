@@ -5,7 +5,7 @@ import itertools
 import re
 
 from gate.judge.execute.processes import Worker, Workers
-from gate.judge.execute.runner import RunFailure, RunStage
+from gate.judge.execute.runner import RunFailure, RunPhase
 from gate.model.plan import Runtime
 from gate.model.result import RuntimeUsed
 from gate.process.child import Died, Raised
@@ -65,7 +65,7 @@ class RuntimeWorker:
             request["data"] = base64.b64encode(model).decode()
         return _Session(self, request)
 
-    def call(self, stage: RunStage, call: Call[Request, Reply], request: Request) -> Reply:
+    def call(self, phase: RunPhase, call: Call[Request, Reply], request: Request) -> Reply:
         worker = self.start()
         try:
             return worker.call(call, request)
@@ -73,8 +73,8 @@ class RuntimeWorker:
             if isinstance(raised, Died):
                 self.worker = None
             if raised.error["kind"] != "model":
-                raise worker.stop_for(raised, stage, self.used.id) from None
-            raise RunFailure(stage, BOILERPLATE.sub("", str(raised))) from None
+                raise worker.stop_for(raised, phase, self.used.id) from None
+            raise RunFailure(phase, BOILERPLATE.sub("", str(raised))) from None
 
 
 class _Session:

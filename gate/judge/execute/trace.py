@@ -72,7 +72,6 @@ class Trace:
         self.inputs = recorded["inputs"]
         self.outputs = recorded["outputs"]
         self.reads = [Read(source_from(read["source"]), read["kind"], read["ops"]) for read in recorded["reads"]]
-        self.writes = {write["state"]: source_from(write["source"]) for write in recorded["writes"]}
         self.notes = recorded["notes"]
         self.producer = {tensor: index for index, op in enumerate(self.ops) for tensor in op.outputs}
         self.consumers: dict[int, list[int]] = {}
@@ -111,6 +110,18 @@ class Trace:
     def is_random(self, tensor: int) -> bool:
         maker = self.maker(tensor)
         return maker is not None and maker.random
+
+    def drawn(self) -> set[int]:
+        """The tensors that depend on a random op."""
+        found: set[int] = set()
+        for op in self.ops:
+            if op.random or (found and not found.isdisjoint(op.inputs)):
+                found.update(op.outputs)
+        return found
+
+    def is_idle(self, op: SourceOp) -> bool:
+        """Whether the op changed nothing on this sample."""
+        return any(self.same(result, given) for result in op.outputs[:1] for given in op.inputs)
 
     def downstream(self, roots: Iterable[int], passable: Callable[[int], bool], most: int) -> Iterator[int]:
         """The passable tensors made from `roots`, earliest first, going only through passable ones."""

@@ -190,13 +190,18 @@ class _Unrolling:
     def _loop(self, member: Member, inputs: list[str], scope: Scope) -> list[str]:
         limit, condition, *carried = inputs
         conditions = [name for name in (limit, condition) if name]
-        condition = condition or self._add_scalar(np.array(True))
+        declared = next(held.g for held in member.node.attribute if held.name == "body").input
+        # A runtime gives the counter and the first condition the rank that the body declares: 0 or 1.
+        counter_shape, condition_shape = ([1] * len(value.type.tensor_type.shape.dim) for value in declared[:2])
+        holds = bool(self._number(condition)) if condition else True
+        if not condition or list(shape_of(self._value(condition)) or ()) != condition_shape:
+            condition = self._add_scalar(np.full(condition_shape, holds))
         turns = range(self._number(limit)) if limit else itertools.count()
         scanned = []
         for turn in turns:
             if not self._number(condition):
                 break
-            arguments = [self._add_scalar(np.array(turn, np.int64)), condition, *carried]
+            arguments = [self._add_scalar(np.full(counter_shape, turn, np.int64)), condition, *carried]
             condition, *results = self._turn(member, turn, arguments, scope)
             conditions.append(condition)
             scanned.append(results[len(carried) :])

@@ -10,10 +10,8 @@ from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.explain import frozen, lossy, symptoms
 from gate.judge.explain.experiments import Clue
 from gate.judge.graph.load import attribute
-from gate.judge.verdict.across_samples import Judged
-from gate.judge.verdict.candidate import Candidate
-from gate.judge.verdict.named_node import ONLY_IN_THE_FILE
-from gate.judge.verdict.op_verdict import Verdict
+from gate.judge.observe.op import FileOp, ObservedOp
+from gate.judge.observe.stage import Stage
 from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
@@ -21,6 +19,10 @@ REWRITE = "Write this op another way, or report it upstream with the reproducer 
 INVERTED_BERNOULLI = (
     "onnxruntime runs Bernoulli by ONNX's own expansion, which gives 1 with probability 1 - p. "
     "Compare a uniform draw with p instead, as in rand_like(p) < p."
+)
+REMOVED_DROPOUT = (
+    "onnxruntime's optimizer removes Dropout, even in training mode. "
+    "Draw the mask yourself, as in x * (rand_like(x) >= p) / (1 - p)."
 )
 GENERAL: Remedies = {
     "branch": "Say it with tensor ops, so that the graph holds every path.",
@@ -37,7 +39,7 @@ class Advice(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """How the export came to be."""
 
     remedies: Remedies  # the framework's own words
@@ -47,94 +49,96 @@ class Origin:
     has_private_data: bool = False  # the samples are the user's, and may not be quoted
 
 
-def advise(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | None) -> Advice:
+def advise(check: RuntimeCheck, judged: FileOp, provenance: Provenance, clue: Clue | None) -> Advice:
     """REWRITE is for a fault of translation, so every other cause is ruled out first."""
-    verdict = judged.verdict
-    reason = verdict.difference.reason or ""
-    if next_step := symptoms.of_the_machine(reason):
+    fault = judged.op.fault
+    if next_step := symptoms.of_the_machine(judged.verdict.difference.reason or ""):
         return Advice("runtime", next_step)
-    if advice := _for_runtime(check, judged, origin, clue):
+    if advice := _for_runtime(check, judged, provenance, clue):
         return advice
+    is_converted = check.stage.maker != "export"
     if next_step := lossy.for_op(judged):
-        return Advice("step" if check.candidate.step else None, next_step)
-    if check.candidate.step:
-        return Advice("step", _after_step(check.candidate, reason))
-    if clue == "right-unoptimized" and verdict.cause not in ("branch", "read"):
-        return Advice("exporter-optimizer", (GENERAL | origin.remedies)["optimizer"])
-    return _for_capture(check, verdict, origin) or _for_export(check.candidate, judged, origin, clue)
+        return Advice("step" if is_converted else None, next_step)
+    if is_converted:
+        return Advice("step", _after_conversion(check.stage, judged))
+    if clue == "right-unoptimized" and fault not in ("branch", "read"):
+        return Advice("exporter-optimizer", (GENERAL | provenance.remedies)["optimizer"])
+    return _for_capture(check, judged.op, provenance) or _for_export(check.stage, judged, provenance, clue)
 
 
-def _is_kept(candidate: Candidate, origin: Origin) -> bool:
+def _is_kept(stage: Stage, provenance: Provenance) -> bool:
     """Whether the user has the file itself, and maybe no code that makes it."""
-    is_the_source = isinstance(candidate.baseline.original, OnnxOriginal) and not (origin.call or candidate.step)
-    return origin.committed or is_the_source
+    is_the_source = isinstance(stage.original, OnnxOriginal) and not (provenance.call or stage.step)
+    return provenance.committed or is_the_source
 
 
-def _for_runtime(check: RuntimeCheck, judged: Judged, origin: Origin, clue: Clue | None) -> Advice | None:
-    verdict = judged.verdict
-    reason = verdict.difference.reason or ""
+def _for_runtime(check: RuntimeCheck, judged: FileOp, provenance: Provenance, clue: Clue | None) -> Advice | None:
+    fault = judged.op.fault
     runtime = check.runner.runtime.name
-    is_kept = _is_kept(check.candidate, origin)
-    if verdict.cause in ("branch", "read"):
+    is_kept = _is_kept(check.stage, provenance)
+    if fault in ("branch", "read"):
         return None
     report = f"Try another version of {runtime} or another opset, or report it there with the reproducer."
-    if reason.startswith(ONLY_IN_THE_FILE):
+    if fault in ("run in file", "run when optimized"):
         shapes = "Check the shapes that the file declares for its tensors, by which the runtime plans its memory."
-        if verdict.cause == "fusion":
+        if fault == "run when optimized":
             return Advice("runtime-optimizer", f"It runs with the runtime's optimizations off. {shapes} {report}")
         return Advice("runtime", f"{shapes} {report}")
-    if verdict.cause == "fusion" and runtime == "onnxruntime":
+    op_types = {member.node.op_type for member in judged.members}
+    if fault == "fusion" and runtime == "onnxruntime" and judged.op.is_random and "Dropout" in op_types:
+        return Advice("runtime-optimizer", REMOVED_DROPOUT)
+    if fault == "fusion" and runtime == "onnxruntime":
         avoid = "Deploy it so" if is_kept else "Write these lines another way so that they are not fused"
         return Advice(
             "runtime-optimizer",
             f"It passes with onnxruntime's graph optimizations off (ORT_DISABLE_ALL). {avoid}, "
             "and report it to onnxruntime with the reproducer.",
         )
-    op_types = {member.node.op_type for member in judged.members}
-    if verdict.cause == "distribution" and runtime == "onnxruntime" and "Bernoulli" in op_types:
+    if fault == "distribution" and runtime == "onnxruntime" and "Bernoulli" in op_types:
         return Advice("runtime", INVERTED_BERNOULLI)
-    if symptoms.lacks_kernel(reason):
+    if symptoms.lacks_kernel(judged.verdict.difference.reason or ""):
         lacks = f"{runtime} has no kernel for this op with these types. Try another version or provider of it"
         if is_kept:
             return Advice("runtime", f"{lacks}, or get the file in another dtype or opset.")
         return Advice("runtime", f"{lacks}, another opset, or cast the op's inputs to float32 or int64.")
-    if verdict.cause == "fusion" or clue == "right-in-reference":
+    if fault == "fusion" or clue == "right-in-reference":
         return Advice("runtime", f"The runtime lacks this op or gets it wrong. {report}")
     return None
 
 
-def _for_capture(check: RuntimeCheck, verdict: Verdict, origin: Origin) -> Advice | None:
-    remedies = GENERAL | origin.remedies
-    if verdict.cause == "branch":
+def _for_capture(check: RuntimeCheck, op: ObservedOp, provenance: Provenance) -> Advice | None:
+    remedies = GENERAL | provenance.remedies
+    fault, right_on = op.fault, op.diagnosis.right_on
+    if fault == "branch":
         return Advice("capture", remedies["branch"])
     remedy = remedies["read"]
-    if verdict.right_on and verdict.cause != "read":
-        remedy = f"It passes on {verdict.right_on}, so a size may be baked in. {remedies['size']}"
-    if freezing := frozen.explaining(check, verdict, origin.frozen):
+    if right_on and fault != "read":
+        remedy = f"It passes on {right_on}, so a size may be baked in. {remedies['size']}"
+    if freezing := frozen.explaining(check, op, provenance.frozen):
         lines = ", ".join(f"{line.file}:{line.line}" for line in freezing.lines)
         return Advice("capture", f"The tracer warns that it froze a value at {lines}. {remedy}", freezing.sources)
-    if verdict.cause == "read" or verdict.right_on:
+    if fault == "read" or right_on:
         return Advice("capture", remedy)
     return None
 
 
-def _for_export(candidate: Candidate, judged: Judged, origin: Origin, clue: Clue | None) -> Advice:
-    verdict = judged.verdict
-    if origin.committed:
-        again = f"If the source changed on purpose, export {candidate.label} again."
+def _for_export(stage: Stage, judged: FileOp, provenance: Provenance, clue: Clue | None) -> Advice:
+    fault, sources = judged.op.fault, judged.op.sources
+    if provenance.committed:
+        again = f"If the source changed on purpose, export {stage.label} again."
         return Advice(None, f"{again} Otherwise mend this op in it.")
-    if _is_kept(candidate, origin):
-        return Advice(None, f"Mend this node in {candidate.label}, or get the file anew from the tool that made it.")
-    if verdict.cause == "magnified":
+    if _is_kept(stage, provenance):
+        return Advice(None, f"Mend this node in {stage.label}, or get the file anew from the tool that made it.")
+    if fault == "magnified":
         return Advice(
             "translation", "Export this op in float64, or make what follows it less sensitive to its last digit."
         )
     if any(_trains(member.node) for member in judged.members):
         return Advice("capture", "It was exported in training mode. Export in eval mode, with no `training` option.")
-    if origin.call:
-        same = f"Check that {origin.call} exports the source as it is: the same weights, ops, mode and options."
+    if provenance.call:
+        same = f"Check that {provenance.call} exports the source as it is: the same weights, ops, mode and options."
         return Advice(None, f"{same} If it fails without export.call too, the exporter is at fault.")
-    if verdict.cause == "dropped":
+    if fault == "dropped":
         return Advice(
             "capture",
             "The exporter did not see this op. If it writes in place, make it return a new tensor; "
@@ -144,7 +148,7 @@ def _for_export(candidate: Candidate, judged: Judged, origin: Origin, clue: Clue
         return Advice(
             "capture", "The exporter did not see this op as it runs. Write it out of place, with plain tensor ops."
         )
-    if verdict.sources and verdict.sources[0].op.endswith(".apply"):
+    if sources and sources[0].op.endswith(".apply"):
         return Advice("translation", "This function brings its own translation. Make `symbolic` and `forward` agree.")
     return Advice("translation", REWRITE)
 
@@ -156,20 +160,22 @@ def _trains(node: onnx.NodeProto) -> bool:
     return node.op_type == "BatchNormalization" and bool(attribute(node, "training_mode", 0))
 
 
-def for_refused_export(layer: ExportLayer | None, reason: str = "") -> str:
+def for_refused_export(layer: ExportLayer | None, reason: str) -> str | None:
+    """None where only writing the op another way helps."""
     if "not part of the active trace" in reason:
         return "The tracer cannot enter a scripted submodule. Script the whole model, or none of it."
     if layer == "capture":
         return "Say it with tensor ops that the exporter can capture."
-    return REWRITE
+    return None
 
 
-def _after_step(candidate: Candidate, reason: str) -> str:
-    if candidate.rules.budget == "fp16":
-        keep = "Keep this node in float32 with the step's option node_block_list or op_block_list."
-        if "NaN or infinite" in reason:
-            return f"The overflow of float16 starts here. {keep}"
-        return keep
-    if candidate.rules.budget == "int8" and not candidate.rules.is_mirrored:
-        return "Keep this node in float with the step's option nodes_to_exclude, or try per_channel: true."
-    return f"The step {candidate.step} changed what this op computes. Change its options, or leave it out."
+def _after_conversion(stage: Stage, judged: FileOp) -> str:
+    whose = "the step's option" if stage.maker == "step" else "the converter's"
+    if stage.rules.budget == "fp16":
+        keep = f"Keep this node in float32 with {whose} node_block_list or op_block_list."
+        return f"The overflow of float16 starts here. {keep}" if judged.verdict.difference.non_finite else keep
+    if stage.rules.budget == "int8" and not stage.rules.is_mirrored:
+        return f"Keep this node in float with {whose} nodes_to_exclude, or try per_channel."
+    if stage.maker == "command":
+        return "The command changed what this op computes after the export. Mend or drop that conversion."
+    return f"The step {stage.step} changed what this op computes. Change its options, or leave it out."

@@ -6,7 +6,7 @@ from typing import Literal
 
 from gate.judge.check import RuntimeCheck
 from gate.judge.execute.runner import Runner
-from gate.judge.verdict import outputs
+from gate.judge.observe import outputs
 from gate.worker.protocol import Feed, Ref
 
 Clue = Literal[
@@ -25,23 +25,27 @@ class Exporter:
 
 
 def find_clue(check: RuntimeCheck, exporter: Exporter | None) -> Clue | None:
-    candidate = check.candidate
+    stage = check.stage
     sample = next((outcome.sample for outcome in check.outcomes if not outcome.ok), None)
-    unexplained = {each.verdict.cause for each in check.ops if each.verdict.status == "fail"} - {"fusion", "branch"}
-    if sample is None or not candidate.outputs or not unexplained:
+    unexplained = {each.op.fault for each in check.ops if each.verdict.status == "fail"} - {
+        "fusion",
+        "run when optimized",
+        "branch",
+    }
+    if sample is None or not stage.outputs or not unexplained:
         return None
 
     def passes(runner: Runner, path: str) -> bool:
-        return outputs.run_file(candidate, runner, [sample], path)[0].ok
+        return outputs.run_file(stage, runner, [sample], path)[0].ok
 
-    if check.runner is not candidate.reference_runtime and passes(candidate.reference_runtime, candidate.graph.path):
+    if check.runner is not stage.reference_runtime and passes(stage.reference_runtime, stage.graph.path):
         return "right-in-reference"
     if exporter is None:
         return None
     captured = exporter.run_captured(sample.feed)
     if captured is None:
         return None
-    if len(captured) == len(candidate.outputs) and not outputs.compared(candidate, sample, captured, sample.outputs).ok:
+    if len(captured) == len(stage.outputs) and not outputs.compared(stage, sample, captured, sample.outputs).ok:
         return "wrong-when-captured"
     path = exporter.export_unoptimized()
     if path and passes(check.runner, path):

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gate.judge.check import RuntimeCheck
-from gate.judge.verdict.aligned import Aligned
-from gate.judge.verdict.control_flow import READ_WITHIN
-from gate.judge.verdict.op_verdict import Verdict
+from gate.judge.locate.control_flow import READ_WITHIN
+from gate.judge.observe.op import ObservedOp
 from gate.model.result import Source
 from gate.worker.protocol import FROZEN_CONDITION
 
@@ -19,41 +18,42 @@ class Freezing(NamedTuple):
     sources: tuple[Source, ...]  # for the op
 
 
-def explaining(check: RuntimeCheck, verdict: Verdict, warned: Sequence[Source]) -> Freezing | None:
+def explaining(check: RuntimeCheck, op: ObservedOp, warned: Sequence[Source]) -> Freezing | None:
     """A frozen value is right on the sample that was traced, and is a size or a number that Python read."""
     numbers = {_place(each): each for each in warned if each.file and each.op != FROZEN_CONDITION}
-    aligned = next((each.aligned for each in check.ops if each.verdict is verdict), None)
-    if not numbers or aligned is None or not verdict.region.ops:
+    aligned = op.aligned
+    if not numbers or not op.region.ops:
         return None
-    if not _may_be_frozen(check, aligned, verdict):
+    if not _may_be_frozen(check, op):
         return None
     ops_before: dict[Source, int] = {}
-    for event in aligned.candidate.baseline.original.path(aligned.sample.feed):
+    for event in aligned.stage.original.path(aligned.sample.feed):
         line = numbers.get((event.get("file"), event.get("line")))
-        if line and event["ops"] <= verdict.region.ops[-1]:
+        if line and event["ops"] <= op.region.ops[-1]:
             ops_before.pop(line, None)
             ops_before[line] = event["ops"]
     lines = tuple(reversed(ops_before))[:MOST_LINES]
     if not lines:
         return None
-    if verdict.sources and _place(verdict.sources[0]) in map(_place, lines):
-        return Freezing(lines, verdict.sources)
-    is_near = verdict.region.ops[0] - ops_before[lines[0]] <= READ_WITHIN
-    return Freezing(lines, _with_line(verdict.sources, lines[0], is_first=is_near or len(lines) == 1))
+    if op.sources and _place(op.sources[0]) in map(_place, lines):
+        return Freezing(lines, op.sources)
+    is_near = op.region.ops[0] - ops_before[lines[0]] <= READ_WITHIN
+    return Freezing(lines, _with_line(op.sources, lines[0], is_first=is_near or len(lines) == 1))
 
 
 def _place(source: Source) -> tuple[str | None, int | None]:
     return source.file, source.line
 
 
-def _may_be_frozen(check: RuntimeCheck, aligned: Aligned, verdict: Verdict) -> bool:
-    if verdict.cause == "read" or verdict.right_on:
+def _may_be_frozen(check: RuntimeCheck, op: ObservedOp) -> bool:
+    aligned = op.aligned
+    if op.fault == "read" or op.diagnosis.right_on:
         return True
     traced = check.outcomes[0]
-    if verdict.cause not in ("values", "run") or not traced.ok or aligned.sample is traced.sample:
+    if op.fault not in ("values", "run") or not traced.ok or aligned.sample is traced.sample:
         return False
     reads = aligned.alignment.trace.reads
-    return any(read.kind in ("number", "array") and read.ops <= verdict.region.ops[-1] for read in reads)
+    return any(read.kind in ("number", "array") and read.ops <= op.region.ops[-1] for read in reads)
 
 
 def _with_line(sources: tuple[Source, ...], line: Source, *, is_first: bool) -> tuple[Source, ...]:

@@ -12,11 +12,10 @@ import onnx
 from onnx import numpy_helper
 
 from gate.judge.align.alignment import Alignment
-from gate.judge.align.regions import Region
+from gate.judge.decide.observation import Proof
 from gate.judge.graph import checker, files, subgraph
 from gate.judge.graph.load import Graph
-from gate.judge.verdict.named_node import ONLY_IN_THE_FILE
-from gate.judge.verdict.op_verdict import Verdict
+from gate.judge.observe.op import ObservedOp
 from gate.model.plan import Runtime
 from gate.model.result import Applied, Op
 from gate.names import file_name
@@ -31,25 +30,21 @@ LARGEST = 1 << 30  # bytes of weights
 DEFAULT_TOLERANCE = Applied("automatic", 1e-4, 1e-6)  # for a failure that compared no magnitudes
 
 
-def write(
-    out: str, alignment: Alignment, verdict: Verdict, op: Op, versions: Mapping[str, str], runtime: Runtime
-) -> str | None:
+def write(out: str, failed: ObservedOp, op: Op, versions: Mapping[str, str], runtime: Runtime) -> str | None:
     """Returns the folder, relative to `out`; None where the failure has no model to show it."""
+    alignment, fault = failed.aligned.alignment, failed.verdict.basis.about
     graph = alignment.graph
-    region = verdict.shown_by or verdict.region
-    needed = graph.needs(region.nodes)
+    proof = failed.verdict.basis.proof or Proof(failed.region.results, failed.region.nodes)
+    needed = graph.needs(proof.nodes)
     if not all(name in alignment.fed for name in needed) or subgraph.weight_bytes(graph, needed) > LARGEST:
         return None
     same_dtype = not (alignment.matcher.rules.lenient or alignment.matcher.rules.budget)
-    expected = _expected(alignment, region, same_dtype)
-    if verdict.shown_on:
-        expected = verdict.shown_on.expected
-        alignment = dataclasses.replace(alignment, fed={**alignment.fed, **verdict.shown_on.given})
-    model, feed = _model(alignment, region, expected)
-    if (verdict.difference.reason or "").startswith(ONLY_IN_THE_FILE):
+    expected = proof.expected or _expected(alignment, proof.results, same_dtype)
+    model, feed = _model(alignment, proof, expected)
+    if fault in ("run in file", "run when optimized"):
         _declare_as_the_file_does(model, graph)
-    if verdict.cause == "checker":
-        checker.declare(model, graph, region.nodes)
+    if fault == "checker":
+        checker.declare(model, graph, proof.nodes)
     relative = _free_folder(out, op)
     folder = os.path.join(out, relative)
     _write_data(os.path.join(folder, "test_data_set_0"), feed, expected)
@@ -59,8 +54,8 @@ def write(
     settings = {
         "rtol": tolerance.rtol,
         "atol": tolerance.atol,
-        "optimize": verdict.cause == "fusion",
-        "checker": verdict.cause == "checker",
+        "optimize": fault in ("fusion", "run when optimized"),
+        "checker": fault == "checker",
         "same_dtype": same_dtype,
         "runtime": dataclasses.asdict(runtime if runtime.name in SCRIPTED else Runtime(provider=CPU)),
     }
@@ -71,9 +66,9 @@ def write(
     return relative
 
 
-def _expected(alignment: Alignment, region: Region, same_dtype: bool) -> Feed:
+def _expected(alignment: Alignment, results: list[str], same_dtype: bool) -> Feed:
     expected = {}
-    for name in region.results:
+    for name in results:
         if same_dtype and name in alignment.pairs:
             expected[name] = alignment.trace.values[alignment.pairs[name].tensor]
         elif name in alignment.fed:
@@ -81,9 +76,11 @@ def _expected(alignment: Alignment, region: Region, same_dtype: bool) -> Feed:
     return expected
 
 
-def _model(alignment: Alignment, region: Region, expected: Feed) -> tuple[onnx.ModelProto, Feed]:
-    outputs = list(expected) or alignment.graph.writes[region.nodes[-1]]
-    model, feed = subgraph.faithful(alignment.graph, region.nodes, alignment.fed, outputs, embed=True)
+def _model(alignment: Alignment, proof: Proof, expected: Feed) -> tuple[onnx.ModelProto, Feed]:
+    outputs = list(expected) or alignment.graph.writes[proof.nodes[-1]]
+    model, feed = subgraph.faithful(
+        alignment.graph, proof.nodes, alignment.with_values(proof.given), outputs, embed=True
+    )
     for node in files.all_nodes(model):  # exporters put stack traces here, with the user's paths and code
         node.ClearField("doc_string")
         node.ClearField("metadata_props")

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from gate.judge.align.alignment import Alignment
 from gate.judge.execute.live_original import LiveOriginal
-from gate.judge.verdict.across_samples import Judged
+from gate.judge.observe.op import FileOp
 from gate.worker import values
 from gate.worker.protocol import Split, TreePath
 
@@ -70,12 +70,12 @@ class Tree:
         return False
 
 
-def explain(judged: Judged, *, shows_values: bool) -> str | None:
+def explain(judged: FileOp, *, shows_values: bool) -> str | None:
     """None unless the op's values differ, it is a booster, and the original tells its leaves."""
-    alignment, region = judged.aligned.alignment, judged.verdict.region
-    original = judged.aligned.candidate.baseline.original
+    alignment, region = judged.aligned.alignment, judged.op.region
+    original = judged.aligned.stage.original
     nodes = [node for index in region.nodes if (node := alignment.graph.nodes[index]).op_type in ENSEMBLES]
-    if judged.verdict.cause != "values" or not nodes or not region.ops or not isinstance(original, LiveOriginal):
+    if judged.op.fault != "values" or not nodes or not region.ops or not isinstance(original, LiveOriginal):
         return None
     table = values.load(alignment.fed.get(nodes[0].input[0]))
     number = _worst_row(alignment, region.results)

@@ -12,10 +12,11 @@ from gate.worker.protocol import Ref
 
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
 VIEWS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
+SELECTIONS = {"Gather", "GatherND", "GatherElements", "Slice", "Compress"}
+MOVING = {"Cast", "CastLike", "Expand", "Tile", "Split", "Concat", "Where", *VIEWS, *SELECTIONS}  # they compute nothing
 SHAPE_ONLY = {"Shape", "Size"}
 IGNORE_VALUES = {*SHAPE_ONLY, "RandomNormalLike", "RandomUniformLike", "EyeLike"}
 CONTROL = {"If", "Loop", "Scan"}
-SELECTIONS = {"Gather", "GatherND", "GatherElements", "Slice", "Compress"}
 COMPARISONS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"}
 CHOOSERS = {"TopK", "ArgMax", "ArgMin"}  # they pick among scores, which may be tied
 # One ulp in a float input can change these by a whole step.
@@ -32,6 +33,12 @@ SATURATING = {  # with the limits of their range
 }
 # Runtimes compute these to an absolute accuracy, which shows where all results are tiny.
 APPROXIMATED = {"Sigmoid", "Tanh", "Erf", "Gelu", "Softplus", "Elu", "Selu", "Celu", "Mish", "Swish"}
+APPROXIMATED |= {"LSTM", "GRU", "RNN"}  # their gates are Sigmoid and Tanh
+BOUNDING = {"Relu", "Clip", "Min", "Max", "HardSigmoid"}
+# Each element of their result depends on the elements at its own place alone.
+ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Exp", "Log", "Sqrt", "Reciprocal", "Where", "Not"}
+ELEMENTWISE |= {"Cast", "CastLike", "LeakyRelu", "PRelu", "ThresholdedRelu", "HardSwish", "Softsign", "Shrink"}
+ELEMENTWISE |= {*BOUNDING, *COMPARISONS, *APPROXIMATED} - {"LSTM", "GRU", "RNN"}
 LARGEST_BOUND = 1e4  # a bound beyond it only guards against an overflow
 QUANTIZED = re.compile(r"[Qq]uantize|Integer|^QLinear|NBits|Bnb4|^QEmbed|^QGemm|^QAttention|DynamicQuant")
 
@@ -81,6 +88,11 @@ def needed_only_for_shape(graph: Graph) -> frozenset[str]:
 
 def is_chooser(node: onnx.NodeProto) -> bool:
     return node.op_type in CHOOSERS and not node.domain
+
+
+def ranks(node: onnx.NodeProto) -> bool:
+    """Whether its result depends on the order of scores, so that rounding among equal ones can change all of it."""
+    return is_chooser(node) or node.op_type == "NonMaxSuppression"
 
 
 def is_unordered(node: onnx.NodeProto) -> bool:

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from gate.judge.graph import files
+from gate.judge.graph import files, op_kinds
 from gate.judge.graph.load import Graph, is_container
 from gate.judge.graph.refs import dtype_of, numpy_dtype, shape_of, size_of
 from gate.worker import values
@@ -40,6 +41,7 @@ def generic(graph: Graph, index: int, known: Mapping[str, Ref]) -> tuple[bytes, 
     copy = model.graph.node.add(op_type=node.op_type, domain=node.domain, attribute=node.attribute)
     copy.input.extend(names.get(name, "") for name in node.input)
     copy.output.extend(names.get(name, "") for name in node.output)
+    _unseed_dropout(copy)
     if node.overload:
         copy.overload = node.overload
     for name in reads:
@@ -84,6 +86,45 @@ def faithful(
     for name in outputs:
         _add_output(model, name, graph.types.get(name))
     return model, feed
+
+
+def seed_apart(model: onnx.ModelProto) -> None:
+    """Give each random node that has no seed one of its own.
+
+    onnxruntime seeds them with consecutive numbers, and the streams of its generator are then not independent.
+    """
+    generator = np.random.default_rng(0)
+    for node in files.all_nodes(model):
+        _unseed_dropout(node)
+        if node.op_type in op_kinds.RANDOM and all(each.name != "seed" for each in node.attribute):
+            node.attribute.append(helper.make_attribute("seed", float(generator.integers(1 << 20, 1 << 24))))
+
+
+def _unseed_dropout(node: onnx.NodeProto) -> None:
+    """onnxruntime counts a Dropout's own seed up on each run, and its first elements then hardly ever change."""
+    for position, held in enumerate(node.attribute):
+        if node.op_type == "Dropout" and held.name == "seed":
+            del node.attribute[position]
+            return
+
+
+def of_any_size(graph: Graph, outputs: Sequence[str], pins: Mapping[str, Ref]) -> onnx.ModelProto:
+    """The file with these outputs, and with inputs in place of the tensors `pins`. Its sizes stay open."""
+    nodes = graph.cone(outputs, pins)
+    model = _empty_like(graph, nodes)
+    model.graph.node.extend(graph.nodes[index] for index in nodes)
+    needed = graph.needs(nodes) + _cut_off(model, pins)
+    embed = weight_bytes(graph, needed) <= EMBEDDED_BYTES
+    for name in needed:
+        if name in graph.weights:
+            model.graph.initializer.append(_initializer(graph, name, graph.weights[name], embed=embed))
+        elif name in pins:
+            model.graph.input.add(name=name, type=value_type(pins[name], graph.types.get(name), shaped=False))
+        else:
+            model.graph.input.add(name=name, type=graph.inputs[name])
+    for name in outputs:
+        _add_output(model, name, graph.types.get(name))
+    return model
 
 
 def weight_bytes(graph: Graph, names: Iterable[str]) -> int:

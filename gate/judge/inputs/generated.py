@@ -1,6 +1,7 @@
 """Arrays made from the description of an input."""
 
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from gate.judge.graph.refs import Shape, is_float, numpy_dtype
 from gate.judge.inputs.sizes import Sizes, shape_at
 from gate.model.plan import Input
 
+Pattern = Literal["plain", "zeros", "whole", "normal", "positive", "negative"]
 WORDS = ("red", "green", "blue", "two words", "")
 # Factor and offset for the extra samples that look for a branch; the usual ones are standard normal.
 SPREADS = ((1, 0), (3, 0), (1, 1), (1, 0), (0.2, 0), (1, -1))
@@ -43,8 +45,27 @@ def _draw(spec: Input, shape: Shape, generator: np.random.Generator, spread: int
         share = generator.random(shape)
         return spec.range[0] * (1 - share) + spec.range[1] * share  # high - low may overflow
     factor, offset = SPREADS[spread % len(SPREADS)]
-    normal = generator.standard_normal(shape, np.float64 if spec.dtype == "float64" else np.float32)
-    return normal * factor + offset
+    normal = floats("normal", factor, shape, generator, np.float64 if spec.dtype == "float64" else np.float32)
+    return np.asarray(normal + offset)
+
+
+def floats(
+    pattern: Pattern,
+    scale: float,
+    shape: Shape,
+    generator: np.random.Generator,
+    dtype: type[np.float32 | np.float64] = np.float32,
+) -> np.ndarray:
+    """Floats that nothing bounds: for a plain sample, for one of the search, or made up for one op."""
+    if pattern == "zeros":
+        return np.zeros(shape)
+    if pattern in ("positive", "negative"):
+        sign = 1 if pattern == "positive" else -1
+        return sign * scale * generator.random(shape, np.float32)
+    normal = generator.standard_normal(shape, dtype) * scale
+    if pattern == "whole":
+        return np.round(normal * 2) + 0.0  # no negative zeros, which data does not have
+    return normal
 
 
 def is_drawn_mask(name: str, spec: Input) -> bool:

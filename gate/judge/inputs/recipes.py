@@ -3,16 +3,16 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from gate.judge.graph.refs import is_float, is_integer, numpy_dtype
 from gate.judge.inputs import generated
+from gate.judge.inputs.generated import Pattern
 from gate.judge.inputs.sizes import Sizes
 from gate.model.plan import Input
 
-Pattern = Literal["plain", "zeros", "whole", "normal", "positive", "negative"]
 SMALL_WHOLE = 9
 
 
@@ -85,23 +85,11 @@ def vary(recipe: Recipe, name: str, spec: Input, plain: np.ndarray, generator: n
     elif spec.range:
         made = _within(recipe, spec, plain, generator)
     elif is_float(spec.dtype):
-        made = _floats(recipe, plain.shape, generator)
+        made = generated.floats(recipe.pattern, recipe.scale, plain.shape, generator)
     else:
         least = -SMALL_WHOLE if recipe.scale > 1 and not spec.dtype.startswith("u") else 0
         made = generator.integers(least, SMALL_WHOLE, plain.shape, endpoint=True) * (recipe.pattern == "whole")
     return np.asarray(made).astype(numpy_dtype(spec.dtype))
-
-
-def _floats(recipe: Recipe, shape: tuple[int, ...], generator: np.random.Generator) -> np.ndarray:
-    if recipe.pattern == "zeros":
-        return np.zeros(shape)
-    if recipe.pattern in ("positive", "negative"):
-        sign = 1 if recipe.pattern == "positive" else -1
-        return sign * recipe.scale * generator.random(shape, np.float32)
-    normal = generator.standard_normal(shape, np.float32) * recipe.scale
-    if recipe.pattern == "whole":
-        return np.round(normal * 2) + 0.0  # no negative zeros, which data does not have
-    return normal
 
 
 def _within(recipe: Recipe, spec: Input, plain: np.ndarray, generator: np.random.Generator) -> np.ndarray:
@@ -114,7 +102,7 @@ def _within(recipe: Recipe, spec: Input, plain: np.ndarray, generator: np.random
         return np.asarray(np.clip(np.round(plain) + 0, low, high))
     if recipe.pattern == "normal" and recipe.scale <= 1:
         width = min(1.0, float(spec.range[1]) - float(spec.range[0]))
-        near = least_magnitude + width * _floats(recipe, plain.shape, generator)
+        near = least_magnitude + width * generated.floats(recipe.pattern, recipe.scale, plain.shape, generator)
         return np.asarray(np.clip(near, float(low), float(high)))
     is_high = generator.random(plain.shape) < {"normal": 0.5, "positive": 1.0, "negative": 0.0}[recipe.pattern]
     return np.where(is_high, high, low)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gate.judge.decide.observation import Origin
 from gate.worker.protocol import Feed, Ref
 
 
@@ -11,3 +12,4 @@ class Sample:
     feed: Feed
     outputs: list[Ref]  # the original's; none where it could not run
     fixed: frozenset[str] = frozenset()  # the inputs that have only one value in the whole domain
+    origin: Origin = "sample"

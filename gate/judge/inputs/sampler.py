@@ -1,10 +1,12 @@
 """Draw a model's samples, at sizes that the original accepts."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gate.judge.decide import thresholds
 from gate.judge.execute.original import Rejected
 from gate.judge.execute.runner import Run
 from gate.judge.graph.refs import dtype_of, is_float, size_of
@@ -12,7 +14,6 @@ from gate.judge.inputs import categories, generated, real, recipes, sizes
 from gate.judge.inputs.recipes import Recipe
 from gate.judge.inputs.sample import Sample
 from gate.judge.inputs.sizes import Sizes
-from gate.judge.numerics.scale import MASK_FILL
 from gate.judge.stop import Note, Stop
 from gate.model import axes as arithmetic
 from gate.model.plan import Input
@@ -88,6 +89,34 @@ class Sampler:
     def sizes_of(self, feed: Feed) -> Sizes:
         found = real.sizes_of(feed, self.axes)
         return {axis: found.get(axis, 1) for axis in self.choices.axes}
+
+    def own_sizes(self, chosen: Sizes) -> Sizes:
+        """Without the axes that it does not vary."""
+        return {axis: chosen.get(axis, self.accepted[0][axis]) for axis in self.choices.axes}
+
+    def narrowed(self, names: Sequence[str], fixed: Sizes) -> "Sampler":
+        """The same samples for a later file, which takes only these inputs, and these axes at one size."""
+
+        def resized(feed: Feed) -> Feed:
+            kept = {name: feed[name] for name in names}
+            chosen = self.choices.complete(self.sizes_of(feed) | fixed) or self.sizes_of(feed) | fixed
+            return (
+                real.resize(kept, {name: self.axes[name] for name in names}, chosen | fixed, self._store)
+                if fixed
+                else kept
+            )
+
+        later = copy.copy(self)
+        later.inputs = {name: _with_sizes(self.inputs[name], fixed) for name in names}
+        later.axes = {name: sizes.axes_of(spec) for name, spec in later.inputs.items()}
+        later.choices = sizes.Choices(later.axes.values(), self._domain.dims)
+        later._given = [(label, resized(feed)) for label, feed in self._given]
+        later.samples = []
+        for sample in self.samples:
+            label = f"{sample.label} at {sizes.spell(fixed)}" if fixed else sample.label
+            later.samples.append(Sample(label, resized(sample.feed), [], self.fixed))
+        later.accepted = [later.sizes_of(sample.feed) for sample in later.samples]
+        return later
 
     @property
     def open_inputs(self) -> dict[str, Input]:
@@ -221,13 +250,17 @@ class Sampler:
             raise Unusable(Sample(label, feed, []), rejected) from rejected
 
 
+def _with_sizes(spec: Input, fixed: Sizes) -> Input:
+    return replace(spec, shape=tuple(fixed.get(str(axis), axis) for axis in spec.shape))
+
+
 def _is_data(name: str, ref: Ref) -> bool:
     """Floats, unless they are a mask, a setting such as a threshold, or a flag."""
     if not is_float(dtype_of(ref)) or "mask" in name.lower() or size_of(ref) < 2:
         return False
     array = values.load(ref)
     is_mask = np.isin(array, (0, 1)).all() and array.any() and not array.all()
-    return not is_mask and bool(np.abs(array).max() < MASK_FILL)
+    return not is_mask and bool(np.abs(array).max() < thresholds.MASK_FILL)
 
 
 def _require_operands(configured: Mapping[str, Input], choices: sizes.Choices, dims: Mapping[str, object]) -> None:

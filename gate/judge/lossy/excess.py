@@ -1,11 +1,11 @@
 """The outcome of one test of a quantized op."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-Fault = Literal["arithmetic", "weights", "clipping", "coarse"]
+from gate.judge.decide.observation import Fault
 
 
 class Excess(NamedTuple):

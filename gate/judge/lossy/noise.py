@@ -1,7 +1,6 @@
 """Measure what rounding does to an op: run it again with each integer that it reads moved by one step, at random."""
 
 import math
-from collections import ChainMap
 from collections.abc import Container, Sequence
 
 import numpy as np
@@ -38,14 +37,15 @@ def draw(
     graph = alignment.graph
     moved: Feed = {}
     scratch: list[Ref] = []
+
+    def shaken(index: int, given: Feed) -> Feed:
+        arrays = _shaken_inputs(graph.nodes[index], given, exact, generator)
+        saved = {name: graph.store.save(array) for name, array in arrays.items()}
+        scratch.extend(saved.values())
+        return saved
+
     try:
-        for index in members:
-            known: ChainMap[str, Ref] = ChainMap(moved, alignment.fed)  # type: ignore[arg-type]
-            shaken = _shaken_inputs(graph.nodes[index], known, exact, generator)
-            given = {name: graph.store.save(array) for name, array in shaken.items()}
-            scratch += given.values()
-            if given or not moved.keys().isdisjoint(graph.reads[index]):
-                moved |= alignment.run(index, known.new_child(given))
+        moved = alignment.rerun(members, {}, shaken)
         if shape_of(moved.get(result)) != shape_of(alignment.made[result]):
             return None
         change = values.load(moved[result]).astype(np.float64) - values.load(alignment.made[result])
@@ -58,7 +58,7 @@ def draw(
 
 
 def _shaken_inputs(
-    node: onnx.NodeProto, known: ChainMap[str, Ref], exact: Container[str], generator: np.random.Generator
+    node: onnx.NodeProto, known: Feed, exact: Container[str], generator: np.random.Generator
 ) -> dict[str, np.ndarray]:
     shaken = {}
     for name in nodes.rounded_inputs(node):

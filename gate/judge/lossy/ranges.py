@@ -7,23 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gate.judge.decide import thresholds
 from gate.judge.lossy.excess import Excess, percent, rms, share
 from gate.judge.lossy.nodes import Grid
 from gate.judge.lossy.statistics import channel_axes
-
-# Clipping fails past both of these. A range cut at 2.4 standard deviations of normal data is about at the limit.
-CLIPPED_SHARE = 0.005  # of the values; percentile calibration clips a fifth of this at most
-CLIPPED_LOSS = 0.05  # of the scale
-FEWEST_CLIPPED = 6  # fewer are what any new sample has beyond the extremes of the calibration set
-OUTLIERS_LOSS = 0.25  # rare values that carry this much of the scale may not be clipped either
-MANY_VALUES = 256  # among fewer, one ordinary value carries that much
-LEAST_USED = 0.1  # of the range: 26 of 256 levels
-FEWEST_FOR_USE = 64  # values
-LOST = 0.5  # the error, as a share of the spread of a part's values: they then span less than two steps
-LOST_OF_SCALE = 0.25  # and as a share of their size: a part that is nearly constant has little to lose
-LIVELY = 32  # steps; unless some channel spans as many, it is the samples that hardly move the tensor
-FEWEST_IN_A_PART = 6  # values; fewer lie that close by chance
-FEW_CHANNELS, MANY_LOST = 32, 0.25  # among more channels, a few that are nearly dead are usual
 
 
 def _pooled(tensors: Sequence[np.ndarray]) -> np.ndarray:
@@ -41,9 +28,13 @@ def clipping(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
     cut = pooled - grid.clipped(pooled)
     count = int(np.count_nonzero(np.abs(cut) > grid.step))
     loss = share(rms(cut), rms(pooled))
-    ratio = min(loss / CLIPPED_LOSS, share(count, pooled.size) / CLIPPED_SHARE, count / FEWEST_CLIPPED)
-    if pooled.size >= MANY_VALUES:
-        ratio = max(ratio, loss / OUTLIERS_LOSS)
+    ratio = min(
+        loss / thresholds.CLIPPED_LOSS,
+        share(count, pooled.size) / thresholds.CLIPPED_SHARE,
+        count / thresholds.FEWEST_CLIPPED,
+    )
+    if pooled.size >= thresholds.MANY_VALUES:
+        ratio = max(ratio, loss / thresholds.OUTLIERS_LOSS)
     reason = (
         f"its range, {_span(grid.low, grid.high)}, clips {percent(share(count, pooled.size))} of the values, which "
         f"reach {_span(pooled.min(initial=0), pooled.max(initial=0))}: that costs {percent(loss)} of its scale"
@@ -55,10 +46,10 @@ def use(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
     pooled = _pooled(tensors)
     low, high = pooled.min(initial=0), pooled.max(initial=0)
     used = share(float(high - low), float(grid.step) * min(grid.most - grid.least, 255))
-    if pooled.size < FEWEST_FOR_USE or not used or _are_probabilities(grid, pooled):
+    if pooled.size < thresholds.FEWEST_FOR_USE or not used or _are_probabilities(grid, pooled):
         return Excess(0.0, "coarse", "")
     reason = f"its range, {_span(grid.low, grid.high)}, is far wider than its values, {_span(low, high)}"
-    return Excess(LEAST_USED / used, "coarse", reason)
+    return Excess(thresholds.RANGE_USED / used, "coarse", reason)
 
 
 def _are_probabilities(grid: Grid, pooled: np.ndarray) -> bool:
@@ -70,10 +61,19 @@ def part(grid: Grid, tensors: Sequence[np.ndarray], label: str) -> Excess:
     """For a part of the tensor that has a meaning of its own, such as class scores that are joined to boxes."""
     pooled = grid.clipped(_pooled(tensors))
     is_mostly_zero = 2 * np.count_nonzero(pooled) < pooled.size
-    if pooled.size < FEWEST_IN_A_PART or is_mostly_zero or not np.ptp(pooled) or _are_probabilities(grid, pooled):
+    if (
+        pooled.size < thresholds.FEWEST_IN_A_PART
+        or is_mostly_zero
+        or not np.ptp(pooled)
+        or _are_probabilities(grid, pooled)
+    ):
         return Excess(0.0, "coarse", "")
     error, spread = rms(grid.rounded(pooled) - pooled), float(pooled.std())
-    ratio = min(share(error, spread) / LOST, share(error, rms(pooled)) / LOST_OF_SCALE, share(float(grid.step), spread))
+    ratio = min(
+        share(error, spread) / thresholds.LOST_OF_SPREAD,
+        share(error, rms(pooled)) / thresholds.LOST_OF_SCALE,
+        share(float(grid.step), spread),
+    )
     span = _span(pooled.min(), pooled.max())
     return Excess(ratio, "coarse", f"{label} is lost: its values, {span}, are rounded in steps of {grid.step:.3g}")
 
@@ -92,9 +92,11 @@ def channels(grid: Grid, tensors: Sequence[np.ndarray]) -> Excess:
             continue
         spans = np.ptp(rows, axis=1)
         narrow = np.flatnonzero((spans > 0) & (spans < grid.step))
-        is_telling = length <= FEW_CHANNELS or narrow.size >= MANY_LOST * length
-        if is_telling and spans.max() > LIVELY * grid.step:
-            found += [part(grid, [rows[at]], f"position {at} of axis {axis}") for at in narrow[:FEW_CHANNELS]]
+        is_telling = length <= thresholds.FEW_CHANNELS or narrow.size >= thresholds.CHANNELS_LOST * length
+        if is_telling and spans.max() > thresholds.LIVELY_STEPS * grid.step:
+            found += [
+                part(grid, [rows[at]], f"position {at} of axis {axis}") for at in narrow[: thresholds.FEW_CHANNELS]
+            ]
     return max(found)
 
 

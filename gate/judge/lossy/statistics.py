@@ -4,13 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gate.judge.decide import thresholds
 from gate.judge.lossy.excess import Excess, percent, rms, share
-
-# The limits, as multiples of the rounding noise.
-SIZE = 2.0  # a single value errs by half a step at most, which is 1.73 times the typical error
-DRIFT = 0.75  # for a bias or a slope: values near zero all round to it, which gives a healthy op some of each
-CHANNEL = 8.0  # a channel's error may be one draw, and a model has a hundred thousand channels
-CHANCE = 6.0  # times the spread of a figure over the draws of noise, which is wide where the values are few
 
 
 class _Figures(NamedTuple):
@@ -45,7 +40,11 @@ class Noise:
     @property
     def allowed(self) -> float:
         """The root mean square of the error."""
-        return SIZE * self.typical + CHANCE * float(np.std([draw.size for draw in self._draws])) + self._floor
+        return (
+            thresholds.NOISE_SIZE * self.typical
+            + thresholds.NOISE_CHANCE * float(np.std([draw.size for draw in self._draws]))
+            + self._floor
+        )
 
     def test(self, error: np.ndarray) -> Excess:
         """A failure is named by what says most about its cause."""
@@ -58,8 +57,8 @@ class Noise:
         return _Figures(rms(error), float(error.mean()), float(error.reshape(-1) @ self._direction) / error.size)
 
     def _drift_allowed(self, drawn: list[float]) -> float:
-        by_chance = CHANCE * rms(np.array(drawn)) if len(drawn) > 1 else 0.0
-        return DRIFT * self.typical + by_chance + self._floor
+        by_chance = thresholds.NOISE_CHANCE * rms(np.array(drawn)) if len(drawn) > 1 else 0.0
+        return thresholds.NOISE_DRIFT * self.typical + by_chance + self._floor
 
     def _size(self, found: _Figures) -> Excess:
         lost, expected = (percent(share(each, self._scale)) for each in (found.size, self.typical))
@@ -79,11 +78,13 @@ class Noise:
     def _channels(self, error: np.ndarray) -> list[Excess]:
         found = []
         for axis, squares in self._squares.items():
-            expected = np.maximum(np.sqrt(squares / len(self)), self.typical) + self._floor / CHANNEL
+            expected = (
+                np.maximum(np.sqrt(squares / len(self)), self.typical) + self._floor / thresholds.NOISE_IN_A_CHANNEL
+            )
             times = np.sqrt(_mean_squares(error, axis)) / np.maximum(expected, np.finfo(np.float32).tiny)
             at = int(times.argmax())
             reason = f"position {at} of axis {axis} errs {times[at]:,.0f} times as much as rounding explains"
-            found.append(Excess(float(times[at]) / CHANNEL, "arithmetic", reason))
+            found.append(Excess(float(times[at]) / thresholds.NOISE_IN_A_CHANNEL, "arithmetic", reason))
         return found
 
 

@@ -8,22 +8,17 @@ import numpy as np
 import onnx
 
 from gate.judge.align.alignment import Alignment
+from gate.judge.decide import thresholds
 from gate.judge.graph.load import Graph, attribute
 from gate.judge.graph.refs import dtype_of, size_of
 from gate.judge.lossy import nodes
 from gate.judge.lossy.excess import Excess, rms, share
 from gate.judge.lossy.nodes import Grid
 from gate.judge.lossy.noise import ROUNDING_ERROR
-from gate.judge.lossy.statistics import CHANCE
 from gate.worker import values
 from gate.worker.protocol import Ref
 
-FARTHEST = 1.1  # steps: half for rounding, and as much again where a symmetric range cuts the largest weight
-TYPICAL = 0.5  # steps, as a root mean square. Rounding to nearest gives 0.29, and truncation 0.58
-SLOPE = 0.25  # times the rounding error: a symmetric range cuts each block's largest weight of one sign
-HALF_PRECISION = 1e-3  # scales may be float16
 FEWEST = 16  # elements; a smaller constant may be anything, and its op's result shows it
-LEAST_USED = 0.2  # of the levels on one side of zero: `reduce_range` halves them, and so may a scale of 2**n
 WEIGHT_AXIS = {"QLinearConv": 0, "ConvInteger": 0, "QLinearConvTranspose": 1}  # of per-channel scales; else the last
 
 
@@ -108,7 +103,7 @@ def use_of_levels(weight: Weight) -> Excess:
     if not reach:
         return Excess(0.0, "weights", "")
     reason = f"its weight {weight.name} reaches only {reach:.0f} of the {available:.0f} levels on each side of zero"
-    return Excess(LEAST_USED * available / reach, "weights", reason)
+    return Excess(thresholds.WEIGHT_LEVELS_USED * available / reach, "weights", reason)
 
 
 def against(weight: Weight, originals: Sequence[np.ndarray]) -> Excess:
@@ -128,7 +123,11 @@ def _slope(weight: Weight, floats: np.ndarray, original: np.ndarray) -> Excess:
     noise = ROUNDING_ERROR * rms(weight.grid.step) / size
     slope = float(np.sum(floats * original, dtype=np.float64)) / (original.size * size**2)
     shrinking = noise**2  # small weights round to zero
-    allowed = (SLOPE + CHANCE / math.sqrt(original.size)) * noise + shrinking + HALF_PRECISION
+    allowed = (
+        (thresholds.WEIGHT_SLOPE + thresholds.NOISE_CHANCE / math.sqrt(original.size)) * noise
+        + shrinking
+        + thresholds.SCALE_PRECISION
+    )
     return Excess(abs(slope - 1) / allowed, "weights", f"its weight {weight.name} is {slope:.3g} times the original's")
 
 
@@ -137,8 +136,8 @@ def _distance(weight: Weight, floats: np.ndarray, original: np.ndarray) -> Exces
         unit = np.maximum(np.abs(weight.grid.step), np.finfo(np.float32).tiny)
         steps = np.abs(np.nan_to_num((floats - original) / unit))
     farthest = float(steps.max())
-    ratio = max(farthest / FARTHEST, share(rms(steps), TYPICAL))
-    count = int(np.count_nonzero(steps > TYPICAL * FARTHEST))
+    ratio = max(farthest / thresholds.WEIGHT_FARTHEST, share(rms(steps), thresholds.WEIGHT_TYPICAL))
+    count = int(np.count_nonzero(steps > thresholds.WEIGHT_TYPICAL * thresholds.WEIGHT_FARTHEST))
     reason = (
         f"its weight {weight.name} is not the original's, rounded: "
         f"{count:,} of {steps.size:,} values are over half a step away, by up to {farthest:.3g} steps"

@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-# Times the tensor's rtol. A channel's few values give only a rough scale, and are often what is left of a sum.
-LOOSENESS = 20
-FLOOR = 3e-3  # times rtol and the tensor's scale: for float32, a few ulps of the large values
-CHANCE = 1e-6  # that an ordinary channel is so small by accident, through cancellation
+from gate.judge.decide import thresholds
+
 MOST_RANK = 5
-NOTHING_BUT_ROUNDING = 0.05  # a channel that rounding moves by this share of its scale has no scale of its own
 
 
 class Stray(NamedTuple):
@@ -31,15 +28,15 @@ def worst(
     """`atol` is what every value may err by, whatever its channel, and `noise` what each may on top of that."""
     if want.dtype not in (np.float32, np.float64) or not 1 <= want.ndim <= MOST_RANK:
         return None
-    floor = atol + FLOOR * rtol * scale
-    loose = LOOSENESS * rtol
+    floor = atol + thresholds.CHANNEL_FLOOR * rtol * scale
+    loose = thresholds.CHANNEL_LOOSENESS * rtol
     found = []
     for axis, positions, own_scales in _small_channels(want, scale):
         ours, theirs = _rows(got, axis, positions), _rows(want, axis, positions)
         allowed = floor + loose * own_scales
         if noise is not None:
             moved = _rows(noise.reshape(want.shape), axis, positions).max(axis=1)
-            allowed = np.where(moved > NOTHING_BUT_ROUNDING * own_scales, np.inf, allowed + moved)
+            allowed = np.where(moved > thresholds.CHANNEL_ALL_ROUNDING * own_scales, np.inf, allowed + moved)
         errors = np.abs(ours - theirs)
         ratios = (errors / (allowed[:, None] + loose * np.abs(theirs))).max(axis=1)
         row = int(ratios.argmax())
@@ -56,13 +53,13 @@ def _small_channels(want: np.ndarray, scale: float) -> Iterator[tuple[int, np.nd
             continue
         folded = want.reshape(math.prod(want.shape[:axis]), length, -1)
         squares = np.einsum("ijk,ijk->j", folded, folded)
-        is_small = np.sqrt(squares / (want.size // length)) < scale / (2 * LOOSENESS)
+        is_small = np.sqrt(squares / (want.size // length)) < scale / (2 * thresholds.CHANNEL_LOOSENESS)
         positions = np.flatnonzero(is_small & (squares > 0))
         if not positions.size:
             continue
         counts = np.count_nonzero(folded[:, positions], axis=(0, 2))
         own_scales = np.sqrt(squares[positions].astype(np.float64) / counts)
-        is_by_design = length * (own_scales / scale) ** counts < CHANCE
+        is_by_design = length * (own_scales / scale) ** counts < thresholds.CHANNEL_CHANCE
         if is_by_design.any():
             yield axis, positions[is_by_design], own_scales[is_by_design]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gate.judge.decide import thresholds
+from gate.judge.decide.difference import Difference, worst
 from gate.judge.graph.refs import MASK_FILL_FROM, is_float, is_integer
 from gate.judge.numerics import channels
-from gate.judge.numerics.scale import MASK_FILL, chunks, scale
+from gate.judge.numerics.scale import chunks, scale
 from gate.model.result import Applied, ToleranceKind
 
-NOISE_FACTOR = 4  # how many times the measured rounding an error may be
-CEILING = 0.25  # of a tensor's scale: no larger error passes as rounding
 EXACT = Applied("exact")
 
 
@@ -27,36 +27,6 @@ class Rule:
     typical: bool = False  # bound the root mean square of the error instead: a lossy conversion has outliers
     any_rank: bool = False  # [N] equals [N, 1], and integer types need not be the same
     least_scale: float = 0.0  # that of other samples, where this one's few values may be small by chance
-
-
-@dataclass(frozen=True)
-class Difference:
-    ok: bool
-    reason: str | None = None
-    max_abs_error: float | None = None
-    ratio: float | None = None  # the worst error as a multiple of the tolerance
-    applied: Applied | None = None
-    would_pass: Applied | None = None  # set when only magnitudes differ
-    vacuous: bool = False  # all NaN on both sides: this comparison could not have failed on a number
-    by_channel: Rule | None = None  # set where it fails only in a small channel, by this rule
-    loss: float | None = None  # of a quantized op: its typical error, as a share of its scale
-
-    @property
-    def severity(self) -> tuple[bool, float]:
-        """Sorts failures after passes, and among those the ones without a size last."""
-        if self.ratio is not None:
-            return not self.ok, self.ratio
-        if self.ok:
-            return False, 0.0
-        return True, math.inf
-
-    @property
-    def kind(self) -> ToleranceKind | None:
-        return self.applied.kind if self.applied else None
-
-
-def worst(differences: list[Difference], default: Difference) -> Difference:
-    return max(differences, key=lambda difference: difference.severity, default=default)
 
 
 def compare(got: Any, want: Any, rule: Rule) -> Difference:
@@ -104,49 +74,15 @@ def by_channel(got: Any, want: Any, rule: Rule, passed: Difference, noise: np.nd
     if not (passed.ok and passed.kind == "automatic" and passed.max_abs_error and isinstance(want, np.ndarray)):
         return passed
     with np.errstate(all="ignore"):
-        stray = channels.worst(got.reshape(want.shape), want, rule.rtol, rule.atol, scale(want), noise)
+        stray = channels.worst(
+            got.reshape(want.shape), want, rule.rtol, rule.atol + _underflow(got, want, rule), scale(want), noise
+        )
     if stray is None:
         return passed
     reason = f"position {stray.position} of axis {stray.axis} differs: it is judged at its own, far smaller scale"
     applied = Applied("automatic", stray.rtol, stray.atol)
     would_pass = allowing(rule.rtol, passed.max_abs_error)
-    return Difference(False, reason, stray.error, stray.ratio, applied, would_pass, by_channel=rule)
-
-
-def within_noise(got: np.ndarray, want: np.ndarray, noise: np.ndarray, failed: Difference, given: float) -> Difference:
-    """Compare again, where `noise` is how far rounding alone moves each element of the original.
-
-    Both the worst and the typical error must fit, so that one unstable element does not cover all the others.
-    `given` is the scale of what the value was made from, of which cancellation may leave nothing but rounding.
-    """
-    if not (failed.would_pass and failed.applied) or noise.size != want.size:
-        return failed
-    if rule := failed.by_channel:
-        again = by_channel(got, want, rule, compare(got, want, rule), NOISE_FACTOR * noise)
-        return _as_rounding(again) if again.ok else failed
-    rtol = failed.applied.rtol or 0.0
-    atol = failed.applied.atol or 0.0
-    largest_ordinary = max(atol / (rtol or 1.0) * 1e3, MASK_FILL / 10)  # the rounding of a mask's fill is huge
-    worst_noise = noise_squares = error_squares = 0.0
-    with np.errstate(all="ignore"):
-        for ours, theirs, moved in chunks(got, want, noise):
-            ordinary = np.abs(theirs) <= largest_ordinary
-            moved = moved[ordinary].astype(np.float64)
-            error = (ours - theirs)[ordinary].astype(np.float64)
-            worst_noise = max(worst_noise, float(moved.max(initial=0)))
-            noise_squares += float(moved @ moved)
-            error_squares += float(error @ error)
-        ceiling = max(CEILING * scale(want), rtol * given)
-        widened = Rule("configured", rtol, atol + min(NOISE_FACTOR * worst_noise, ceiling))
-        again = _floats(got.reshape(want.shape), want, widened)
-    allowed = NOISE_FACTOR * math.sqrt(noise_squares) + atol * math.sqrt(want.size)
-    if not (math.sqrt(error_squares) <= allowed and again.ok):
-        return failed
-    return _as_rounding(again)
-
-
-def _as_rounding(passed: Difference) -> Difference:
-    return replace(passed, applied=replace(passed.applied or EXACT, kind="rounding"))
+    return Difference(False, reason, stray.error, stray.ratio, applied, would_pass)
 
 
 class _Errors:
@@ -167,7 +103,7 @@ class _Errors:
     def add(self, got: np.ndarray, want: np.ndarray) -> None:
         error = np.abs(got - want)
         peak = float(error.max())
-        if not peak < MASK_FILL:  # something is not finite, or float32 may have overflowed
+        if not peak < thresholds.MASK_FILL:  # something is not finite, or float32 may have overflowed
             got, want = self._finite_and_unequal(got.astype(np.float64), want.astype(np.float64))
             error = np.abs(got - want)
             peak = float(error.max(initial=0))
@@ -187,7 +123,7 @@ class _Errors:
     def _finite_and_unequal(self, got: np.ndarray, want: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         alike = (got == want) | (np.isnan(got) & np.isnan(want))
         if self.rule.kind == "fp16":  # float16 cannot hold a mask's fill value, and need not
-            alike |= (want <= MASK_FILL_FROM) & (got <= -MASK_FILL)
+            alike |= (want <= MASK_FILL_FROM) & (got <= -thresholds.MASK_FILL)
         misplaced = ~alike & ~(np.isfinite(got) & np.isfinite(want))
         if misplaced.any() and not self.example:
             self.example = f"{got[misplaced][0]:.4g} where the original has {want[misplaced][0]:.4g}"
@@ -199,13 +135,13 @@ class _Errors:
 
 def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
     size = 0.0 if rule.kind == "configured" else max(scale(want), rule.least_scale)
-    errors = _Errors(rule, rule.atol + rule.rtol * size)
+    errors = _Errors(rule, max(rule.atol + rule.rtol * size, _underflow(got, want, rule)))
     for ours, theirs in chunks(got, want):
         errors.add(ours, theirs)
     applied = Applied(rule.kind, rule.rtol, errors.atol)
     if errors.misplaced:
         reason = f"{errors.misplaced:,} of {want.size:,} values differ in being NaN or infinite: {errors.example}"
-        return Difference(False, reason, applied=applied)
+        return Difference(False, reason, applied=applied, non_finite=True)
     ratio, needed = errors.ratio, errors.needed_atol
     reason = f"{errors.differing:,} of {want.size:,} values differ"
     if rule.typical:
@@ -217,6 +153,16 @@ def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
         return Difference(True, None, errors.largest, ratio, applied, vacuous=0 < errors.nans == want.size)
     would_pass = allowing(applied.rtol or 0.0, needed)
     return Difference(False, reason, errors.largest, ratio, applied, would_pass)
+
+
+def _underflow(got: np.ndarray, want: np.ndarray, rule: Rule) -> float:
+    """The error that the floats themselves force on tiny values. A tolerance that the user sets is taken as it is."""
+    names = {got.dtype.name, want.dtype.name}
+    if rule.kind == "configured" or names == {"float64"}:
+        return 0.0
+    if "float16" in names:
+        return float(np.finfo(np.float16).smallest_subnormal)
+    return thresholds.UNDERFLOW
 
 
 def _only_finite(got: np.ndarray, want: np.ndarray) -> Difference:

@@ -1,44 +1,83 @@
-"""Whether two sets of random draws come from one distribution."""
+"""How far two sets of random draws are from having one distribution.
+
+The elements of a draw may depend on each other, so each draw is reduced to scores and counts as one observation.
+Every test is then a comparison of two means of bounded numbers, whose errors are close to normal.
+"""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
-ELEMENTS_APART = 64  # tested one by one as well, as one that differs is lost among many that do not
-# Standard errors. Each of about 500 tests goes past it by chance once in 10^10 times.
-SIGNIFICANT = 6.5
+MOST_BINS = 64
+DRAWS_IN_A_BIN = 16  # of both sides together
 
 
-def differ(ours: np.ndarray, theirs: np.ndarray, rtol: float, *, stuck_share: float = 0) -> bool:
-    """A row is one draw. Its elements may depend on each other, so each draw counts as one observation.
+def distance(ours: np.ndarray, theirs: np.ndarray, rtol: float) -> float:
+    """The largest gap, in standard errors. The first axis counts the draws, and both sides have as many.
 
-    For each quantile of an element's pooled draws, both sides must fall below it equally often.
-    Up to `stuck_share` of the elements may get the same draw every time, which is no difference.
+    Values within `rtol` of each other are the same value.
     """
     pooled = np.nan_to_num(np.concatenate([ours, theirs]).astype(np.float64), posinf=1e30, neginf=-1e30)
-    marks = np.quantile(pooled, QUANTILES, axis=0, method="lower")
-    slack = rtol * (np.abs(marks) + np.median(np.abs(pooled)))  # values that are not random differ by rounding
+    if not pooled.size:
+        return 0.0
+    count = min(MOST_BINS, len(pooled) // DRAWS_IN_A_BIN + 2)
+    bins = _bins(pooled, count, rtol)
+    gaps = [_in_standard_errors(scores) for scores in _scores(bins, count)]
+    return max(gaps)
+
+
+def _bins(pooled: np.ndarray, count: int, rtol: float) -> np.ndarray:
+    """For each value, how many quantiles of its element's draws lie below it."""
+    marks = np.quantile(pooled, np.linspace(0.01, 0.99, count - 1), axis=0, method="lower")
+    slack = rtol * (np.abs(marks) + np.median(np.abs(pooled)))
+    bins = np.zeros(pooled.shape, np.uint8)
     for mark in marks + slack:
-        ours_below, theirs_below = np.split(pooled <= mark, [len(ours)])
-        if _means_differ(ours_below.mean(axis=1), theirs_below.mean(axis=1), stuck_share):
-            return True
-        if _differ_in_both_directions(ours_below, theirs_below, stuck_share):
-            return True
-        if not stuck_share and _means_differ(ours_below[:, :ELEMENTS_APART], theirs_below[:, :ELEMENTS_APART], 0):
-            return True
-    return False
+        bins += pooled > mark
+    return bins
 
 
-def _differ_in_both_directions(ours: np.ndarray, theirs: np.ndarray, least_gap: float) -> bool:
-    """Small gaps of either sign cancel in a mean. Half of the draws tell each element's sign, and the rest test it."""
-    signs = np.sign(ours[0::2].mean(axis=0) - theirs[0::2].mean(axis=0))
-    return _means_differ((ours[1::2] * signs).mean(axis=1), (theirs[1::2] * signs).mean(axis=1), least_gap)
+def _scores(bins: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """Each has a row for each draw, ours first, and a column for each test."""
+    rows = bins.reshape(len(bins), -1)
+    yield np.stack([(rows <= level).mean(axis=1) for level in range(count)], axis=1)
+    yield from _by_bin_weights(rows, count)
+    centred = (bins - bins.mean(axis=0)).astype(np.float32)
+    features = [centred, np.abs(centred)]
+    # Products of neighbours tell one draw that is shared along an axis from a draw for each element.
+    features += [centred * np.roll(centred, 1, axis) for axis in range(1, bins.ndim) if bins.shape[axis] > 1]
+    for feature in features:
+        columns = feature.reshape(len(feature), -1)
+        yield columns
+        yield columns.mean(axis=1, keepdims=True)
+        yield from _by_column_weights(columns)
 
 
-def _means_differ(ours: np.ndarray, theirs: np.ndarray, least_gap: float) -> bool:
-    """In any column."""
+def _halves(draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Both ways round: half of our draws and half of theirs to learn from, and the other halves to test on."""
+    ours, theirs = np.split(draws, 2)
+    for first in (0, 1):
+        yield ours[first::2], theirs[first::2], np.concatenate([ours[1 - first :: 2], theirs[1 - first :: 2]])
+
+
+def _by_column_weights(columns: np.ndarray) -> Iterator[np.ndarray]:
+    """Small gaps of either sign cancel in a mean, so each column is weighted by its gap."""
+    for ours, theirs, tested in _halves(columns):
+        yield (tested @ (ours.mean(axis=0) - theirs.mean(axis=0)))[:, None]
+
+
+def _by_bin_weights(rows: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """The same for each bin of each element, which tells two distributions over unordered classes apart."""
+    cells = rows + count * np.arange(rows.shape[1])
+    for ours, theirs, tested in _halves(cells):
+        one, other = (np.bincount(each.reshape(-1), minlength=count * rows.shape[1]) for each in (ours, theirs))
+        weights = (one - other) / (one + other + 1)
+        yield weights[tested].mean(axis=1, keepdims=True)
+
+
+def _in_standard_errors(scores: np.ndarray) -> float:
+    scores = scores.astype(np.float64)
+    ours, theirs = np.split(scores, 2)
     gap = np.abs(ours.mean(axis=0) - theirs.mean(axis=0))
-    spread = np.concatenate([ours, theirs]).std(axis=0)
-    standard_error = spread * math.sqrt(1 / len(ours) + 1 / len(theirs))
-    return bool(np.any(gap > least_gap + SIGNIFICANT * standard_error + 1e-12))
+    standard_error = scores.std(axis=0) * math.sqrt(2 / len(ours))
+    return float(np.max(gap / (standard_error + 1e-12)))

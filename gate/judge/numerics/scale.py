@@ -1,13 +1,16 @@
 """The size of a tensor's ordinary values, to which errors are held. In chunks, so that memory stays small."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from gate.judge.decide import thresholds
+from gate.judge.graph.refs import MASK_FILL_FROM, dtype_of, is_float
+from gate.worker import values
+from gate.worker.protocol import Ref
+
 CHUNK = 1 << 16
-MASK_FILL = 1e4  # values this large, and far above all the others, are fill values of a mask
-MASK_GAP = 10  # how far above
 TINY = 1e-15  # the squares of smaller values underflow in float32
 
 
@@ -47,16 +50,22 @@ def scale(array: np.ndarray) -> float:
     with np.errstate(all="ignore"):
         for (chunk,) in chunks(array):
             peak = max(float(chunk.max()), -float(chunk.min()))
-            if not TINY < peak < MASK_FILL:
+            if not TINY < peak < thresholds.MASK_FILL:
                 magnitudes = np.abs(chunk[np.isfinite(chunk)].astype(np.float64))
-                large.add(magnitudes[magnitudes >= MASK_FILL])
-                chunk = magnitudes[magnitudes < MASK_FILL]
+                large.add(magnitudes[magnitudes >= thresholds.MASK_FILL])
+                chunk = magnitudes[magnitudes < thresholds.MASK_FILL]
                 peak = float(chunk.max(initial=0))
             squares += float(np.dot(chunk, chunk))
             count += chunk.size
             top = max(top, peak)
-    is_masked = count > 0 and large.least > MASK_GAP * top
+    is_masked = count > 0 and large.least > thresholds.MASK_GAP * top
     if not large.count or is_masked:
         return math.sqrt(squares / max(count, 1))
     relative_squares = large.relative_squares + squares / large.largest / large.largest
     return large.largest * math.sqrt(relative_squares / (count + large.count))
+
+
+def largest_scale(refs: Iterable[Ref]) -> float:
+    """Of the floats among them, without tensors that hold nothing but the fill value of a mask."""
+    scales = [scale(values.load(ref)) for ref in refs if is_float(dtype_of(ref))]
+    return max((each for each in scales if each < -MASK_FILL_FROM), default=0.0)

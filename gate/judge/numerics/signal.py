@@ -1,21 +1,19 @@
 """Whether a value that matches shows anything, or would have matched whatever made it."""
 
-import math
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from gate.judge.decide import thresholds
+from gate.judge.decide.observation import Blank, Tally
 from gate.judge.graph.refs import is_float
 from gate.judge.numerics.probes import CLAMP, PROBES, probe
 
-Tally = Counter[object]  # how often each label, truth value or small whole number has matched
-ENOUGH_BITS = 10  # a wrong op gives the same labels once in a thousand times
 MOST_TALLIED = 4096  # elements of one tensor, besides the rare ones
-SATURATED_WITHIN = 1e-3  # of a limit: ten times the tolerance of a float32 op
 
 
-def blank(value: Any, atol: float = 0.0) -> str | None:
+def blank(value: Any, atol: float = 0.0) -> Blank | None:
     """What the value is, if it is one that many wrong ops would give too. Floats within `atol` count as equal."""
     if isinstance(value, list):
         reasons = [blank(item, atol) for item in value] or ["empty"]
@@ -31,10 +29,10 @@ def blank(value: Any, atol: float = 0.0) -> str | None:
     return _blank_numbers(value.astype(np.float64).reshape(-1), atol)
 
 
-def _blank_numbers(numbers: np.ndarray, atol: float) -> str | None:
+def _blank_numbers(numbers: np.ndarray, atol: float) -> Blank | None:
     finite = numbers[np.isfinite(numbers)]
     if not finite.size:
-        return "all NaN or infinite"
+        return "not finite"
     if numbers.size == 1:
         return "zero" if abs(finite[0]) <= 2 * atol else None
     if finite.size < numbers.size:  # where the others lie is a pattern too, as in a mask
@@ -49,7 +47,7 @@ def is_zero(value: Any) -> bool:
 
 def is_saturated(value: Any, limits: tuple[float, ...]) -> bool:
     def is_at_limits(numbers: np.ndarray) -> bool:
-        at_one = [np.abs(numbers - limit) <= SATURATED_WITHIN for limit in limits]
+        at_one = [np.abs(numbers - limit) <= thresholds.SATURATED_WITHIN for limit in limits]
         return bool(np.logical_or.reduce(at_one).all())
 
     return is_at_limits(probe(value)) and is_at_limits(value.astype(np.float32))
@@ -70,13 +68,3 @@ def tally(value: Any) -> Tally | None:
     head, rest = flat[:MOST_TALLIED], flat[MOST_TALLIED:]
     rare = rest[rest != flat[:1]][:MOST_TALLIED] if rest.size else rest
     return Counter(np.concatenate([head, rare]).astype(np.float64).tolist())
-
-
-def is_beyond_chance(matched: Tally) -> bool:
-    """By the entropy of the labels. A large number, such as a count, is also unlikely by its size."""
-    total = matched.total()
-    if len(matched) == 1 and total > 1:
-        return False
-    bits = sum(count * math.log2(total / count) for count in matched.values())
-    bits += sum(math.log2(1 + abs(number)) for number in matched if isinstance(number, float))
-    return bits >= ENOUGH_BITS

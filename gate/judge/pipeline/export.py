@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from gate.judge.execute.processes import Worker
 from gate.judge.execute.trace import source_from
 from gate.judge.graph.load import Graph
+from gate.judge.observe.answers import Answers
 from gate.judge.pipeline import paths
 from gate.judge.pipeline.source import Built
 from gate.judge.stop import Progress, Stop
-from gate.judge.verdict.baseline import Baseline
 from gate.model.plan import Model
 from gate.model.result import Source
 from gate.process.child import Raised
@@ -45,7 +45,7 @@ def exporter_of(model: Model, built: Built) -> str | None:
     return model.export.exporter or default
 
 
-def obtain(job: Job, built: Built, baseline: Baseline, axes: Axes, progress: Progress) -> Obtained:
+def obtain(job: Job, built: Built, answers: Answers, axes: Axes, progress: Progress) -> Obtained:
     """Raises ExportFailed."""
     model = job.model
     if model.exported:
@@ -57,9 +57,9 @@ def obtain(job: Job, built: Built, baseline: Baseline, axes: Axes, progress: Pro
     progress("export", "exporting")
     request: protocol.Export = {
         "path": os.path.join(paths.out_folder(job), "model.onnx"),
-        "feed": baseline.samples[0].feed,
+        "feed": answers.samples[0].feed,
         "axes": axes,
-        "outputs": baseline.names,
+        "outputs": answers.names,
         "exporter": exporter_of(model, built) or model.export.exporter,
         "opset": model.export.opset,
         "options": model.export.options,

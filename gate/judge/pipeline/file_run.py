@@ -10,10 +10,10 @@ from gate.judge.execute.runner import Run, Runner
 from gate.judge.graph import subgraph
 from gate.judge.graph.refs import Shape, shape_of
 from gate.judge.inputs.sample import Sample
-from gate.judge.search.choice import Found
-from gate.judge.verdict import outputs
-from gate.judge.verdict.candidate import Candidate
-from gate.judge.verdict.outputs import Outcome
+from gate.judge.observe import outputs
+from gate.judge.observe.outputs import Outcome
+from gate.judge.observe.stage import Stage
+from gate.judge.search.samples import Found
 
 # Of weights. A smaller file has run before another process has started, and a larger one needs the memory.
 FEWEST_BYTES_APART, MOST_BYTES_APART = 1 << 24, 1 << 30
@@ -28,36 +28,36 @@ class Runs(NamedTuple):
 Finish = Callable[[list[Found]], Runs]
 
 
-def is_worth_running_apart(candidate: Candidate, runner: Runner) -> bool:
+def is_worth_running_apart(stage: Stage, runner: Runner) -> bool:
     """In a second process, so that the first is free to judge the ops."""
     if not runner.backend.generic or runner.stand_in:  # whether a node gets a stand-in depends on this run
         return False
-    graph = candidate.graph
+    graph = stage.graph
     return FEWEST_BYTES_APART <= subgraph.weight_bytes(graph, graph.weights) <= MOST_BYTES_APART
 
 
 @contextlib.contextmanager
-def started(candidate: Candidate, runner: Runner, *, apart: bool = False) -> Iterator[Finish]:
+def started(stage: Stage, runner: Runner, *, apart: bool = False) -> Iterator[Finish]:
     """Unless it runs `apart`, nothing else may use the runner until it has finished."""
-    with runner.session(candidate.graph.path, optimize=True, apart=apart) as run, ThreadPoolExecutor(1) as pool:
-        plain = pool.submit(outputs.run_samples, candidate, run, candidate.baseline.samples)
-        yield functools.partial(_finish, candidate, runner, run, plain)
+    with runner.session(stage.graph.path, optimize=True, apart=apart) as run, ThreadPoolExecutor(1) as pool:
+        plain = pool.submit(outputs.run_samples, stage, run, stage.answers.samples)
+        yield functools.partial(_finish, stage, runner, run, plain)
 
 
-def run(candidate: Candidate, runner: Runner, found: list[Found]) -> Runs:
-    with started(candidate, runner) as finish:
+def run(stage: Stage, runner: Runner, found: list[Found]) -> Runs:
+    with started(stage, runner) as finish:
         return finish(found)
 
 
-def _finish(candidate: Candidate, runner: Runner, run: Run, running: Future[list[Outcome]], found: list[Found]) -> Runs:
+def _finish(stage: Stage, runner: Runner, run: Run, running: Future[list[Outcome]], found: list[Found]) -> Runs:
     """A runtime that compiles for each size gets no other sizes."""
     plain = running.result()
     if not runner.backend.generic:
-        compiled = [_shapes(sample) for sample in candidate.baseline.samples]
+        compiled = [_shapes(sample) for sample in stage.answers.samples]
         found = [each for each in found if _shapes(each.sample) in compiled]
     if plain[0].does_not_load:
         return Runs(plain, found, [Outcome(each.sample, failure=plain[0].failure) for each in found])
-    return Runs(plain, found, [outputs.run_sample(candidate, run, each.sample) for each in found])
+    return Runs(plain, found, [outputs.run_sample(stage, run, each.sample) for each in found])
 
 
 def _shapes(sample: Sample) -> list[Shape | None]:

@@ -11,8 +11,8 @@ from gate.judge.inputs import variations
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics.compare import compare
 from gate.judge.numerics.tolerance import Rules
-from gate.judge.verdict.baseline import Baseline
-from gate.judge.verdict.candidate import Candidate
+from gate.judge.observe.answers import Answers
+from gate.judge.observe.stage import Stage
 from gate.model.plan import Input, Tolerance
 from gate.worker import values
 from gate.worker.protocol import Ref
@@ -20,29 +20,29 @@ from gate.worker.protocol import Ref
 SAMPLES_VARIED = 3
 
 
-def lacking(candidate: Candidate, inputs: Mapping[str, Input]) -> Iterator[str]:
+def lacking(stage: Stage, inputs: Mapping[str, Input]) -> Iterator[str]:
     """A message for each input that changes the original's result, and that the file lacks or never reads."""
-    baseline, graph = candidate.baseline, candidate.graph
-    first = baseline.samples[0]
+    answers, graph = stage.answers, stage.graph
+    first = answers.samples[0]
     in_file = {theirs: ours for ours, theirs in binding.input_names(graph, first.feed).items()}
     read = {*graph.consumers, *graph.outputs}
     for name in first.feed:
         if in_file.get(name) in read:
             continue
-        changed = _output_changed_by(name, baseline, inputs.get(name), graph.store)
+        changed = _output_changed_by(name, answers, inputs.get(name), graph.store)
         if changed is None:
             continue
         problem = "never reads the input" if name in in_file else "lacks the input"
-        message = f"{candidate.label} {problem} '{name}', which changes the original's {changed}."
-        yield f"{message} {_next_step(candidate, name)}"
+        message = f"{stage.label} {problem} '{name}', which changes the original's {changed}."
+        yield f"{message} {_next_step(stage, name)}"
 
 
-def unread(baseline: Baseline, inputs: Mapping[str, Input], store: values.Store) -> Iterator[str]:
+def unread(answers: Answers, inputs: Mapping[str, Input], store: values.Store) -> Iterator[str]:
     """The inputs whose values the original does not use, on any sample."""
-    trace = baseline.trace(baseline.first_for_ops)
+    trace = answers.trace(answers.first_for_ops)
     for name, tensor in trace.inputs.items():
         is_read = tensor in trace.consumers or tensor in trace.outputs
-        if not is_read and _output_changed_by(name, baseline, inputs.get(name), store) is None:
+        if not is_read and _output_changed_by(name, answers, inputs.get(name), store) is None:
             yield name
 
 
@@ -53,13 +53,13 @@ def never_read(name: str, framework: str) -> str:
     return text
 
 
-def _output_changed_by(name: str, baseline: Baseline, spec: Input | None, store: values.Store) -> str | None:
-    with baseline.original.running() as run:
-        for sample in baseline.samples[:SAMPLES_VARIED]:
+def _output_changed_by(name: str, answers: Answers, spec: Input | None, store: values.Store) -> str | None:
+    with answers.original.running() as run:
+        for sample in answers.samples[:SAMPLES_VARIED]:
             with contextlib.suppress(Rejected):
-                unsteady = _differing(baseline, sample, run(sample.feed))  # random, whatever the input
+                unsteady = _differing(answers, sample, run(sample.feed))  # random, whatever the input
                 for outputs in _varied_runs(run, sample, name, spec, store):
-                    if changed := [each for each in _differing(baseline, sample, outputs) if each not in unsteady]:
+                    if changed := [each for each in _differing(answers, sample, outputs) if each not in unsteady]:
                         return changed[0]
     return None
 
@@ -73,23 +73,23 @@ def _varied_runs(run: Run, sample: Sample, name: str, spec: Input | None, store:
         yield outputs
 
 
-def _differing(baseline: Baseline, sample: Sample, outputs: Sequence[Ref]) -> list[str]:
+def _differing(answers: Answers, sample: Sample, outputs: Sequence[Ref]) -> list[str]:
     if len(outputs) != len(sample.outputs):
         return ["number of outputs"]
-    rules = Rules(Tolerance(), None, baseline.lenient)
+    rules = Rules(Tolerance(), None, answers.lenient)
     found = []
-    for name, got, want in zip(baseline.names, outputs, sample.outputs, strict=True):
+    for name, got, want in zip(answers.names, outputs, sample.outputs, strict=True):
         if name and not compare(values.load(got), values.load(want), rules.for_output(None, [want])).ok:
             found.append(name)
     return found
 
 
-def _next_step(candidate: Candidate, name: str) -> str:
-    if candidate.step:
+def _next_step(stage: Stage, name: str) -> str:
+    if stage.step:
         return "Change the step so that it keeps that input."
-    baseline = candidate.baseline
+    answers = stage.answers
     advice = "Export with it as an input, and let no Python condition or number depend on its values."
-    return _first_use(baseline.trace(baseline.first_for_ops), name) + advice
+    return _first_use(answers.trace(answers.first_for_ops), name) + advice
 
 
 def _first_use(trace: Trace, name: str) -> str:

@@ -8,31 +8,31 @@ import numpy as np
 from gate.judge.execute.processes import Worker
 from gate.judge.execute.runner import Runner
 from gate.judge.numerics import agreement
+from gate.judge.observe import outputs
+from gate.judge.observe.outputs import Outcome
+from gate.judge.observe.stage import Stage
 from gate.judge.stop import Stop
-from gate.judge.verdict import outputs
-from gate.judge.verdict.candidate import Candidate
-from gate.judge.verdict.outputs import Outcome
 from gate.model.plan import Metric
 from gate.model.result import Measured
 from gate.process.child import Raised
 from gate.worker import protocol, values
 
 
-def measure(candidate: Candidate, runner: Runner, worker: Worker | None) -> list[Measured]:
+def measure(stage: Stage, runner: Runner, worker: Worker | None) -> list[Measured]:
     """On a run of its own, as a pardon changes what the outputs count as. Raises Stop."""
-    if not (candidate.rules.tolerance.metrics and candidate.outputs):
+    if not (stage.rules.tolerance.metrics and stage.outputs):
         return []
-    outcomes = outputs.run_file(candidate, runner, candidate.baseline.samples)
+    outcomes = outputs.run_file(stage, runner, stage.answers.samples)
     measured = []
-    for metric in candidate.rules.tolerance.metrics:
-        for output, scores in _scores(candidate, metric, outcomes, worker):
+    for metric in stage.rules.tolerance.metrics:
+        for output, scores in _scores(stage, metric, outcomes, worker):
             value = float(np.mean(scores)) if scores else math.nan
             found = Measured(
                 name=metric.name or metric.call or "",
                 value=value if math.isfinite(value) else None,
                 min=metric.min,
                 status="pass" if math.isfinite(value) and value >= metric.min else "fail",
-                step=candidate.step,
+                step=stage.step,
                 output=output,
                 runtime=runner.runtime.id,
             )
@@ -41,42 +41,42 @@ def measure(candidate: Candidate, runner: Runner, worker: Worker | None) -> list
 
 
 def _scores(
-    candidate: Candidate, metric: Metric, outcomes: Sequence[Outcome], worker: Worker | None
+    stage: Stage, metric: Metric, outcomes: Sequence[Outcome], worker: Worker | None
 ) -> Iterator[tuple[str | None, list[float]]]:
     if metric.call:
         assert worker
-        yield None, [_by_call(candidate, metric.call, outcome, worker) for outcome in outcomes]
+        yield None, [_by_call(stage, metric.call, outcome, worker) for outcome in outcomes]
         return
-    for position, output in enumerate(candidate.outputs):
+    for position, output in enumerate(stage.outputs):
         if metric.output in (None, output.name):
-            scores = [_built_in(candidate, metric.name or "", outcome, position) for outcome in outcomes]
+            scores = [_built_in(stage, metric.name or "", outcome, position) for outcome in outcomes]
             yield output.name, [score for score in scores if score is not None]
 
 
-def _built_in(candidate: Candidate, name: str, outcome: Outcome, position: int) -> float | None:
+def _built_in(stage: Stage, name: str, outcome: Outcome, position: int) -> float | None:
     if outcome.failure:
         return math.nan
-    output, sample = candidate.outputs[position], outcome.sample
+    output, sample = stage.outputs[position], outcome.sample
     got, want = values.load(outcome.got[position]), values.load(sample.outputs[output.in_original])
     try:
         if not isinstance(want, np.ndarray):
             raise ValueError("it is no tensor")
         if not isinstance(got, np.ndarray) or got.size != want.size:
             return math.nan
-        return agreement.BY_NAME[name](*outputs.unmasked(candidate, sample, output.name, got.reshape(want.shape), want))
+        return agreement.BY_NAME[name](*outputs.unmasked(stage, sample, output.name, got.reshape(want.shape), want))
     except ValueError as error:
         advice = "Name another 'output', or use 'call'"
         raise Stop("outputs", f"the metric {name} cannot measure {output.name}: {error}. {advice}", "error") from None
 
 
-def _by_call(candidate: Candidate, call: str, outcome: Outcome, worker: Worker) -> float:
+def _by_call(stage: Stage, call: str, outcome: Outcome, worker: Worker) -> float:
     if outcome.failure:
         return math.nan
     sample = outcome.sample
     request: protocol.Score = {
         "call": call,
-        "got": {output.name: ref for output, ref in zip(candidate.outputs, outcome.got, strict=True)},
-        "want": {output.name: sample.outputs[output.in_original] for output in candidate.outputs},
+        "got": {output.name: ref for output, ref in zip(stage.outputs, outcome.got, strict=True)},
+        "want": {output.name: sample.outputs[output.in_original] for output in stage.outputs},
         "sample": sample.feed,
     }
     try:

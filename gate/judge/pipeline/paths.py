@@ -6,7 +6,7 @@ from gate.judge.graph import load
 from gate.judge.graph.files import BadFile
 from gate.judge.graph.load import Graph
 from gate.judge.stop import Stop
-from gate.model.result import Stage
+from gate.model.result import Phase
 from gate.process.job import OUT, WRITTEN, Job
 
 
@@ -19,11 +19,11 @@ def out_folder(job: Job) -> str:
     return os.path.join(job.scratch, OUT, job.part)
 
 
-def open_graph(job: Job, path: str, stage: Stage, label: str) -> Graph:
+def open_graph(job: Job, path: str, phase: Phase, label: str) -> Graph:
     try:
         return load.load(path, job.scratch)
     except BadFile as problem:
-        raise Stop(stage, f"{label} {problem}") from None
+        raise Stop(phase, f"{label} {problem}") from None
 
 
 def label_of(job: Job, graph: Graph) -> str:

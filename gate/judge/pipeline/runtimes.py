@@ -1,8 +1,12 @@
 """The runtimes of one model, each in a worker of its own."""
 
+import contextlib
+from collections.abc import Iterator
+
 from gate.judge.execute.processes import Workers
 from gate.judge.execute.runner import Runner
 from gate.judge.execute.runtime_worker import RuntimeWorker
+from gate.judge.stop import Progress
 from gate.model.plan import Runtime
 from gate.model.result import RuntimeUsed
 from gate.process.job import Job
@@ -13,6 +17,7 @@ class Runtimes:
         self._job = job
         self._workers = workers
         self._backends: dict[Runtime, RuntimeWorker] = {}
+        self._seconds: list[RuntimeWorker] = []
         self.configured = [self._runner(runtime, f"runtime:{runtime.id}") for runtime in job.model.runtimes]
         self.reference = self._reference()
         for runner in self.configured:
@@ -34,13 +39,20 @@ class Runtimes:
 
     def _runner(self, runtime: Runtime, launch: str) -> Runner:
         self._backends[runtime] = RuntimeWorker(runtime, self._workers, launch, self._job)
-        second = RuntimeWorker(runtime, self._workers, launch, self._job)  # it starts only if it is used
-        return Runner(runtime, self._backends[runtime], second)
+        self._seconds.append(RuntimeWorker(runtime, self._workers, launch, self._job))  # it starts only if it is used
+        return Runner(runtime, self._backends[runtime], self._seconds[-1])
 
-    def start(self) -> None:
-        """Raises Stop."""
-        for runner in self.configured:
-            self._backends[runner.runtime].start()
+    @contextlib.contextmanager
+    def started(self, progress: Progress) -> Iterator[None]:
+        """Their workers are ended with the others of the file, and start anew the next time. Raises Stop."""
+        progress("environment", "starting")
+        try:
+            for runner in self.configured:
+                self._backends[runner.runtime].start()
+            yield
+        finally:
+            for backend in (*self._backends.values(), *self._seconds):
+                backend.worker = None
 
     @property
     def used(self) -> tuple[RuntimeUsed, ...]:

@@ -1,53 +1,88 @@
-"""Apply one of a model's steps to the file before it."""
+"""The config's steps: convert the file before each, and advise on one that fails."""
 
 import contextlib
+import functools
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
-from gate.judge.execute.onnx_original import OnnxOriginal
-from gate.judge.execute.original import Rejected
+from gate.judge.check import RuntimeCheck
 from gate.judge.execute.processes import Worker, Workers
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import size_of
 from gate.judge.inputs import generated, real
-from gate.judge.inputs.sampler import Sampler
-from gate.judge.pipeline import paths
-from gate.judge.stop import Note, Stop
-from gate.judge.verdict.baseline import Baseline
-from gate.judge.verdict.candidate import Candidate
+from gate.judge.observe.answers import Answers
+from gate.judge.pipeline import float_nodes, paths, rules, stages
+from gate.judge.pipeline.pipeline import Link, Pipeline
+from gate.judge.pipeline.stages import Earlier, Task
+from gate.judge.results import ResultBuilder
+from gate.judge.stop import Note
 from gate.model.plan import Step
-from gate.model.result import Source
 from gate.process.job import Job
-from gate.worker import protocol
+from gate.worker import protocol, values
 from gate.worker.protocol import Feed
 from gate.worker.steps import CALIBRATED
 
 NOISE_SAMPLES, NOISE_ELEMENTS = 128, 1 << 20  # a new sample then seldom exceeds the extremes of these
 
 
-def baseline_for(step: Step, before: Candidate, sources: Mapping[str, Source]) -> Baseline:
-    """The file before the step as its original. `sources` says where that file's nodes came from."""
-    original = OnnxOriginal(before.graph, before.reference_runtime, sources)
-    names: list[str | None] = [None] * len(before.graph.outputs)
-    for output in before.outputs:
-        names[output.in_file] = output.name
-    try:
-        with original.running() as run:
-            samples = [replace(sample, outputs=run(sample.feed)) for sample in before.baseline.samples]
-    except Rejected as rejected:
-        raise Stop("step", f"{step.id} cannot be judged, as the file before it does not run: {rejected}") from None
-    return Baseline(original, samples, names)
+def links(pipeline: Pipeline) -> list[Link]:
+    found = []
+    for step in pipeline.model.steps:
+        on_failure = functools.partial(_advise, pipeline, step) if step.name in float_nodes.OPTIONS else None
+        found.append(Link(step.id, functools.partial(_task, pipeline, step), on_failure))
+    return found
 
 
-def calibration_set(job: Job, step: Step, before: Candidate, sampler: Sampler, note: Note) -> list[Feed]:
+def _task(pipeline: Pipeline, step: Step, answers: Answers | None = None, target: str | None = None) -> Task:
+    """Convert the file before the step. Raises Stop."""
+    earlier = pipeline.earlier
+    assert earlier
+    answers = answers or earlier.answers(pipeline.reference, step.id)
+    pipeline.progress("step", f"converting: {step.id}")
+    calibration = _calibration_set(pipeline.job, step, earlier, pipeline.note)
+    graph = _convert(pipeline.job, pipeline.workers, pipeline.worker, step, earlier.graph, calibration, target)
+    return stages.after(
+        earlier,
+        answers,
+        graph,
+        f"the result of {step.id}",
+        rules.for_step(pipeline.model, step, answers, earlier.graph, graph),
+        pipeline.reference,
+        step=step.id,
+        maker="step",
+        is_named_by_user=bool(step.call),
+        opset=step.opset,
+    )
+
+
+def _advise(pipeline: Pipeline, step: Step, failed: Task, checks: Sequence[RuntimeCheck], seconds: float) -> None:
+    """Look for nodes to leave in float. Each attempt is judged as the step was, into results of its own."""
+    assert pipeline.earlier
+
+    def attempt(changed: Step) -> float_nodes.Attempt:
+        store = values.Store(pipeline.job.scratch)
+        results = ResultBuilder(store.folder)
+        task = _task(pipeline, changed, failed.stage.answers, store.new_path(".onnx"))
+        found = pipeline.stage_judge(results).judge(task, [check.runner for check in checks])
+        return float_nodes.Attempt(found, not results.findings)
+
+    deadline = pipeline.started + float_nodes.SHARE_OF_TIMEOUT * pipeline.model.timeout
+    finder = float_nodes.Finder(step, pipeline.earlier.graph, attempt, seconds, deadline)
+    if text := finder.advice(checks):
+        pipeline.results.add_to_next_step(step.id, text)
+    elif finder.conversions:
+        pipeline.note(f"{step.id} was converted again with a few nodes left in float, and failed still")
+
+
+def _calibration_set(job: Job, step: Step, before: Earlier, note: Note) -> list[Feed]:
     """Nothing for a step that needs none. Generated samples are too few to find a range, so more are drawn."""
     if step.name not in CALIBRATED:
         return []
-    feeds = [sample.feed for sample in before.baseline.samples]
+    sampler = before.sampler
+    feeds = [sample.feed for sample in sampler.samples]
     if not job.model.samples:
         note(f"{step.id} was calibrated on noise, which says little about real data. Give the model 'samples'")
         generator = np.random.default_rng([job.model.seed, 1])
@@ -59,7 +94,7 @@ def calibration_set(job: Job, step: Step, before: Candidate, sampler: Sampler, n
     return [binding.feed_for(before.graph, feed, convert=True) for feed in feeds]
 
 
-def apply(
+def _convert(
     job: Job,
     workers: Workers,
     source_worker: Worker | None,

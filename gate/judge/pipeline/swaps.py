@@ -9,9 +9,9 @@ from gate.judge.graph import binding
 from gate.judge.graph.refs import dtype_of, is_same_kind, shape_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics.compare import compare
-from gate.judge.verdict import outputs
-from gate.judge.verdict.candidate import Candidate
-from gate.judge.verdict.outputs import Outcome
+from gate.judge.observe import outputs
+from gate.judge.observe.outputs import Outcome
+from gate.judge.observe.stage import Stage
 from gate.worker import values
 
 MOST_PERMUTED = 4  # of more inputs, only the file's own order and exchanges of two are tried
@@ -19,65 +19,65 @@ MOST_ORDERS = 50
 Exchange = Mapping[str, str]  # each name in a sample, to the name of the array that takes its place
 
 
-def of_outputs(candidate: Candidate, outcomes: Sequence[Outcome]) -> str | None:
+def of_outputs(stage: Stage, outcomes: Sequence[Outcome]) -> str | None:
     """What to say, where each wrong output is right as another of the wrong ones."""
     if any(outcome.failure for outcome in outcomes):
         return None
-    places = range(len(candidate.outputs))
+    places = range(len(stage.outputs))
     wrong = [place for place in places if _mostly([not outcome.differences[place].ok for outcome in outcomes])]
     holds: dict[int, int] = {}
     for place in wrong:
         others = (other for other in wrong if other != place and other not in holds.values())
-        other = next((other for other in others if _holds(candidate, outcomes, place, other)), None)
+        other = next((other for other in others if _holds(stage, outcomes, place, other)), None)
         if other is None:
             return None
         holds[place] = other
     if not holds:
         return None
     told = ", ".join(
-        f"its '{candidate.graph.outputs[candidate.outputs[place].in_file]}' holds the original's "
-        + _original_name(candidate, other)
+        f"its '{stage.graph.outputs[stage.outputs[place].in_file]}' holds the original's "
+        + _original_name(stage, other)
         for place, other in holds.items()
     )
     advice = "List output_names in the order in which the model returns them, or return them in that order"
-    return f"{candidate.label} has its outputs swapped: {told}. {advice}"
+    return f"{stage.label} has its outputs swapped: {told}. {advice}"
 
 
-def _original_name(candidate: Candidate, place: int) -> str:
-    output = candidate.outputs[place]
-    own = (naming[output.in_original] for naming in candidate.own_names if naming)
+def _original_name(stage: Stage, place: int) -> str:
+    output = stage.outputs[place]
+    own = (naming[output.in_original] for naming in stage.own_names if naming)
     return next(filter(None, own), output.name)
 
 
-def _holds(candidate: Candidate, outcomes: Sequence[Outcome], place: int, other: int) -> bool:
-    output = candidate.outputs[other]
+def _holds(stage: Stage, outcomes: Sequence[Outcome], place: int, other: int) -> bool:
+    output = stage.outputs[other]
     for outcome in outcomes:
         got, want = outcome.got[place], outcome.sample.outputs[output.in_original]
-        if not compare(values.load(got), values.load(want), candidate.rules.for_output(output.name, [got, want])).ok:
+        if not compare(values.load(got), values.load(want), stage.rules.for_output(output.name, [got, want])).ok:
             return False
     return True
 
 
-def of_inputs(candidate: Candidate, runner: Runner, outcomes: Sequence[Outcome]) -> str | None:
+def of_inputs(stage: Stage, runner: Runner, outcomes: Sequence[Outcome]) -> str | None:
     """What to say, where the file is right once some of its inputs are given each other's values."""
-    if not candidate.outputs or outcomes[0].does_not_load or not _mostly([not each.ok for each in outcomes]):
+    if not stage.outputs or outcomes[0].does_not_load or not _mostly([not each.ok for each in outcomes]):
         return None
     first = outcomes[0].sample
-    exchanges = [each for each in _exchanges(candidate, first) if _fits(candidate, _exchanged(first, each))]
+    exchanges = [each for each in _exchanges(stage, first) if _fits(stage, _exchanged(first, each))]
     if not exchanges:
         return None
-    with runner.session(candidate.graph.path, optimize=True) as run:
-        found = next((each for each in exchanges if _mends(candidate, run, each)), None)
-    if found is None and len(exchanges) == 1 and not _fits(candidate, first):
+    with runner.session(stage.graph.path, optimize=True) as run:
+        found = next((each for each in exchanges if _mends(stage, run, each)), None)
+    if found is None and len(exchanges) == 1 and not _fits(stage, first):
         found = exchanges[0]  # the types alone tell, whatever else is wrong
-    if found is None or _is_one_ops_fault(candidate, first, found):
+    if found is None or _is_one_ops_fault(stage, first, found):
         return None
-    bound = binding.input_names(candidate.graph, first.feed)
+    bound = binding.input_names(stage.graph, first.feed)
     told = ", ".join(
         f"its '{ours}' takes the original's {found[theirs]}" for ours, theirs in bound.items() if theirs in found
     )
     advice = "List input_names in the order of the model's parameters, and pass the arguments in that order"
-    return f"{candidate.label} has its inputs swapped: {told}. {advice}"
+    return f"{stage.label} has its inputs swapped: {told}. {advice}"
 
 
 def _mostly(failures: Sequence[bool]) -> bool:
@@ -85,8 +85,8 @@ def _mostly(failures: Sequence[bool]) -> bool:
     return 2 * sum(failures) > len(failures)
 
 
-def _exchanges(candidate: Candidate, sample: Sample) -> Iterator[Exchange]:
-    names = list(binding.input_names(candidate.graph, sample.feed).values())
+def _exchanges(stage: Stage, sample: Sample) -> Iterator[Exchange]:
+    names = list(binding.input_names(stage.graph, sample.feed).values())
     orders = [tuple(name for name in sample.feed if name in names)]
     if len(names) <= MOST_PERMUTED:
         orders += itertools.permutations(names)
@@ -102,10 +102,10 @@ def _exchanged(sample: Sample, exchange: Exchange) -> Sample:
     return replace(sample, feed={name: sample.feed[exchange.get(name, name)] for name in sample.feed})
 
 
-def _fits(candidate: Candidate, sample: Sample) -> bool:
+def _fits(stage: Stage, sample: Sample) -> bool:
     """Whether each array is of the kind and shape that the file declares."""
-    for name, ref in binding.feed_for(candidate.graph, sample.feed, convert=False).items():
-        declared = candidate.graph.inputs[name]
+    for name, ref in binding.feed_for(stage.graph, sample.feed, convert=False).items():
+        declared = stage.graph.inputs[name]
         dtype, shape = binding.declared_dtype(declared), shape_of(ref)
         if dtype and dtype != dtype_of(ref) and not is_same_kind(dtype, dtype_of(ref)):
             return False
@@ -117,15 +117,15 @@ def _fits(candidate: Candidate, sample: Sample) -> bool:
     return True
 
 
-def _mends(candidate: Candidate, run: Run, exchange: Exchange) -> bool:
-    samples = candidate.baseline.samples
-    return all(outputs.run_sample(candidate, run, _exchanged(sample, exchange)).ok for sample in samples)
+def _mends(stage: Stage, run: Run, exchange: Exchange) -> bool:
+    samples = stage.answers.samples
+    return all(outputs.run_sample(stage, run, _exchanged(sample, exchange)).ok for sample in samples)
 
 
-def _is_one_ops_fault(candidate: Candidate, sample: Sample, exchange: Exchange) -> bool:
+def _is_one_ops_fault(stage: Stage, sample: Sample, exchange: Exchange) -> bool:
     """`b - a` for `a - b`, in a file that lists its inputs as the original does."""
-    bound = binding.input_names(candidate.graph, sample.feed)
+    bound = binding.input_names(stage.graph, sample.feed)
     is_in_order = list(bound.values()) == [name for name in sample.feed if name in bound.values()]
-    consumers = candidate.graph.consumers
+    consumers = stage.graph.consumers
     readers = {node for ours, theirs in bound.items() if theirs in exchange for node in consumers.get(ours, ())}
     return is_in_order and len(readers) == 1

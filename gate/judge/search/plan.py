@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from gate.judge.graph.refs import is_float
-from gate.judge.inputs.recipes import Pattern, Recipe, is_free
+from gate.judge.inputs.generated import Pattern
+from gate.judge.inputs.recipes import Recipe, is_free
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.inputs.sizes import Sizes
 from gate.judge.search.work import Meter

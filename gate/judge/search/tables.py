@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from gate.judge.decide import thresholds
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import UNREADABLE, Graph
 from gate.judge.graph.refs import is_float, is_integer
@@ -16,8 +17,7 @@ from gate.judge.search import trees
 from gate.judge.search.trees import Cell, Limits, Row
 from gate.worker import values
 
-# Rounding a threshold moves half of the rows on it to the other side, and a wrong comparison moves all.
-MOSTLY, ENOUGH_ROWS = 0.8, 64
+ENOUGH_ROWS = 64  # to tell a rounded threshold from a wrong comparison
 NARROWEST = 1e-5  # of a leaf, relative to its bounds; rounding decides who reaches a narrower one
 SAMPLES_OF_A_KIND = 12  # where the number of rows is fixed
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Tables:
         for recipe in self._as_recipes("rows with NaN at each split", rows["NaN"]):
             yield replace(recipe, is_unusual=is_unusual)
         if len(rows["on"]) >= ENOUGH_ROWS:
-            yield from self._as_recipes("rows on each threshold", rows["on"], MOSTLY)
+            yield from self._as_recipes("rows on each threshold", rows["on"], thresholds.ROWS_ON_THRESHOLDS)
 
     def _some(self, items: list[T]) -> list[T]:
         if len(items) <= self._most_rows:

@@ -1,15 +1,16 @@
-"""What the catchers share whose exporters are given the types of the inputs, and no example."""
+"""Wrap an exporter: run it as it is, report its refusal, or receive the judge with what it made."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import os
-from typing import Any, Callable, Dict, Protocol
+from typing import Any, Callable, ContextManager, Dict, Protocol, TypeVar
 
 from .. import protos, sources, values
 from ..failures import ExportError
-from . import visit
+from . import collector, visit
 from .messages import Caught, Settings
 
 Arguments = Dict[str, Any]  # by the exporter's parameters
@@ -23,23 +24,30 @@ class ExporterCall(Protocol):
         """Which ops an exception of the exporter is about."""
 
 
-def caught(exporter: Any, settings: Settings, follow: Callable[[Settings, Arguments], ExporterCall | None]) -> Any:
-    """`follow` gives None for a call that is not to be judged."""
+Call = TypeVar("Call", bound=ExporterCall)
+
+
+def caught(
+    exporter: Any,
+    settings: Settings,
+    follow: Callable[[Settings, Arguments], Call | None],
+    around: Callable[[Call], ContextManager[None]] = lambda call: contextlib.nullcontext(),
+) -> Any:
+    """`follow` gives None for a call that is not to be judged. The exporter runs within the context `around`."""
 
     @functools.wraps(exporter)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         call = None
         given = _arguments(exporter, args, kwargs)
-        if given is not None:
+        if given is not None and not visit.is_exporting():
             with visit.contained(settings):
                 call = follow(settings, given)
         if call is None:
             return exporter(*args, **kwargs)
-        with visit.exporting() as is_outermost:
-            if not is_outermost:
-                return exporter(*args, **kwargs)
+        with visit.exporting(), collector.seldom():
             try:
-                made = exporter(*args, **kwargs)
+                with around(call):
+                    made = exporter(*args, **kwargs)
             except Exception as error:
                 visit.report_failure(settings, error, call.blame)
                 raise

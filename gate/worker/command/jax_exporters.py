@@ -12,7 +12,7 @@ import numpy as np
 from .. import protos, sources
 from ..failures import ExportError
 from ..protocol import DeclaredInput, Description
-from ..sources import jax_function
+from ..sources.jax_function import source as jax_function
 from . import calls, interface, visit
 from .messages import Caught, Settings
 

@@ -11,7 +11,7 @@ import keras
 from .. import sources
 from ..failures import ExportError, Misconfigured
 from ..protocol import DeclaredInput
-from ..sources import keras_model
+from ..sources.keras_model import source as keras_model
 from ..sources.keras_model.recorder import to_array
 from . import calls, interface, visit
 from .messages import Caught, Settings

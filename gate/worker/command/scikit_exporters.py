@@ -3,52 +3,48 @@
 from __future__ import annotations
 
 import copy
-import functools
-import inspect
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from .. import protos, sources, values
+from ..failures import ExportError, Misconfigured
 from ..sources import converted
-from . import visit
-from .messages import Caught, Leaf, Settings
+from . import calls, visit
+from .messages import Leaf, Settings
 
 MOST_ROWS = 256  # people hand over the whole training set
 
 
 def catch(module: ModuleType, settings: Settings) -> None:
     for name in ("convert_sklearn", "to_onnx"):
-        setattr(module, name, _caught(getattr(module, name), settings))
+        setattr(module, name, calls.caught(getattr(module, name), settings, _Call))
 
 
-def _caught(convert: Any, settings: Settings) -> Any:
-    @functools.wraps(convert)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with visit.exporting() as is_outermost:
-            made = convert(*args, **kwargs)
-            if is_outermost and protos.is_model(made):
-                with visit.contained(settings):
-                    given = inspect.signature(convert).bind(*args, **kwargs).arguments
-                    _show(settings, given["model"], given.get("X"), made)
-            return made
+class _Call:
+    def __init__(self, settings: Settings, given: calls.Arguments) -> None:
+        self.settings, self.estimator, self.rows = settings, given["model"], given.get("X")
 
-    return wrapper
+    def show(self, made: Any) -> None:
+        if not protos.is_model(made):
+            return
+        store = values.Store(self.settings["scratch"])
+        caught = calls.in_memory(made, self.settings)
+        comparable = copy.deepcopy(made)
+        answers = 2 if hasattr(self.estimator, "predict_proba") else 1
+        converted.keep_outputs(comparable, [output.name for output in made.graph.output][:answers], "skl2onnx")
+        if len(comparable.graph.output) < len(made.graph.output):
+            caught["comparable"] = store.new_path(".model")
+            protos.save(comparable, caught["comparable"])
+        caught["leaves"] = _leaves(self.rows, len(made.graph.input), store)
+        visit.receive_judge(self.settings, caught, lambda names, context: sources.adopt(self.estimator, context), None)
 
-
-def _show(settings: Settings, estimator: Any, rows: Any, made: Any) -> None:
-    store = values.Store(settings["scratch"])
-    caught: Caught = {"path": store.new_path(".model"), "is_in_memory": True}
-    protos.save(made, caught["path"])
-    comparable = copy.deepcopy(made)
-    answers = 2 if hasattr(estimator, "predict_proba") else 1
-    converted.keep_outputs(comparable, [output.name for output in made.graph.output][:answers], "skl2onnx")
-    if len(comparable.graph.output) < len(made.graph.output):
-        caught["comparable"] = store.new_path(".model")
-        protos.save(comparable, caught["comparable"])
-    caught["leaves"] = _leaves(rows, len(made.graph.input), store)
-    visit.receive_judge(settings, caught, lambda names, context: sources.adopt(estimator, context), None)
+    def blame(self, error: Exception) -> ExportError:
+        try:
+            return sources.adopt(self.estimator, calls.context(self.settings)).blame(error)
+        except Misconfigured:  # it is no estimator
+            return ExportError([], "translation")
 
 
 def _leaves(rows: Any, inputs: int, store: values.Store) -> list[Leaf]:

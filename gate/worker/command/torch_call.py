@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import os
 import warnings
@@ -11,12 +12,12 @@ from typing import Any, Iterator
 import torch
 
 from .. import sources, values
-from ..failures import Misconfigured
+from ..failures import ExportError, Misconfigured
 from ..protocol import OpSource
 from ..source_service import frozen_at
-from ..sources import pytorch
 from ..sources.pytorch import blame, state
-from . import collector, visit
+from ..sources.pytorch.source import TorchSource
+from . import calls, visit
 from .messages import Caught, Settings
 from .torch_captures import origin_of
 from .torch_example import Example, bounds
@@ -24,55 +25,49 @@ from .torch_example import Example, bounds
 OPTIMIZER_REMEDY = "It passes with optimize=False in the call of torch.onnx.export."
 
 
-def export(settings: Settings, exporter: Any, args: Any, kwargs: Any) -> Any:
-    with visit.exporting() as is_outermost:
-        call = None
-        if is_outermost:
-            with visit.contained(settings):
-                call = _Call.of(settings, exporter, args, kwargs)
-        if call is None:
-            return exporter(*args, **kwargs)
-        with collector.seldom():
-            try:
-                with _tracer_warnings() as frozen:
-                    program = exporter(*args, **kwargs)
-            except Exception as error:
-                visit.report_failure(settings, error, blame.locate)
-                raise
-            with visit.contained(settings):
-                call.show(program, frozen)
-        return program
+def caught(exporter: Any, settings: Settings) -> Any:
+    return calls.caught(exporter, settings, functools.partial(_Call, exporter), _Call.noting_frozen_values)
 
 
 class _Call:
-    def __init__(self, settings: Settings, exporter: Any, given: dict[str, Any], is_dynamo: bool) -> None:
+    def __init__(self, exporter: Any, settings: Settings, given: calls.Arguments) -> None:
         self.settings, self.exporter, self.given = settings, exporter, given
         self.store = values.Store(settings["scratch"])
         self.model = _as_module(origin_of(given["model"]))
+        default = getattr(inspect.signature(exporter).parameters.get("dynamo"), "default", False)
+        is_dynamo = bool(given.get("dynamo", default)) or _is_program(given["model"])
         self.example = Example(self.model, given, is_dynamo)
+        self.frozen: list[OpSource] = []  # the lines at which the tracer warns that it froze a value
         self.start = 0
         if hasattr(given.get("f"), "getvalue"):
             self.start = given["f"].tell()
 
-    @classmethod
-    def of(cls, settings: Settings, exporter: Any, args: Any, kwargs: Any) -> _Call | None:
-        """None for a call that the exporter is about to refuse."""
-        signature = inspect.signature(exporter)
-        try:
-            given = dict(signature.bind(*args, **kwargs).arguments)
-        except TypeError:
-            return None
-        default = getattr(signature.parameters.get("dynamo"), "default", False)
-        is_dynamo = bool(given.get("dynamo", default)) or _is_program(given["model"])
-        return cls(settings, exporter, given, is_dynamo)
+    @contextlib.contextmanager
+    def noting_frozen_values(self) -> Iterator[None]:
+        """The tracer's warnings are still shown as they would have been."""
+        show = warnings.showwarning
 
-    def show(self, program: Any, frozen: list[OpSource]) -> None:
+        def showwarning(message: Any, category: Any, filename: str, lineno: int, *rest: Any, **more: Any) -> None:
+            if category.__name__ == "TracerWarning":
+                self.frozen.append(frozen_at(warnings.WarningMessage(message, category, filename, lineno)))
+            show(message, category, filename, lineno, *rest, **more)
+
+        warnings.showwarning = showwarning
+        try:
+            yield
+        finally:
+            warnings.showwarning = show
+
+    def blame(self, error: Exception) -> ExportError:
+        return blame.locate(error)
+
+    def show(self, program: Any) -> None:
         captured = getattr(program, "exported_program", None)
         self.example.follow(captured)
         caught: Caught = {
             "leaves": self.example.leaves(self.store),
             "bounds": bounds(self.given.get("dynamic_shapes")),
-            "frozen": frozen,
+            "frozen": self.frozen,
             "optimized": captured is not None and bool(self.given.get("optimize", True)),
         }
         caught["path"] = self._file(program)
@@ -107,7 +102,7 @@ class _Call:
         return copy
 
 
-class _Source(pytorch.TorchSource):
+class _Source(TorchSource):
     def __init__(self, call: _Call, context: sources.Context, captured: Any) -> None:
         was_training = any(module.training for module in call.model.modules())
         super().__init__(call.model, context)
@@ -172,21 +167,3 @@ def _model_kept(model: Any) -> Iterator[None]:
             change.attribute.put(change.then)
         for module, mode in modes.items():
             module.training = mode
-
-
-@contextlib.contextmanager
-def _tracer_warnings() -> Iterator[list[OpSource]]:
-    """They are still shown as they would have been."""
-    frozen: list[OpSource] = []
-    show = warnings.showwarning
-
-    def showwarning(message: Any, category: Any, filename: str, lineno: int, *rest: Any, **more: Any) -> None:
-        if category.__name__ == "TracerWarning":
-            frozen.append(frozen_at(warnings.WarningMessage(message, category, filename, lineno)))
-        show(message, category, filename, lineno, *rest, **more)
-
-    warnings.showwarning = showwarning
-    try:
-        yield frozen
-    finally:
-        warnings.showwarning = show

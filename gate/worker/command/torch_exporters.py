@@ -17,6 +17,6 @@ def catch(module: Any, settings: Settings) -> None:
 
     @functools.wraps(export)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return importlib.import_module(".torch_call", __package__).export(settings, export, args, kwargs)
+        return importlib.import_module(".torch_call", __package__).caught(export, settings)(*args, **kwargs)
 
     module.export = wrapper

@@ -28,15 +28,18 @@ Adopt = Callable[["list[str | None]", sources.Context], sources.SourceAdapter]
 _local = threading.local()
 
 
+def is_exporting() -> bool:
+    """Whether this thread is within an exporter's call, of which any other is only a part."""
+    return bool(getattr(_local, "is_exporting", False))
+
+
 @contextlib.contextmanager
-def exporting() -> Iterator[bool]:
-    """Gives False within another exporter's call, of which this one is only a part."""
-    was_exporting = getattr(_local, "is_exporting", False)
+def exporting() -> Iterator[None]:
     _local.is_exporting = True
     try:
-        yield not was_exporting
+        yield
     finally:
-        _local.is_exporting = was_exporting
+        _local.is_exporting = False
 
 
 class VisitService(SourceService):

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import json
 import os
+import random
 import re
 import tempfile
 import uuid
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 import onnxruntime
@@ -51,6 +52,7 @@ class OnnxRuntime:
     def __init__(self, provider: str, settings: Settings) -> None:
         self.provider, self.settings = provider, settings
         self.options = {**_default_options(provider), **settings.options}
+        self._seeds = random.Random(settings.seed)
 
     def describe(self) -> RuntimeDescription:
         return {
@@ -63,11 +65,16 @@ class OnnxRuntime:
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
         options = self._session_options(optimize)
+        self._reseed()
         if self.provider == CPU:
-            return _runner(self._start(model, options))
+            return _runner(self._start(model, options), self._reseed)
         options.enable_profiling = True
         options.profile_file_prefix = os.path.join(tempfile.gettempdir(), f"profile-{uuid.uuid4().hex}")
-        return ProfiledSession(self._start(model, options))
+        return ProfiledSession(self._start(model, options), self._reseed)
+
+    def _reseed(self) -> None:
+        """Random ops would take the clock, and Dropout the next number on each run, whose first draws hardly differ."""
+        onnxruntime.set_seed(self._seeds.randrange(1 << 31))
 
     def _session_options(self, optimize: bool) -> Any:
         options = onnxruntime.SessionOptions()
@@ -106,9 +113,9 @@ class OnnxRuntime:
 class ProfiledSession:
     """Its first run is profiled, which is how every version of onnxruntime tells where a node ran."""
 
-    def __init__(self, session: Any) -> None:
+    def __init__(self, session: Any, reseed: Callable[[], None]) -> None:
         self._session = session
-        self._run = _runner(session)
+        self._run = _runner(session, reseed)
         self._kernels: list[Kernel] | None = None
 
     def __call__(self, feed: dict[str, Any]) -> list[Any]:
@@ -131,7 +138,6 @@ def open_runtime(settings: Settings) -> OnnxRuntime:
         raise Unavailable(f"onnxruntime {onnxruntime.__version__} has no {settings.provider}, only {listed}")
     if found[0] in NEED_CUDA and hasattr(onnxruntime, "preload_dlls"):  # since 1.21
         onnxruntime.preload_dlls()  # the nvidia-* packages are on no path that the loader searches
-    _seed_random_ops(settings.seed)
     runtime = OnnxRuntime(found[0], settings)
     if found[0] != CPU or settings.options or settings.libraries:
         _try_out(runtime)
@@ -141,11 +147,6 @@ def open_runtime(settings: Settings) -> OnnxRuntime:
 def warm_up() -> None:
     """The first session registers every operator: pay for that once, before forking. One thread starts no pool."""
     OnnxRuntime(CPU, Settings()).load(bytes.fromhex(ONE_RELU), optimize=True)
-
-
-def _seed_random_ops(seed: int) -> None:
-    """They would take the clock. The seed is scrambled, as a small one makes the first draw nearly 0."""
-    onnxruntime.set_seed(int(np.random.default_rng(seed).integers(1 << 31)))
 
 
 def _try_out(runtime: OnnxRuntime) -> None:
@@ -173,10 +174,11 @@ def _as_text(value: Any) -> str:
     return str(value)
 
 
-def _runner(session: Any) -> Session:
+def _runner(session: Any, reseed: Callable[[], None]) -> Session:
     exotic = [EXOTIC.get(re.sub(r"^tensor\(|\)$", "", output.type)) for output in session.get_outputs()]
 
     def run(feed: dict[str, Any]) -> list[Any]:
+        reseed()
         if any(exotic):  # `run` cannot return a type that numpy lacks
             results = session.run_with_ort_values(None, {name: _packed(value) for name, value in feed.items()})
             return [_unpacked(result, kind) for result, kind in zip(results, exotic)]

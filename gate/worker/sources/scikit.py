@@ -17,7 +17,8 @@ from ..failures import ExportError, Misconfigured, frames_of
 from ..pairing import pair_names
 from ..protocol import Description, Feed, Json, OpSource, Ref, TreePath, TreeRow
 from ..recording import Recording
-from . import Context, ExportFacts, ExportRequest, boosters, converted
+from . import Context, ExportFacts, ExportRequest, converted
+from .boosters import source as boosters
 
 ML_OPSET_OF_BOOSTERS = 3  # from 5 on, the tree ops that their converters write are gone
 

@@ -47,19 +47,15 @@ class Tape:
                 self._add(source, [tensor], [self._channels_first[tensor]], _to_channels_first, view=True)
         return made
 
-    def replay(self, request: Replay) -> list[list[Ref]] | None:
+    def replay(self, request: Replay) -> list[Ref] | None:
         if any(op not in self._again for op in request["ops"]):
             return None
-        given = {tensor: values.load(ref) for tensor, ref in zip(request["given"], request["values"])}
-        draws = []
-        for _ in range(request["draws"]):
-            known = dict(given)
-            for number in request["ops"]:
-                op = self.recording.ops[number]
-                arrays = [self._value(tensor, known) for tensor in op["inputs"]]
-                known.update(zip(op["outputs"], self._again[number](arrays)))
-            draws.append([self._store.save(self._value(tensor, known)) for tensor in request["wanted"]])
-        return draws
+        known = {tensor: values.load(ref) for tensor, ref in zip(request["given"], request["values"])}
+        for number in request["ops"]:
+            op = self.recording.ops[number]
+            arrays = [self._value(tensor, known) for tensor in op["inputs"]]
+            known.update(zip(op["outputs"], self._again[number](arrays)))
+        return [self._store.save(self._value(tensor, known)) for tensor in request["wanted"]]
 
     def _value(self, tensor: int, known: dict[int, Any]) -> Any:
         if tensor in known:
@@ -90,7 +86,7 @@ class Tapes:
         self._tapes[recording.key] = Tape(recording, self.store, channels_last)
         return self._tapes[recording.key]
 
-    def replay(self, request: Replay) -> list[list[Ref]] | None:
+    def replay(self, request: Replay) -> list[Ref] | None:
         tape = self._tapes.get(request["recording"])
         return tape.replay(request) if tape else None
 

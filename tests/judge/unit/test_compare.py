@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from gate.judge.numerics.compare import Rule, compare, within_noise
+from gate.judge.numerics.compare import Rule, compare
+from gate.judge.numerics.rounding import Rounding, recompare
 from gate.judge.numerics.scale import CHUNK, scale
 
 AUTOMATIC = Rule("automatic", 1e-4)
@@ -49,13 +50,18 @@ def test_all_nan_is_marked_as_showing_nothing():
 def test_noise_pardons_its_own_size_but_one_unstable_element_does_not_pardon_all():
     want = np.ones(1000, np.float32)
     got = want + np.float32(0.01)
-    failed, spike = compare(got, want, AUTOMATIC), np.eye(1, 1000)[0] * 0.01
-    assert within_noise(got, want, np.full(1000, 0.005), failed, 1).ok
-    assert not within_noise(got, want, np.full(1000, 0.001), failed, 1).ok
-    assert not within_noise(got, want, spike, failed, 1).ok
+    spike = np.eye(1, 1000)[0] * 0.01
+    assert recompare(got, want, AUTOMATIC, Rounding(np.full(1000, 0.005)))
+    assert not recompare(got, want, AUTOMATIC, Rounding(np.full(1000, 0.001)))
+    assert not recompare(got, want, AUTOMATIC, Rounding(spike))
+    assert not recompare(got, want, AUTOMATIC, Rounding(unstable=spike))
 
 
 def test_no_noise_pardons_an_error_past_the_ceiling():
     want = np.ones(1000, np.float32)
-    got = want + np.float32(0.5)
-    assert not within_noise(got, want, np.full(1000, 1e6), compare(got, want, AUTOMATIC), 1).ok
+    assert not recompare(want + np.float32(0.5), want, AUTOMATIC, Rounding(np.full(1000, 1e6)))
+
+
+def test_values_below_the_steps_of_float32_are_equal_and_larger_ones_are_not():
+    assert compare(np.float32([1.4e-43, 0]), np.float32([1.1e-43, 3e-45]), AUTOMATIC).ok
+    assert not compare(np.float32([1.4e-30, 0]), np.float32([1.1e-30, 0]), AUTOMATIC).ok

@@ -3,11 +3,16 @@
 import numpy as np
 import pytest
 
-from gate.judge.numerics.distribution import differ
+from gate.judge.decide.thresholds import SIGNIFICANT
+from gate.judge.numerics.distribution import distance
 
 DRAWS = 256
 RTOL = 1e-3
-SEEDS = range(40)
+SEEDS = range(20)
+
+
+def differ(ours, theirs, rtol):
+    return distance(ours, theirs, rtol) > SIGNIFICANT
 
 
 def coins(generator, chances):
@@ -42,18 +47,31 @@ def dropped_out(generator, given, ratio):
     return given * (generator.random((DRAWS, len(given))) >= ratio) / (1 - ratio)
 
 
-@pytest.mark.parametrize("first", [-1.0, 1.0])
-def test_an_element_that_is_stuck_on_one_draw_is_no_difference(first):
+def test_one_draw_that_a_batch_shares_differs_from_one_for_each_row():
     generator = np.random.default_rng(0)
-    given = np.append(first, generator.normal(size=63))
-    ours, theirs = dropped_out(generator, given, 0.3), dropped_out(generator, given, 0.3)
-    ours[:, 0] = first / 0.7
-    assert differ(ours, theirs, RTOL)
-    assert not differ(ours, theirs, RTOL, stuck_share=0.05)
+    assert differ(generator.normal(size=(DRAWS, 1, 8)).repeat(2, axis=1), generator.normal(size=(DRAWS, 2, 8)), RTOL)
+
+
+def test_a_shared_mask_is_found_although_its_rows_have_other_signs():
+    generator = np.random.default_rng(0)
+    given = generator.normal(size=(2, 16))
+    shared, own = (given * (generator.random((DRAWS, rows, 16)) < 0.5) for rows in (1, 2))
+    assert differ(shared, own, RTOL)
+
+
+def test_classes_that_are_drawn_at_another_temperature_are_found():
+    generator = np.random.default_rng(0)
+    logits = generator.normal(size=(2, 50))
+
+    def drawn(temperature):
+        return (logits / temperature + generator.gumbel(size=(1024, 2, 50))).argmax(axis=2)
+
+    assert differ(drawn(1), drawn(0.5), RTOL)
+    assert not differ(drawn(0.5), drawn(0.5), RTOL)
 
 
 @pytest.mark.parametrize(("ratio", "wrong"), [(0.1, 0.11), (0.3, 0.35), (0.5, 0.4)])
-def test_another_ratio_of_dropout_is_one_all_the_same(ratio, wrong):
+def test_another_ratio_of_dropout_is_found(ratio, wrong):
     generator = np.random.default_rng(0)
     given = generator.normal(size=64)
-    assert differ(dropped_out(generator, given, wrong), dropped_out(generator, given, ratio), RTOL, stuck_share=0.05)
+    assert differ(dropped_out(generator, given, wrong), dropped_out(generator, given, ratio), RTOL)

@@ -1,13 +1,13 @@
 """A session holds a copy of the weights, so none stays open longer than it is needed."""
 
-from gate.judge.search.choice import Choice
+from gate.judge.search.samples import SearchSamples
 from tests.judge.unit.local import Pair, small
 
 
 def test_an_onnx_original_is_unloaded_before_the_file_is_run(tmp_path):
     pair = Pair(tmp_path, small("y = Tanh(x)"), small("y = Tanh(x)"))
     backend = pair.runner.backend
-    found = Choice("quick", pair.sampler, pair.candidate.baseline, knows_nan=False).for_candidate(pair.candidate)
+    found = SearchSamples("quick", pair.sampler, pair.stage.answers, knows_nan=False).for_stage(pair.stage)
     of_whole_files = [each for each in backend.opened if isinstance(each.model, str)]
     assert found and of_whole_files
     assert [each.model for each in of_whole_files if each.session] == []

@@ -10,7 +10,7 @@ import lightgbm
 
 from ...protocol import Json, Split, TreePath
 from .. import Context
-from . import BoosterSource, register_with_skl2onnx, with_label
+from .source import BoosterSource, register_with_skl2onnx, with_label
 
 GIVES_PROBABILITIES = ("binary", "multiclass")
 

@@ -13,7 +13,7 @@ import xgboost
 from ... import edits
 from ...protocol import Json, Split, TreePath
 from .. import Context
-from . import BoosterSource, register_with_skl2onnx, with_label
+from .source import BoosterSource, register_with_skl2onnx, with_label
 
 GIVES_PROBABILITIES = ("binary:logistic", "multi:softprob")
 UNNAMED = "onnxmltools refuses features with names, so a copy without them was exported: the columns go by their order"

@@ -52,19 +52,23 @@ class Kept:
     recording: Recording
     calls: dict[int, KeptCall]
 
-    def replay(self, request: Replay, store: values.Store) -> list[list[Ref]] | None:
+    def replay(self, request: Replay, store: values.Store) -> list[Ref] | None:
         """None where one of the ops cannot be called apart from the model."""
         if any(op not in self.calls or self.calls[op].writes_a_weight for op in request["ops"]):
             return None
         given = dict(zip(request["given"], request["values"]))
-        draws = []
-        for _ in range(request["draws"]):
-            known: dict[int, Any] = {}
-            for op in request["ops"]:
-                if not self._call(op, given, known):
-                    return None
-            draws.append([calls.save(known[tensor], store) for tensor in request["wanted"]])
-        return draws
+        known: dict[int, Any] = {}
+        for op in request["ops"]:
+            if not self._call(op, given, known):
+                return None
+        if request["draw"] and not all(map(self._has_recorded_shape, known.items())):
+            return None  # the calls hold sizes that Python took from the recorded draw
+        return [calls.save(known[tensor], store) for tensor in request["wanted"]]
+
+    def _has_recorded_shape(self, entry: tuple[int, Any]) -> bool:
+        index, tensor = entry
+        recorded = self.recording.tensors[index]["value"]
+        return recorded is None or tensor.is_complex() or recorded["shape"] == list(tensor.shape)
 
     def _call(self, op: int, given: dict[int, Ref], known: dict[int, Any]) -> bool:
         def fill(value: Any) -> Any:

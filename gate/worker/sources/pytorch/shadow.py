@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
+from ...exactness import is_exact
 from ...recording import Recording
 from .recorder import Recorder, tensors_in
 
@@ -80,7 +81,7 @@ class Shadow(Recorder):
         if turn > 0:
             nudge = torch.rand(wide.shape, generator=self.generator, dtype=torch.float64).to(wide.device) * 2 - 1
             ulp = max(torch.finfo(value.dtype).eps, FLOAT32_EPSILON)
-            nudge[_is_exact(value)] = 0
+            nudge[is_exact(value)] = 0
             wide *= 1 + nudge * (ulp * SHRINK)
         return wide
 
@@ -98,11 +99,6 @@ class Shadow(Recorder):
             live.shadows = shadows
             if live.index in self.wanted:
                 self.deviations[live.index] = _deviation(real, shadows, self.typical)
-
-
-def _is_exact(tensor: Any) -> Any:
-    """The ones of a mask are not rounded, and `(1 - mask) * finfo.min` would magnify a nudge beyond all measure."""
-    return tensor.abs() == 1
 
 
 def _finite(tensor: Any) -> Any:

@@ -19,7 +19,8 @@ LONGEST_COPY = 1000  # items of a list or a dict
 DEEPEST_COPY = 3  # lists and dicts within each other
 MOST_TRIED = 16  # attributes that are put back one at a time, at a run each
 ROUNDING = 1e-5
-TORCHS_OWN = frozenset(vars(torch.nn.Module()))
+# A model may install hooks on its first call and set a flag, and the two must be put back together.
+TORCHS_OWN = frozenset(name for name in vars(torch.nn.Module()) if not name.startswith("_forward_"))
 SEQUENCES = (list, tuple, collections.deque)
 SCALARS = (bool, int, float, str)
 
@@ -108,7 +109,10 @@ class Change(NamedTuple):
 
 
 def writes_that_matter(as_built: Snapshot, run: Run, recorder: Recorder) -> list[StateWrite]:
-    """`recorder` has just watched a run. A cache, or a count of calls that no result depends on, is left out."""
+    """The state that a later run's result depends on. This changes the model, so give it a copy.
+
+    `recorder` has just watched a run. A cache, or a count of calls that no result depends on, is left out.
+    """
     writes: list[StateWrite] = []
     if recorder.writes:
         for path, parameter in as_built.model.named_parameters():
@@ -117,12 +121,7 @@ def writes_that_matter(as_built: Snapshot, run: Run, recorder: Recorder) -> list
     changes = as_built.changes()
     if writes or not changes:
         return writes
-    try:
-        for path in _mattering(changes, run):
-            writes.append({"source": _writer(path, changes, run, recorder), "state": path})
-    finally:
-        _put_back(changes, ())
-    return writes
+    return [{"source": _writer(path, changes, run, recorder), "state": path} for path in _mattering(changes, run)]
 
 
 def same_outputs(one: list[Any] | None, other: list[Any] | None) -> bool:

@@ -1,0 +1,190 @@
+"""The first stage of a model: its own original, the samples of its domain, and its export."""
+
+from collections.abc import Sequence
+
+from gate.judge.execute.live_original import LiveOriginal
+from gate.judge.execute.runner import RunFailure
+from gate.judge.explain import advice, experiments
+from gate.judge.graph import checker, versions
+from gate.judge.graph.output_pairs import Naming
+from gate.judge.inputs.sampler import WHEN_VALUES_STEER, Domain, Sampler, Unusable
+from gate.judge.numerics.tolerance import Rules
+from gate.judge.observe import known, refused
+from gate.judge.observe.answers import Answers
+from gate.judge.observe.outputs import Outcome
+from gate.judge.observe.stage import Stage
+from gate.judge.pipeline import export, interface, lost_inputs, names, paths, refusal, rules, source, steps
+from gate.judge.pipeline.export import ExportFailed, Obtained
+from gate.judge.pipeline.pipeline import Link, Pipeline
+from gate.judge.pipeline.source import Built
+from gate.judge.pipeline.stages import Earlier, Task
+from gate.judge.search.samples import SearchSamples
+from gate.judge.stop import Stop
+from gate.worker import protocol
+
+
+def judge_source(pipeline: Pipeline) -> None:
+    """Build the config's `source`, export it, and judge the export and each step. Raises Stop."""
+    pipeline.progress("build", "building")
+    built = source.build(pipeline.job, pipeline.workers, pipeline.reference, pipeline.store, pipeline.note)
+    pipeline.results.exporter = export.exporter_of(pipeline.model, built)
+    domain = source.domain(pipeline.job, built, pipeline.store, pipeline.note)
+    if task := FirstStage(pipeline, built, domain).task():
+        pipeline.judge([Link(None, lambda: task), *steps.links(pipeline)])
+
+
+class FirstStage:
+    def __init__(self, pipeline: Pipeline, built: Built, domain: Domain) -> None:
+        pipeline.private = [feed for _, feed in domain.given]
+        pipeline.worker = built.worker
+        self._pipeline = pipeline
+        self._model = pipeline.model
+        self._built = built
+        self._sampler = Sampler(domain, self._model.seed, pipeline.store, pipeline.note)
+        self._own_names: tuple[Naming, ...] = ()
+        self._unread: list[str] = []  # inputs, by the original
+
+    def task(self, obtained: Obtained | None = None) -> Task | None:
+        """`obtained` is the file, where a command has made it already.
+
+        None where there is no file to judge, and the results say why. Raises Stop.
+        """
+        pipeline, built = self._pipeline, self._built
+        try:
+            answers = self._answers(obtained.graph.outputs if obtained else ())
+            search = self._search(answers)
+            if search and pipeline.job.threads > 1:  # the original can answer on the second core meanwhile
+                search.start()
+            obtained = obtained or export.obtain(pipeline.job, built, answers, self._sampler.axes, pipeline.progress)
+            if obtained.frozen:
+                self._look_for_branches()
+            return self._task(answers, search, obtained)
+        except Unusable as unusable:
+            self._add_source_failure(unusable)
+        except ExportFailed as failed:
+            self._add_export_failure(failed)
+        finally:
+            pipeline.results.versions |= built.versions()
+        return None
+
+    def as_earlier(self) -> Earlier:
+        """For an ONNX file that is not judged itself, and that another was made from. Raises Stop."""
+        assert self._built.graph
+        try:
+            answers = self._answers(())
+        except Unusable as unusable:
+            raise unusable.stop from None
+        names = dict(zip(self._built.graph.outputs, answers.names, strict=True))
+        search = self._search(answers)
+        if search:
+            search.let_model_go()  # each later stage runs that very file as its original
+        return Earlier(self._built.graph, self._sampler, search, names)
+
+    def _answers(self, in_file: Sequence[str]) -> Answers:
+        """Raises Unusable."""
+        pipeline, built, model, sampler = self._pipeline, self._built, self._model, self._sampler
+        pipeline.progress("build", "running the original")
+        with built.original.running() as run:
+            sampler.draw(run)
+        named = names.of_outputs(model, built, sampler.samples, pipeline.note, in_file)
+        self._own_names = named.own
+        answers = Answers(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
+        reads_values = any(read.kind != "length" for read in answers.trace(answers.first_for_ops).reads)
+        if reads_values and self._is_users_export:  # no tracer will warn us
+            self._look_for_branches()
+        if isinstance(built.original, LiveOriginal) and not model.command:  # whose names nobody could misspell
+            self._unread = list(lost_inputs.unread(answers, sampler.inputs, pipeline.store))
+        for name in self._unread:
+            pipeline.note(lost_inputs.never_read(name, built.about["framework"]))
+        return answers
+
+    @property
+    def _is_users_export(self) -> bool:
+        return bool(self._model.exported or self._model.export.call or self._model.command)
+
+    def _look_for_branches(self) -> None:
+        with self._built.original.running() as run:
+            self._sampler.add_generated(run, WHEN_VALUES_STEER)
+
+    def _search(self, answers: Answers) -> SearchSamples | None:
+        if self._model.search == "off" or self._model.tolerance.budget:
+            return None
+        knows_nan = self._built.about.get("knows_nan", False)
+        return SearchSamples(self._model.search, self._sampler, answers, knows_nan=knows_nan)
+
+    def _task(self, answers: Answers, search: SearchSamples | None, obtained: Obtained) -> Task:
+        pipeline, model, graph = self._pipeline, self._model, obtained.graph
+        if model.export.opset and obtained.opset == graph.opset != model.export.opset:
+            pipeline.note(f"export.opset is {model.export.opset}, and the exporter wrote opset {graph.opset}")
+        label, judged_by = paths.label_of(pipeline.job, graph), rules.for_export(model, answers, graph)
+        stage = Stage(graph, label, answers, self._sampler, judged_by, pipeline.reference, own_names=self._own_names)
+        return Task(
+            stage, search, self._provenance(obtained), self._is_users_export, obtained.opset, self._exporter(obtained)
+        )
+
+    def _provenance(self, obtained: Obtained) -> advice.Provenance:
+        remedies, model = self._built.about.get("remedies", {}), self._model
+        return advice.Provenance(
+            remedies, bool(model.exported), obtained.frozen, model.export.call, self._sampler.has_real
+        )
+
+    def _exporter(self, obtained: Obtained) -> experiments.Exporter | None:
+        """None unless the framework's own exporter made the file."""
+        worker, original, request = self._built.worker, self._built.original, obtained.request
+        if worker is None or request is None or request["call"] or not isinstance(original, LiveOriginal):
+            return None
+
+        def export_unoptimized() -> str | None:
+            if not obtained.optimized:
+                return None
+            self._pipeline.progress("optimizer", "exporting again without the optimizer")
+            try:
+                again: protocol.Export = {
+                    **request,
+                    "path": self._pipeline.store.new_path(".onnx"),
+                    "unoptimized": True,
+                }
+                return export.export(worker, again)["path"]
+            except ExportFailed:
+                return None
+
+        return experiments.Exporter(original.run_captured, export_unoptimized)
+
+    def _add_source_failure(self, unusable: Unusable) -> None:
+        """Where an ONNX source does not run in the reference runtime, say at which node. Raises Stop for any other."""
+        pipeline, graph = self._pipeline, self._built.graph
+        if graph is None:
+            raise unusable.stop
+        label = paths.label_of(pipeline.job, graph)
+        interface.require_imports(graph, label)
+        if too_new := versions.too_new(graph, str(unusable.stop)):
+            raise Stop("load", f"{label} {too_new}")
+        answers = Answers(self._built.original, [unusable.sample], list(graph.outputs))
+        stage = Stage(graph, label, answers, self._sampler, Rules(self._model.tolerance), pipeline.reference)
+        complaint = checker.check(graph)
+        failure = RunFailure("load" if unusable.stop.phase == "load" else "run", unusable.reason)
+        judge = pipeline.stage_judge()
+        check = judge.runtime_judge(stage, pipeline.reference, complaint).judge_ops(
+            Outcome(unusable.sample, failure=failure)
+        )
+        judge.add_checks(
+            Task(stage, None, self._provenance(Obtained(graph)), is_named_by_user=False), complaint, [check]
+        )
+
+    def _add_export_failure(self, failed: ExportFailed) -> None:
+        """Raises Stop, unless it is a known failure."""
+        results = self._pipeline.results
+        reason, newline, frames = str(failed.stop).partition("\n")
+        if remedy := refusal.wrong_option(self._model.export, reason) or refusal.lost_input(self._unread, reason):
+            raise Stop(failed.stop.phase, f"{reason.rstrip('.')}. {remedy}{newline}{frames}", failed.stop.status)
+        if failed.stop.status == "error" or not failed.sources:
+            raise failed.stop
+        entries = known.matching(self._model.known_failures, (), failed.sources, None)
+        next_step = refusal.higher_opset(reason) or advice.for_refused_export(failed.layer, reason) or advice.REWRITE
+        if entries:
+            reason = f"{reason} (known: {entries[0].reason})"
+        results.ops.append(refused.as_op(failed.sources, reason, failed.layer, next_step, is_accepted=bool(entries)))
+        if not entries:
+            raise failed.stop
+        results.matched += entries
+        results.note("nothing was compared: a known failure stops the export")

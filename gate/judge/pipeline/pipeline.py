@@ -1,0 +1,176 @@
+"""The path of one model: a loop over its stages, and their results as one."""
+
+import os
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import onnx
+
+from gate.errors import disk_full
+from gate.judge import privacy
+from gate.judge.check import RuntimeCheck
+from gate.judge.execute.processes import Worker, Workers
+from gate.judge.execute.runner import Runner
+from gate.judge.graph import description, policy
+from gate.judge.graph.load import Graph
+from gate.judge.pipeline import paths
+from gate.judge.pipeline.runtimes import Runtimes
+from gate.judge.pipeline.stage_judge import StageJudge
+from gate.judge.pipeline.stages import Earlier, Task
+from gate.judge.results import ResultBuilder
+from gate.judge.stop import Progress, Stop
+from gate.model.plan import KnownFailure, Model
+from gate.model.result import Finding, ModelResult, Status
+from gate.process.job import Job
+from gate.worker import protocol, values
+from gate.worker.reads import journal
+
+
+@dataclass(frozen=True)
+class Link:
+    """One link of the path: how to get its stage, once the one before it has been judged."""
+
+    step: str | None
+    make: Callable[[], Task]
+    on_failure: Callable[[Task, Sequence[RuntimeCheck], float], None] | None = None  # is also told the seconds it took
+
+
+class Pipeline:
+    """A command's export is judged while its model lives, and its later files afterwards, so this can be resumed."""
+
+    def __init__(self, job: Job, workers: Workers, progress: Progress) -> None:
+        os.makedirs(paths.out_folder(job), exist_ok=True)
+        self.job = job
+        self.workers = workers
+        self.progress = progress
+        self.store = values.Store(job.scratch)
+        self.results = ResultBuilder(paths.out_folder(job))
+        self.results.versions["onnx"] = onnx.__version__
+        self.note = self.results.note
+        self.started = time.monotonic()
+        self.private: list[protocol.Feed] = []  # the user's own samples
+        self.worker: Worker | None = None  # which holds the user's code
+        self.inherited: Earlier | None = None  # for a file that was made from another model's
+        self.handed_on: list[Earlier] = []  # by each stage
+        self.stopped: Status | None = None
+        self._runtimes = Runtimes(job, workers)
+        self._step: str | None = None  # the one being judged
+        self._deployed: Graph | None = None
+
+    @property
+    def model(self) -> Model:
+        return self.job.model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        """For what is known only once a command's files are open, such as the names of their outputs."""
+        self.job = replace(self.job, model=model)
+
+    @property
+    def reference(self) -> Runner:
+        return self._runtimes.reference
+
+    @property
+    def earlier(self) -> Earlier | None:
+        """What the next stage starts from."""
+        return self.handed_on[-1] if self.handed_on else self.inherited
+
+    def attempt(self, work: Callable[[], None]) -> None:
+        """Do the work with the runtimes started. Whatever stops it becomes a finding."""
+        try:
+            with self.workers.for_one_file(), self._runtimes.started(self.progress):
+                work()
+        except Stop as stop:
+            journal.doubt(f"it stopped at the stage '{stop.phase}', which may not happen again")
+            self.results.ops += stop.ops
+            self._stop(stop.status, Finding(stop.phase, str(stop), step=self._step))
+        except Exception as error:
+            traceback.print_exc()
+            self._stop("error", Finding("environment", _own_fault(error), step=self._step))
+        self.worker = None
+
+    def judge(self, links: Sequence[Link], *, ends_deployed: bool = True) -> None:
+        """Judge each stage in turn. Only the file that is deployed must run in every runtime. Raises Stop."""
+        if self._deployed:  # a command has changed it since
+            self.results.keep_only(self.reference.runtime.id)
+            self._deployed = None
+        for link in links:
+            self._step = link.step
+            start, findings, ops = time.monotonic(), len(self.results.findings), len(self.results.ops)
+            task = link.make()
+            is_deployed = ends_deployed and link is links[-1]
+            if is_deployed:
+                self.results.file = description.describe(task.stage.graph)
+            checks = self.stage_judge().judge(task, self._runtimes.configured if is_deployed else [self.reference])
+            if link.on_failure and len(self.results.findings) > findings:
+                link.on_failure(task, checks, time.monotonic() - start)
+            self.handed_on.append(Earlier.of(task, self.results.ops[ops:]))
+            if is_deployed:
+                self._deployed = task.stage.graph
+            elif not task.stage.outputs:
+                return
+
+    def stage_judge(self, results: ResultBuilder | None = None) -> StageJudge:
+        """By default, one that adds to this model's results."""
+        return StageJudge(self.job, results or self.results, self.progress, self.worker)
+
+    def result(self, *, holds_known_failures: bool = True) -> ModelResult:
+        """A command holds its known failures against all its files together, and not against each."""
+        results, model = self.results, self.model
+        findings = list(results.findings)
+        if not self.stopped:
+            findings += self._policy_breaches()
+            findings += stale_known_failures(model, results.matched) if holds_known_failures else []
+        launch = self.job.launches.get("source") or self.job.launches["reference"]
+        result = ModelResult(
+            model.name,
+            self.stopped or ("fail" if findings else "pass"),
+            base=model.base,
+            python=launch.python,
+            versions=results.versions,
+            runtimes=self._runtimes.used,
+            coverage=results.coverage,
+            isolation=results.isolation,
+            tried=results.tried[-1] if results.tried else None,
+            tried_earlier=tuple(results.tried[:-1]),
+            metrics=tuple(results.metrics),
+            findings=tuple(findings),
+            notes=tuple(results.notes),
+            outputs=tuple(results.outputs),
+            ops=tuple(results.ops),
+            exporter=results.exporter,
+            file=results.file,
+            stable_interface=model.policy.stable_interface,
+        )
+        return privacy.without_samples(result, self.private)
+
+    def _stop(self, status: Status, finding: Finding) -> None:
+        self.stopped = "error" if self.stopped == "error" else status
+        self.results.findings.append(finding)
+
+    def _policy_breaches(self) -> list[Finding]:
+        rules, coverage = self.model.policy, self.results.coverage
+        breaches = policy.breaches(rules, self._deployed) if self._deployed else ()
+        findings = [Finding("policy", text, step=self._step) for text in breaches]
+        if rules.min_coverage is not None and coverage < rules.min_coverage:
+            message = f"{coverage:.1%} of the nodes were judged, below the min_coverage of {rules.min_coverage:.1%}"
+            findings.append(Finding("policy", message))
+        return findings
+
+
+def stale_known_failures(model: Model, matched: Sequence[KnownFailure]) -> list[Finding]:
+    advice = "If it is mended, remove the entry"
+    stale = [entry for entry in model.known_failures if entry not in matched]
+    return [
+        Finding("known_failures", f"the known failure '{each.op}' matches no failed op. {advice}") for each in stale
+    ]
+
+
+def _own_fault(error: Exception) -> str:
+    if message := disk_full(error):
+        return message
+    last = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{os.path.basename(last.filename)}:{last.lineno}"
+    return f"the gate itself failed ({type(error).__name__}: {error}, at {where}). Please report it, with the log."

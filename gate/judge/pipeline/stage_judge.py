@@ -1,0 +1,142 @@
+"""Judge one stage, whatever made its file: the checker, the outputs, the ops, the search, the metrics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gate.judge.check import RuntimeCheck, RuntimeJudge
+from gate.judge.execute.processes import Worker
+from gate.judge.execute.runner import Runner
+from gate.judge.explain import experiments
+from gate.judge.graph import checker
+from gate.judge.numerics import signal
+from gate.judge.observe.stage import Stage
+from gate.judge.pipeline import file_run, interface, metrics, paths
+from gate.judge.pipeline.file_run import Runs
+from gate.judge.pipeline.stages import Task
+from gate.judge.results import ResultBuilder
+from gate.judge.search import witnesses
+from gate.judge.search.follow import Follower, Witness
+from gate.judge.search.samples import Found, SearchSamples, tried_plainly
+from gate.judge.stop import Progress
+from gate.model.result import Finding
+from gate.process.job import Job
+from gate.worker import values
+
+
+class _Begun(NamedTuple):
+    complaint: str | None  # onnx.checker's
+    judge: RuntimeJudge
+    found: list[Found]  # by the search, for any runtime
+    runs: Runs
+
+
+class _Judged(NamedTuple):
+    check: RuntimeCheck
+    witness: Witness | None
+    compared: list[Found]  # of the search's samples
+
+
+@dataclass(frozen=True)
+class StageJudge:
+    job: Job
+    results: ResultBuilder
+    progress: Progress
+    worker: Worker | None  # which holds the user's code, for a metric of their own
+
+    def judge(self, task: Task, runners: Sequence[Runner]) -> list[RuntimeCheck]:
+        """Add all that is found of the file to the results. Raises Stop."""
+        stage, results = task.stage, self.results
+        interface.admit(stage, results.note)
+        # A lossy file is not searched: it is made for data like the samples, and may overflow or clip on any other.
+        search = task.search if stage.outputs and not stage.rules.budget else None
+        complaint, first, found, runs = self._begin(stage, search, runners[0])
+        if task.is_named_by_user:
+            interface.refuse_swaps(stage, runners[0], runs.plain, results)
+        results.findings += interface.breaches(stage, task.opset)
+        judged = [self._in_runtime(first, search, runs)]
+        for runner in runners[1:]:
+            self.progress("run", f"running {stage.label} in {runner.runtime.id}")
+            runs = file_run.run(stage, runner, found)
+            judged.append(self._in_runtime(self.runtime_judge(stage, runner, complaint), search, runs))
+        checks = [each.check for each in judged]
+        self.add_checks(task, complaint, checks)
+        self._require_a_result(checks[0])
+        self._add_tried(stage, search, judged)
+        for check, witness, _ in judged:
+            self._add_witness(check, witness)
+            results.add_metrics(metrics.measure(stage, check.runner, self.worker))
+        return checks
+
+    def runtime_judge(self, stage: Stage, runner: Runner, complaint: str | None) -> RuntimeJudge:
+        known_failures = self.job.model.known_failures
+        return RuntimeJudge(stage, runner, complaint=complaint, known_failures=known_failures, progress=self.progress)
+
+    def add_checks(self, task: Task, complaint: str | None, checks: Sequence[RuntimeCheck]) -> None:
+        self.results.add_complaint(complaint, checks)
+        for check in checks:
+            self.results.add(check, task.provenance, experiments.find_clue(check, task.exporter))
+
+    def _begin(self, stage: Stage, search: SearchSamples | None, runner: Runner) -> _Begun:
+        """Run the file, and do meanwhile whatever need not wait for its outputs."""
+        is_apart = self.job.threads > 1 and file_run.is_worth_running_apart(stage, runner)
+        if not is_apart:  # an ONNX original runs in the same process
+            found = self._search_samples(stage, search)
+        with file_run.started(stage, runner, apart=is_apart) as finish:
+            self.progress("checker", f"checking {stage.label}")
+            complaint = checker.check(stage.graph)
+            judge = self.runtime_judge(stage, runner, complaint)
+            if is_apart:
+                judge.prepare()
+                found = self._search_samples(stage, search)
+            self.progress("run", f"running {stage.label}")
+            return _Begun(complaint, judge, found, finish(found))
+
+    def _search_samples(self, stage: Stage, search: SearchSamples | None) -> list[Found]:
+        if search is None:
+            return []
+        self.progress("run", "running the original on samples of the search")
+        return search.for_stage(stage)
+
+    def _in_runtime(self, judge: RuntimeJudge, search: SearchSamples | None, runs: Runs) -> _Judged:
+        check = judge.judge(runs.plain)
+        if judge.failing:
+            return _Judged(check, Witness(judge.failing), [])
+        if search is None:
+            return _Judged(check, None, [])
+        follower = Follower(search, judge)
+        witness = follower.follow(runs.found, runs.searched)
+        for text in follower.notes.values():
+            self.results.note(text)
+        return _Judged(judge.result(), witness, follower.compared)
+
+    def _require_a_result(self, check: RuntimeCheck) -> None:
+        """A file of nothing but constants has no op that could be called weak."""
+        sampler = check.stage.sampler
+        has_other_ops = any(each.shows_data or each.verdict.status != "pass" for each in check.ops)
+        if has_other_ops or self.results.findings or sampler.fixed >= sampler.inputs.keys():
+            return
+        if all(signal.blank(values.load(ref)) == "empty" for each in check.outcomes for ref in each.got):
+            message = f"nothing was shown of {check.stage.label}: its outputs are empty on every sample"
+            self.results.findings.append(Finding("outputs", message, step=check.stage.step))
+
+    def _add_tried(self, stage: Stage, search: SearchSamples | None, judged: Sequence[_Judged]) -> None:
+        """Only what the file was compared on in every runtime."""
+        everywhere = set.intersection(*({found.recipe for found in each.compared} for each in judged))
+        compared = [found for found in judged[0].compared if found.recipe in everywhere]
+        tried = search.tried(compared) if search else tried_plainly(stage.sampler)
+        self.results.tried.append(replace(tried, step=stage.step))
+
+    def _add_witness(self, check: RuntimeCheck, witness: Witness | None) -> None:
+        if witness is None:
+            return
+        witnesses.save(witness.sample, paths.out_folder(self.job))
+        if witness.sample.origin != "search":
+            return
+        way_out = f"set {witness.ruled_out_by}" if witness.ruled_out_by else "give 'samples' that leave it out"
+        message = (
+            f"the search found this with {witness.sample.label}, which --out keeps as {witnesses.NAME}. "
+            f"If the model never gets such input, {way_out}"
+        )
+        runtime, step = check.runner.runtime.id, check.stage.step
+        self.results.findings.append(Finding("outputs", message, runtime, step, witness.sample.label))

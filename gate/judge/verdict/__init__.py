@@ -1,1 +1,0 @@
-"""From an alignment to a verdict on each op, and on the outputs."""
