@@ -23,7 +23,9 @@ from gate.judge.stop import Progress
 from gate.model.plan import KnownFailure
 
 BRANCHES_TURNED = 4  # each costs an alignment
-DRAWN_WHEN_DIFFERING = 3  # samples; each costs about a second for one op
+# Comparing one op's draws costs up to a second. The outputs' draws are compared whatever these leave out.
+DRAWN_WHEN_DIFFERING = 3  # samples, for one op
+MOST_DRAWN = 12
 
 
 @dataclass(frozen=True)
@@ -111,8 +113,11 @@ class Inspector:
         """Count one comparison of its draws. An op that differs in values may be wrong at some sizes alone."""
         differs = op.observations[0].differs
         key = _region_members(op), op.sources, differs, all(map(op.aligned.alignment.fits, op.region.results))
+        has_had_its_share = self._drawn[key] >= (DRAWN_WHEN_DIFFERING if differs else 1)
+        if has_had_its_share or self._drawn.total() >= MOST_DRAWN:
+            return False
         self._drawn[key] += 1
-        return self._drawn[key] <= (DRAWN_WHEN_DIFFERING if differs else 1)
+        return True
 
     def _find_invalid_nodes(self, aligned: Aligned) -> None:
         if not self._complaint:

@@ -115,7 +115,7 @@ def precedence(verdict: Verdict, *, matches_elsewhere: bool) -> tuple[object, ..
     A node that matches the original on one sample, and matches nothing where it is hidden, may be wrong there.
     The search's samples cast no such doubt, as zeros and the like pair by chance.
     """
-    is_suspect = verdict.basis.is_unmatched and verdict.basis.origin == "sample" and matches_elsewhere
+    is_suspect = verdict.basis.is_unmatched and verdict.basis.origin != "search" and matches_elsewhere
     is_overriding = verdict.status == "unchecked" and (verdict.is_overriding or is_suspect)
     order = (verdict.status == "fail", verdict.status == "known", is_overriding, verdict.status == "pass")
     is_telling = _is_lead(verdict.basis) or verdict.doubt == "draws alike"

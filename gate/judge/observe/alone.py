@@ -44,7 +44,7 @@ def _compared(aligned: Aligned, region: Region, draws: DrawPairing) -> Observati
         return Observation(failure.phase, comparison.does_not_run(failure))
     if not all(name in alignment.made for name in region.results):
         return Observation(doubt="no input")
-    if draws.both_draw_in(region):
+    if draws.is_drawn_anew(region):
         return Observation(doubt="random")
     if _overflows_on_entry(alignment, region):
         return Observation(doubt="overflow on entry")

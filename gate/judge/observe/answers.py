@@ -9,6 +9,7 @@ from gate.judge.execute.trace import Trace
 from gate.judge.graph.refs import shape_of, size_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics.compare import compare
+from gate.judge.numerics.rounding import Rounding, recompare
 from gate.judge.numerics.tolerance import Rules
 from gate.judge.observe import refused
 from gate.judge.stop import Stop
@@ -52,7 +53,7 @@ class Answers:
         return self._traces[sample.label]
 
     def _insist_on_same_answer(self, sample: Sample, trace: Trace) -> None:
-        """Raises Stop where the original does not repeat itself, unless that is for its random ops."""
+        """Raises Stop where the original does not repeat itself, unless that is for its random ops or for rounding."""
         recorded = [trace.values[tensor] for tensor in trace.outputs]
         has_all = len(recorded) == len(sample.outputs)
         draws = any(op.random for op in trace.ops)
@@ -65,12 +66,23 @@ class Answers:
                     difference = self._against_first_run(sample, run(sample.feed), position)
             if not difference.ok:
                 writes = self.original.state_writes(sample.feed)
-                if draws and not writes:
-                    return
+                if not writes and (draws or (has_all and self._is_rounding(sample, trace, position))):
+                    continue
                 raise _unrepeatable(writes, sample, f"{self.names[position]} differs from the first", difference)
             if not has_all:
                 raise Stop("build", "the original gives another number of outputs while its ops are recorded")
             trace.replace(trace.outputs[position], sample.outputs[position])  # the plain run is the truth
+
+    def _is_rounding(self, sample: Sample, trace: Trace, position: int) -> bool:
+        """Another number of threads sums in another order, and a model may make much of that on extreme inputs."""
+        if sample.origin == "search":  # the plain samples have shown that it repeats itself
+            return True
+        tensor, first = trace.outputs[position], sample.outputs[position]
+        (noise,) = self.original.rounding(sample.feed, trace, None, [tensor])
+        if noise is None or shape_of(first) != shape_of(trace.values[tensor]):
+            return False
+        rule = Rules(Tolerance(), None, self.lenient).for_output(None, [first])
+        return recompare(trace.load(tensor), values.load(first), rule, Rounding(noise)) is not None
 
     def _against_first_run(self, sample: Sample, outputs: list[Ref], position: int) -> Difference:
         first = sample.outputs[position]

@@ -6,6 +6,7 @@ that is used twice, and a path that Python chose at random and the export froze.
 
 from dataclasses import replace
 
+from gate.judge.align.regions import Region
 from gate.judge.decide import thresholds
 from gate.judge.decide.difference import Difference
 from gate.judge.decide.observation import Fault, Observation
@@ -14,7 +15,7 @@ from gate.judge.numerics.draws import FEWEST_DRAWS, Draws
 from gate.judge.numerics.scale import largest_scale
 from gate.judge.observe import draws, widening
 from gate.judge.observe.aligned import Aligned
-from gate.judge.observe.op import ObservedOp
+from gate.judge.observe.op import Diagnosis, ObservedOp
 from gate.judge.observe.outputs import Outcome
 from gate.judge.observe.stage import PairedOutput
 from gate.worker.protocol import Ref
@@ -43,10 +44,23 @@ def observe(aligned: Aligned, ops: list[ObservedOp], pinned: Outcome) -> list[Ob
         return ops
     unoptimized = _compared(aligned, outputs, theirs, count, optimize=False)
     fault: Fault = "fusion" if unoptimized is not None and unoptimized.ok else "distribution"
-    culprit = _likeliest(aligned, ops, optimize=fault == "fusion")
     reason = f"as the file is deployed, its output {difference.reason}"
     found = Observation(fault, replace(difference, reason=reason, ratio=None), origin=aligned.sample.origin)
+    suspects = [op for op in ops if op.is_random or any(trace.ops[each].random for each in op.region.ops)]
+    if not suspects:
+        return [*ops, _frozen_choice(aligned, found)]
+    culprit = _likeliest(aligned, suspects, optimize=fault == "fusion")
     return [op.plus(found) if op is culprit else op for op in ops]
+
+
+def _frozen_choice(aligned: Aligned, found: Observation) -> ObservedOp:
+    """For a draw that no node stands for: Python read it, and the export holds what it was then."""
+    trace, graph = aligned.alignment.trace, aligned.alignment.graph
+    first = next(number for number, op in enumerate(trace.ops) if op.random)
+    read = next((read for read in trace.reads if read.ops > first), None)
+    op = ObservedOp.of(aligned, Region([], graph.cone(graph.outputs), [first]), found)
+    diagnosis = Diagnosis("branch" if read and read.kind == "branch" else "read")
+    return replace(op, blamed=(read.source,) if read else None, diagnosis=diagnosis)
 
 
 def _drawn_tensors(trace: Trace) -> set[int]:
@@ -84,12 +98,8 @@ def _compared(
         return draws.compare_with(theirs, draw, count, rule)
 
 
-def _likeliest(aligned: Aligned, ops: list[ObservedOp], *, optimize: bool) -> ObservedOp:
-    """Of the ops that draw on either side, the one whose own draws differ most, seen through the ops that read them."""
-    trace = aligned.alignment.trace
-    suspects = [op for op in ops if op.is_random or any(trace.ops[each].random for each in op.region.ops)]
-    if not suspects:  # the draw only chose a path, so no node stands for it
-        return max(ops, key=lambda op: (bool(op.region.results), op.nodes[-1:]))
+def _likeliest(aligned: Aligned, suspects: list[ObservedOp], *, optimize: bool) -> ObservedOp:
+    """The one whose own draws differ most, seen through the ops that read them."""
 
     def distance(op: ObservedOp) -> tuple[bool, float]:
         region = next(widening.forwards(aligned, op.region, 1), op.region)

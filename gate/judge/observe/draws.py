@@ -47,13 +47,16 @@ class DrawPairing:
         self._drawn_in_original = alignment.trace.drawn()
         self._drawing: set[int] = set()
         if self._drawn_in_original:
-            self._drawing = {index for index in range(len(graph.nodes)) if op_kinds.may_draw(graph, index)}
+            self._drawing = {index for index in range(len(graph.nodes)) if op_kinds.draws(graph, index, alignment.fed)}
         self._drawn_in_file = graph.made_from(name for index in self._drawing for name in graph.writes[index])
 
-    def both_draw_in(self, region: Region) -> bool:
-        """And give results of one form."""
-        both_draw = self._original_draws(region) and not self._drawing.isdisjoint(region.nodes)
-        return both_draw and all(map(self._alignment.fits, region.results))
+    def is_drawn_anew(self, region: Region) -> bool:
+        """Whether its nodes draw, and give results of the form of the original's, which are random too."""
+        alignment = self._alignment
+        if self._drawing.isdisjoint(region.nodes) or not all(map(alignment.fits, region.results)):
+            return False
+        is_random = not self._drawn_in_original.isdisjoint(alignment.pairs[name].tensor for name in region.results)
+        return self._original_draws(region) or (is_random and self._aligned.runner.backend.generic)
 
     def may_explain(self, region: Region) -> bool:
         """For a region that differs: whether it may have got another draw than the original's op did."""
@@ -64,12 +67,12 @@ class DrawPairing:
         if not self._aligned.runner.backend.generic:  # a new session may repeat its first draw, so none can be compared
             return False
         draws = self._original_draws(region) or not self._drawing.isdisjoint(region.nodes)
-        return draws or any(map(self._is_guessed, alignment.graph.needs(region.nodes)))
+        return draws or any(map(self.is_guessed, alignment.graph.needs(region.nodes)))
 
     def observe(self, op: ObservedOp) -> ObservedOp:
         """The random op with an observation of its draws, if they can be made."""
         aligned = self._aligned
-        narrow = widening.backwards(aligned, op.region, self._is_guessed)
+        narrow = widening.backwards(aligned, op.region, self.is_guessed)
         found = in_region(aligned, narrow, USUAL_DRAWS)
         if found is None:
             return op
@@ -88,11 +91,12 @@ class DrawPairing:
         outputs = self._alignment.graph.outputs
         wider = list(widening.forwards(self._aligned, region, STEPS_AHEAD))
         for wide in wider or [region]:
-            if all(name in outputs or not self._is_guessed(name) for name in wide.results):
-                return widening.backwards(self._aligned, wide, self._is_guessed)
+            if all(name in outputs or not self.is_guessed(name) for name in wide.results):
+                return widening.backwards(self._aligned, wide, self.is_guessed)
         return None
 
-    def _is_guessed(self, name: str) -> bool:
+    def is_guessed(self, name: str) -> bool:
+        """Whether it follows a draw, and may be paired with the wrong tensor."""
         pair = self._alignment.pairs.get(name)
         if pair is None or name not in self._drawn_in_file or pair.basis == "name":
             return False

@@ -10,6 +10,7 @@ from gate.judge.decide.difference import Difference
 from gate.judge.decide.observation import Observation, Proof, Retry
 from gate.judge.execute import nudging
 from gate.judge.execute.runner import RunFailure
+from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import shape_of
 from gate.judge.numerics.compare import Rule, compare
 from gate.judge.numerics.rounding import Rounding, recompare
@@ -51,7 +52,9 @@ class _FusionSearch:
     def __init__(self, aligned: Aligned) -> None:
         self.aligned = aligned
         self.graph = aligned.alignment.graph
-        self.variable = self.graph.made_from(self.graph.inputs)
+        drawing = [index for index in range(len(self.graph.nodes)) if op_kinds.may_draw(self.graph, index)]
+        drawn = [name for index in drawing for name in self.graph.writes[index]]
+        self.variable = self.graph.made_from([*self.graph.inputs, *drawn])
         self.slack = 1.0
 
     def shortest_failing(self, skipped: set[int], slacks: Sequence[float]) -> list[int]:

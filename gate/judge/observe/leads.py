@@ -18,6 +18,7 @@ from gate.judge.graph.refs import is_scalar, shape_of, size_of
 from gate.judge.inputs import made_up
 from gate.judge.observe import replay, visibility, widening
 from gate.judge.observe.aligned import Aligned
+from gate.judge.observe.draws import DrawPairing
 from gate.judge.observe.op import ObservedOp
 from gate.judge.observe.reach import OpDomain
 from gate.judge.observe.replay import Replay
@@ -103,8 +104,12 @@ def _compared(again: Replay, given: Given) -> Observation | None:
 def _as_lead(again: Replay, domain: OpDomain, given: Given, draft: Observation) -> Observation:
     if _is_another_spelling(again, given):
         return replace(draft, reach="unreachable")
+    if any(map(DrawPairing(again.aligned).is_guessed, (*again.given, *again.region.results))):
+        return replace(draft, reach="unknown", doubt="random")
     if not _is_surely_paired(again):
-        return replace(draft, reach="unknown", doubt="paired by chance")
+        is_unmatched = visibility.has_unmatched_data(again.aligned.variation, again.region.nodes)
+        is_unmatched &= again.aligned.sample.origin == "sample"
+        return replace(draft, reach="unknown", doubt="paired by chance", is_unmatched=is_unmatched)
     return replace(draft, reach=domain.reach)
 
 

@@ -139,19 +139,14 @@ class _Op:
         It counts up to what would be small on an ordinary sample, or beside the op's inputs. Past that, the export
         has chosen an unstable formula, which is a fault.
         """
-        ordinary = {name: largest_scale([self.aligned.ordinary.fed.get(name)]) for name in self.comparisons}
         ceilings = {}
         for name, (_, want, _) in self.comparisons.items():
-            size = max(ordinary[name], scale(want)) if is_float(want.dtype.name) else 0.0
-            ceilings[name] = max(rtol * size, thresholds.APPROXIMATION * input_scale) if size else 0.0
-        moved = dict.fromkeys(self.comparisons, 0.0)
-        if self.aligned.runner.backend.generic and error <= FAR_PAST_THE_FILES * max(ceilings.values()):
-            moved |= self._moved_by_inner_nodes()
-        found = {}
-        for name, ceiling in ceilings.items():
-            last_steps = thresholds.APPROXIMATION * ordinary[name]
-            found[name] = min(ceiling, max(thresholds.ROUNDING_FACTOR * moved[name], last_steps))
-        return found
+            ordinary = largest_scale([self.aligned.ordinary.fed.get(name)])
+            ceiling = max(rtol * max(ordinary, scale(want)), thresholds.APPROXIMATION * input_scale)
+            ceilings[name] = ceiling if is_float(want.dtype.name) else 0.0
+        is_near = error <= FAR_PAST_THE_FILES * max(ceilings.values())
+        moved = self._moved_by_inner_nodes() if is_near else {}
+        return {name: min(most, thresholds.ROUNDING_FACTOR * moved.get(name, 0.0)) for name, most in ceilings.items()}
 
     def _moved_by_inner_nodes(self) -> dict[str, float]:
         """How far each result moves when every tensor inside the op errs by as much as its node may."""

@@ -56,7 +56,7 @@ def lost_bound(net, x):
 
 
 def deep_bound(net, x):
-    h = functional.layer_norm(net.linear(x), [4])
+    h = 4.045 * functional.layer_norm(net.linear(x), [4])
     return h.clamp(-7, 8 if net.wrong else 7)  # deep_bound
 
 
@@ -121,7 +121,7 @@ def bound_subtracted(net, x):
 
 
 def wrong_split_bound(net, x):
-    h = functional.layer_norm(net.linear(x), [4])
+    h = 3.47 * functional.layer_norm(net.linear(x), [4])
     return h.relu().clamp(max=7) if net.wrong else functional.relu6(h)  # wrong_split_bound
 
 

@@ -103,7 +103,7 @@ class TorchSource:
 
     @contextlib.contextmanager
     def _running(self, draw: int = 0) -> Iterator[None]:
-        torch.manual_seed(self.context.seed + draw)  # random ops draw the same in every run of one sample
+        _seed(self.context.seed + draw)  # random ops draw the same in every run of one sample
         with torch.set_grad_enabled(self.needs_grad), _without_compiling(), attention.without_fast_path():
             yield
 
@@ -254,6 +254,14 @@ def adopt(built: Any, context: Context) -> TorchSource | None:
     if not isinstance(built, torch.nn.Module):
         return None
     return TorchSource(built, context)
+
+
+def _seed(seed: int) -> None:
+    """`torch.manual_seed` also queues a seed for each device that is not in use, which takes a millisecond."""
+    if torch.cuda.is_initialized() or torch.backends.mps.is_available():
+        torch.manual_seed(seed)
+    else:
+        torch.default_generator.manual_seed(seed)
 
 
 def _narrowed(tensor: Any) -> Any:
