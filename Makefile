@@ -9,7 +9,7 @@ demo: .venv-demo/ready
 test: .venv/ready
 	.venv/bin/pytest -n 2 --dist loadfile -m "not converters"
 
-# The tests that start no child process, and need no package but the gate's own and pytest.
+# The tests that start no child process, and need only the gate's own packages, pytest, and onnx-ir for onnxruntime's 4-bit quantizer.
 test-quick: .venv-quick/ready
 	.venv-quick/bin/pytest @tests/quick.txt
 
@@ -30,7 +30,7 @@ lint: .venv/ready
 
 .venv-quick/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-quick
-	.venv-quick/bin/python -m pip install --quiet pytest --editable .
+	.venv-quick/bin/python -m pip install --quiet pytest onnx-ir --editable .
 	touch $@
 
 .venv/ready: pyproject.toml tests/requirements.txt

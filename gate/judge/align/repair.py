@@ -138,8 +138,9 @@ class _Repairer:
             if number > last or not self._may_search(name):
                 break
             result = self._try(guess.site, guess.tensor)
+            does_harm = result.broke or self._loses_its_shape(name, result)
             result.discard()
-            if result.broke:
+            if does_harm:
                 continue
             if result.gained or (result.moved and guess.likeness <= Likeness.CLOSE):
                 return guess
@@ -149,6 +150,14 @@ class _Repairer:
                 if not self.state.errors:  # what follows a node that cannot run has no value to rank it by
                     last = number + GUESSES_AFTER_A_WEAK_ONE
         return weak
+
+    def _loses_its_shape(self, name: str, result: Trial) -> bool:
+        """Whether a trial that gains nothing gives `name` a wrong shape, where it has the right one now."""
+        tensor = self.state.expected(name)
+        if result.gained or tensor is None or name not in result.made:
+            return False
+        fits = self.state.matcher.fits
+        return fits(self.state.made.get(name), tensor) and not fits(result.made[name], tensor)
 
     def _blame_first_wrong_dtype(self, name: str) -> bool:
         """A wrong dtype is handed on by every later op: blame the first, and compare the rest by value."""

@@ -37,8 +37,8 @@ def _apart_from_hidden(op: ObservedOp) -> Iterator[ObservedOp]:
     hidden = [index for index in op.nodes if index in basis.hidden]
     if hidden:
         is_unmatched = visibility.has_unmatched_data(op.aligned.variation, hidden)
-        seen = Observation(
-            doubt="hidden", detail=basis.detail, origin=op.aligned.sample.origin, is_unmatched=is_unmatched
+        seen = replace(
+            op.observations[0], doubt="hidden", detail=basis.detail, hidden=frozenset(), is_unmatched=is_unmatched
         )
         yield replace(op, observations=(seen,), nodes=hidden)
     if not hidden or len(hidden) < len(op.nodes):

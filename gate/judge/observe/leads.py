@@ -14,21 +14,21 @@ from gate.judge.align.regions import Region
 from gate.judge.decide.observation import Observation
 from gate.judge.execute.original import Given
 from gate.judge.graph import op_kinds
-from gate.judge.graph.refs import is_scalar, shape_of, size_of
+from gate.judge.graph.refs import dtype_of, is_scalar, shape_of, size_of
 from gate.judge.inputs import made_up
 from gate.judge.observe import replay, visibility, widening
 from gate.judge.observe.aligned import Aligned
 from gate.judge.observe.draws import DrawPairing
 from gate.judge.observe.op import ObservedOp
 from gate.judge.observe.reach import OpDomain
-from gate.judge.observe.replay import Replay
+from gate.judge.observe.replay import Replay, Replayed
 from gate.judge.observe.rounding import RoundingMeter
 from gate.worker import values
 
 ROUNDS = 3 * len(made_up.STYLES)  # for one op; a single truth value needs about a dozen
 ROUNDS_IN_ALL = 1500  # on one sample
 NOT_ABOUT_VALUES = ("cut short", "other shape", "overflow on entry")  # doubts that other values cannot settle
-STEPS_AHEAD = 4  # ops after a lead that may make up for it, as where ReLU6 is spelled with two Relu
+STEPS_BACK, STEPS_AHEAD = 3, 4  # ops around a lead that may make up for it, as where ReLU6 is spelled with two Relu
 
 
 class MadeUpTrials:
@@ -93,12 +93,17 @@ def _compared(again: Replay, given: Given) -> Observation | None:
     replayed = again.on(given)
     if replayed is None:
         return None
-    draft = Observation(difference=replayed.difference, origin="made up", proof=replayed.proof)
-    if draft.differs:
-        draft = replace(draft, retry=RoundingMeter(again.aligned).on_made_up(again.region, given, replayed))
+    draft = _with_rounding(again, given, replayed)
     if draft.differs:
         return draft
     return visibility.with_doubts(again.aligned.variation, again.region, replayed.known, draft)
+
+
+def _with_rounding(again: Replay, given: Given, replayed: Replayed) -> Observation:
+    retry = None
+    if not replayed.difference.ok:
+        retry = RoundingMeter(again.aligned).on_made_up(again.region, given, replayed)
+    return Observation(difference=replayed.difference, retry=retry, origin="made up", proof=replayed.proof)
 
 
 def _as_lead(again: Replay, domain: OpDomain, given: Given, draft: Observation) -> Observation:
@@ -127,57 +132,57 @@ def _is_surely_paired(again: Replay) -> bool:
 def _is_another_spelling(again: Replay, given: Given) -> bool:
     """Whether the op agrees on the same values once its neighbours are taken in."""
     arrays = {name: values.load(given[tensor]) for name, tensor in again.given.items()}
-    for region in _wider(again.aligned, again.region):
-        wider = replay.prepare(again.aligned, region, with_idle_ops=True)
-        if wider is not None and _agrees_on(wider, arrays):
-            return True
+    for starts, earlier in _from_earlier_tensors(again):
+        for region in (earlier, *widening.forwards(again.aligned, earlier, STEPS_AHEAD)):
+            wider = replay.prepare(again.aligned, region, with_idle_ops=True)
+            if wider is not None and _agrees_on(wider, arrays, starts):
+                return True
     return False
 
 
-def _agrees_on(wider: Replay, arrays: Mapping[str, np.ndarray]) -> bool:
+def _from_earlier_tensors(again: Replay) -> Iterator[tuple[dict[str, str], Region]]:
+    """The op alone, and then with more and more ops before it. For each of its inputs, the tensor to start from."""
+    aligned, region = again.aligned, again.region
+    starts = {name: name for name in again.given}
+    yield starts, region
+    if len(starts) != 1:
+        return
+    (name,) = starts
+    start, taken_in = name, set()
+    for _ in range(STEPS_BACK):
+        maker = aligned.region_making.get(start)
+        needed = aligned.alignment.graph.needs(maker.nodes) if maker else []
+        inputs = [each for each in needed if each in aligned.variation.in_export]
+        if len(inputs) != 1:
+            return
+        taken_in.add(start)
+        (start,) = inputs
+        yield {name: start}, widening.backwards(aligned, region, taken_in.__contains__)
+
+
+def _agrees_on(wider: Replay, arrays: Mapping[str, np.ndarray], starts: Mapping[str, str]) -> bool:
     """The neighbours need the recorded shapes, so the values are repeated to fill those, or given piece by piece."""
-    aligned = wider.aligned
-    trace, store = aligned.alignment.trace, aligned.alignment.graph.store
-    starts = {name: wider.given.get(_before_idle_nodes(aligned, name)) for name in arrays}
-    by_tensor = {tensor: arrays[name] for name, tensor in starts.items() if tensor is not None}
-    sizes = {tensor: size_of(trace.values[tensor]) for tensor in by_tensor}
-    if None in starts.values() or not all(sizes.values()):
+    trace, store = wider.aligned.alignment.trace, wider.aligned.alignment.graph.store
+    tensors = {name: wider.given[start] for name, start in starts.items() if start in wider.given}
+    sizes = {name: size_of(trace.values[tensor]) for name, tensor in tensors.items()}
+    if len(tensors) < len(starts) or not all(sizes.values()):
         return False
-    for piece in range(max(math.ceil(array.size / sizes[tensor]) for tensor, array in by_tensor.items())):
+    if any(dtype_of(trace.values[tensor]) != arrays[name].dtype.name for name, tensor in tensors.items()):
+        return False
+    arrived: dict[str, list[np.ndarray]] = {name: [] for name in arrays}
+    for piece in range(max(math.ceil(array.size / sizes[name]) for name, array in arrays.items())):
         given = {}
-        for tensor, array in by_tensor.items():
-            rolled = np.roll(array.reshape(-1), -piece * sizes[tensor])
+        for name, tensor in tensors.items():
+            rolled = np.roll(arrays[name].reshape(-1), -piece * sizes[name])
             given[tensor] = store.save(np.resize(rolled, shape_of(trace.values[tensor]) or ()))
-        compared = _compared(wider, given)
-        if compared is None or compared.differs:
+        replayed = wider.on(given)
+        if replayed is None or _with_rounding(wider, given, replayed).differs:
             return False
-    return True
-
-
-def _wider(aligned: Aligned, region: Region) -> Iterator[Region]:
-    earlier = widening.backwards(aligned, region, lambda name: _handed_on(aligned, name) is not None)
-    yield earlier
-    yield from widening.forwards(aligned, earlier, STEPS_AHEAD)
-
-
-def _handed_on(aligned: Aligned, name: str) -> str | None:
-    """The tensor that this one was made from, if its op has left the values as they were."""
-    alignment, variation = aligned.alignment, aligned.variation
-    region = aligned.region_making.get(name)
-    if region is None or name not in variation.in_export:
-        return None
-    inputs = [each for each in alignment.graph.needs(region.nodes) if each in variation.in_export]
-    if len(inputs) != 1 or inputs[0] not in alignment.pairs:
-        return None
-    is_view = not variation.computing_nodes(region.nodes)
-    is_idle = alignment.trace.same(alignment.pairs[name].tensor, alignment.pairs[inputs[0]].tensor)
-    return inputs[0] if is_view or is_idle else None
-
-
-def _before_idle_nodes(aligned: Aligned, name: str) -> str:
-    while earlier := _handed_on(aligned, name):
-        name = earlier
-    return name
+        for name in arrays:
+            arrived[name].append(values.load(replayed.known[name]).reshape(-1))
+    # An earlier op may keep the values from the place where this one differs.
+    moved = [name for name, start in starts.items() if start != name]
+    return all(np.isin(arrays[name], np.concatenate(arrived[name])).all() for name in moved)
 
 
 def _marks(again: Replay) -> list[float]:

@@ -4,8 +4,14 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_dynamic, quantize_static
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.quantization import (
+    CalibrationDataReader,
+    QuantFormat,
+    QuantType,
+    matmul_nbits_quantizer,
+    quantize_dynamic,
+    quantize_static,
+)
 
 from gate.model.plan import Input, Tolerance
 from tests.judge.unit.local import Pair, outputs_pass, renamed, small
@@ -39,7 +45,7 @@ def quantized(folder, built, form, gain=1.0, **extra_options):
     source, target = folder / "float.onnx", folder / "quantized.onnx"
     onnx.save(built, source)
     if form == "4-bit":
-        quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32)
+        quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(onnx.load(source), block_size=32)
         quantizer.process()
         return quantizer.model.model
     if form == "dynamic":
@@ -71,7 +77,7 @@ def judged(folder, source, exported, **settings):
 
 
 def failures(check):
-    return [each.verdict for each in check.ops if each.verdict.status == "fail"]
+    return [each.op for each in check.ops if each.verdict.status == "fail"]
 
 
 def assert_healthy(check):
@@ -95,8 +101,8 @@ def test_four_bits_are_named(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_scale_that_is_a_little_off_fails_its_op(tmp_path, form):
     damaged = changed(quantized(tmp_path, network(), form), "w2_scale", lambda scale: scale * 1.06)
-    (verdict,) = failures(judged(tmp_path, network(), damaged))
-    assert (verdict.cause, verdict.sources[0].name) == ("weights", "y")
+    (op,) = failures(judged(tmp_path, network(), damaged))
+    assert (op.fault, op.sources[0].name) == ("weights", "y")
 
 
 @pytest.mark.parametrize("form", FORMS[:3])
@@ -107,15 +113,15 @@ def test_a_scale_that_is_a_little_off_fails_its_op(tmp_path, form):
 )
 def test_what_rounding_does_not_explain_is_named(tmp_path, form, op_type, operand, words):
     damaged = with_a_tail(quantized(tmp_path, network(), form), op_type, operand)
-    (verdict,) = failures(judged(tmp_path, network(), damaged))
-    assert words in verdict.difference.reason or verdict.difference.kind == "automatic"
+    (op,) = failures(judged(tmp_path, network(), damaged))
+    assert words in op.verdict.difference.reason or op.difference.kind == "automatic"
 
 
 def test_a_coarse_scale_does_not_widen_its_own_budget(tmp_path):
     damaged = changed(quantized(tmp_path, network(), "dynamic"), "w2_scale", lambda scale: scale * 8)
     damaged = changed(damaged, "w2_quantized", lambda integers: np.round(integers / 8))
-    (verdict,) = failures(judged(tmp_path, network(), damaged))
-    assert verdict.cause == "weights"
+    (op,) = failures(judged(tmp_path, network(), damaged))
+    assert op.fault == "weights"
 
 
 def test_a_wrong_row_that_no_sample_reads_fails(tmp_path):
@@ -123,15 +129,15 @@ def test_a_wrong_row_that_no_sample_reads_fails(tmp_path):
     inputs = {"x": Input((6,), "int64", (0, 9))}
     assert_healthy(judged(tmp_path, table, quantized(tmp_path, table, "dynamic"), inputs=inputs))
     damaged = changed(quantized(tmp_path, table, "dynamic"), "table_quantized", lambda rows: rows[[*range(49), 0]])
-    assert [verdict.cause for verdict in failures(judged(tmp_path, table, damaged, inputs=inputs))] == ["weights"]
+    assert [op.fault for op in failures(judged(tmp_path, table, damaged, inputs=inputs))] == ["weights"]
 
 
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])
 @pytest.mark.parametrize(("gain", "cause"), [(0.4, "clipping"), (12.0, "coarse")])
 def test_a_calibration_on_other_data_fails(tmp_path, form, gain, cause):
     found = failures(judged(tmp_path, network(), quantized(tmp_path, network(), form, gain)))
-    assert {verdict.cause for verdict in found} == {cause}
-    assert "at the input x" in found[0].difference.reason
+    assert {op.fault for op in found} == {cause}
+    assert "at the input x" in found[0].verdict.difference.reason
 
 
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])
@@ -143,8 +149,8 @@ def test_scores_that_share_a_scale_with_boxes_are_lost(tmp_path, form):
         size=np.float32(640),
         w=random(8, 4),
     )
-    (verdict,) = failures(judged(tmp_path, head, quantized(tmp_path, head, form)))
-    assert "the part 4:8 of axis 1 is lost" in verdict.difference.reason
+    (op,) = failures(judged(tmp_path, head, quantized(tmp_path, head, form)))
+    assert "the part 4:8 of axis 1 is lost" in op.verdict.difference.reason
 
 
 def test_what_a_relu_ignores_may_be_clipped(tmp_path):
