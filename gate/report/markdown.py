@@ -119,8 +119,8 @@ def _metrics(report: Report) -> list[tuple[str, str]]:
 
 def _tried(report: Report) -> list[tuple[str, str]]:
     """Once for the variants of a matrix that were tried alike."""
-    found = ((model.base or model.name, measures.tried(model)) for model in report.models)
-    return [(name, text) for name, text in dict.fromkeys(found) if text]
+    found = ((model.base or model.name, text) for model in report.models for text in measures.tried(model))
+    return list(dict.fromkeys(found))
 
 
 def _note(entry: tuple[str, str]) -> str:

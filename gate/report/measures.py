@@ -1,6 +1,6 @@
 """A model's task metrics, and what was tried on it, as lines of plain text."""
 
-from gate.model.result import Measured, ModelResult
+from gate.model.result import Measured, ModelResult, Tried
 from gate.report import summary
 
 MOST_SIZES = 6  # of one axis; more are given as a range
@@ -20,21 +20,35 @@ def _metric(metric: Measured) -> str:
     return f"{name}: {metric.value:.6g}, {side} the floor of {metric.min:g}"
 
 
-def tried(model: ModelResult) -> str:
-    """Empty where no sample ran."""
-    if model.tried is None:
-        return ""
-    parts = [summary.count(model.tried.samples, "sample")]
-    parts += [f"{axis} {_sizes(sizes)}" for axis, sizes in model.tried.sizes.items() if sizes]
-    if model.tried.values:
-        parts.append(f"values: {', '.join(model.tried.values)}")
-    if model.tried.left_out:
-        parts.append(f"left out for its cost: {', '.join(model.tried.left_out)}")
+def tried(model: ModelResult) -> list[str]:
+    """A line for each file of the model, or one for all where they were tried alike."""
+    files = _files(model)
+    lines = [_tried(each) for each in files]
+    if len(set(lines)) <= 1:
+        return lines[:1]
+    return [f"{_label(each)}: {line}" for each, line in zip(files, lines, strict=True)]
+
+
+def _files(model: ModelResult) -> list[Tried]:
+    return [*model.tried_earlier, model.tried] if model.tried else []
+
+
+def _label(file: Tried) -> str:
+    return f"after {file.step}" if file.step else "the export"
+
+
+def _tried(file: Tried) -> str:
+    parts = [summary.count(file.samples, "sample")]
+    parts += [f"{axis} {_sizes(sizes)}" for axis, sizes in file.sizes.items() if sizes]
+    if file.values:
+        parts.append(f"values: {', '.join(file.values)}")
+    if file.left_out:
+        parts.append(f"left out for its cost: {', '.join(file.left_out)}")
     return "; ".join(parts)
 
 
 def has_left_out(model: ModelResult) -> bool:
-    return model.tried is not None and bool(model.tried.left_out)
+    return any(file.left_out for file in _files(model))
 
 
 def _sizes(sizes: tuple[int, ...]) -> str:
@@ -45,7 +59,4 @@ def _sizes(sizes: tuple[int, ...]) -> str:
 
 
 def labelled(model: ModelResult) -> list[tuple[str, str]]:
-    lines = [("metric", text) for text in metrics(model)]
-    if text := tried(model):
-        lines.append(("tried", text))
-    return lines
+    return [("metric", text) for text in metrics(model)] + [("tried", text) for text in tried(model)]
