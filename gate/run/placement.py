@@ -53,8 +53,8 @@ class Placer:
             needs["source"] = need(self._of_source(model), "source", (".command.launcher",), paths)
         elif imports.references(model) or not model.source.lower().endswith(".onnx"):  # first: the slowest to start
             needs["source"] = need(self._of_source(model), "source", self._scan(model).preload, paths)
-        # A command is started first, and the stages are imported while it runs.
-        needs["judge"] = Need(sys.executable, "judge", (".service",) if model.command else (".service", ".stages"))
+        # A command is started first, and the rest of the judge is imported while it runs.
+        needs["judge"] = Need(sys.executable, "judge", (".service",) if model.command else (".service", ".routes"))
         needs["reference"] = runtime_need(Runtime())
         needs |= {f"runtime:{runtime.id}": runtime_need(runtime) for runtime in model.runtimes}
         if any(not step.call for step in model.steps):
