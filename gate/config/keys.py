@@ -1,5 +1,6 @@
 """Every key of the config, once: the parser, the JSON Schema and the docs' tables come from here."""
 
+import posixpath
 import re
 import shlex
 from collections import Counter
@@ -23,7 +24,7 @@ from gate.config.kinds import (
     text,
 )
 from gate.config.kinds import with_shorthand as short
-from gate.model import plan
+from gate.model import plan, sample_files
 from gate.worker import registry
 
 Keys = dict[str, tuple[Kind, str]]
@@ -60,11 +61,17 @@ def _source() -> tuple[Kind, str]:
     return _reference(wanted, *(saved.ending for saved in formats)), f"The original: {documented}."
 
 
+SAMPLE_FILES = ".npz, .npy, .pt, .safetensors, .csv or .parquet files or of test_data_set_N folders"
+
+
 def _samples(word: str) -> str:
     path = _path(word)
-    is_folder = path.endswith("/") or "test_data_set_" in path
-    if not (path.lower().endswith((".npz", ".npy", "*")) or is_folder or plan.is_callable(path)):
-        raise ValueError("a glob of .npz files, .npy files or test_data_set_N folders, or file.py:callable")
+    if advice := sample_files.for_media([path], path):
+        raise ValueError("files of arrays, or file.py:callable", f" These are {advice}.")
+    suffix = posixpath.splitext(path.rstrip("/"))[1].lower()
+    is_readable = suffix in ("", ".npz", ".npy", *registry.SAMPLE_READERS) or path.endswith(("/", "*"))
+    if not (is_readable or "test_data_set_" in path or plan.is_callable(path)):
+        raise ValueError(f"a glob or a folder of {SAMPLE_FILES}, or file.py:callable")
     return path
 
 
@@ -184,9 +191,10 @@ RUNTIME_NAME = choice(*(kind.name for kind in registry.RUNTIMES))
 INPUT: Keys = {
     "shape": (tensors.SHAPE, "Sizes; an identifier is a dynamic axis. `1x3x224x224` works too."),
     "dtype": (tensors.DTYPE, "Default `float32`. May be `string`."),
-    "range": (list_of(number(), 2, 2), "Inclusive bounds. Default: standard normal floats, integers in [0, 1]."),
+    "range": (list_of(number(), 2, 2), "Inclusive bounds. Default: [by its use](search.md#the-domain)."),
     "values": (list_of(UNREAD, 1), "Elements to draw from."),
     "value": (UNREAD, "The whole tensor, or one element to fill it with."),
+    "padding": (choice("right", "left", "both"), "Makes it a mask of sequences, padded on that side."),
 }
 EXPORT: Keys = {
     "exporter": _exporter(),
@@ -251,7 +259,7 @@ MODEL: Keys = {
     "source": _source(),
     "command": (
         Kind(_command, {"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}}),
-        "Your own export command, in place of `source`, `inputs` and `export`: a string or a list, with no shell.",
+        "Your own export command, in place of `source` and `export`: a string or a list, with no shell.",
     ),
     "args": (OPTIONS, "Keyword arguments for that callable."),
     "adapter": (CALLABLE, "Brings a framework of your own: `file.py:name`, called with what `source` returns."),
@@ -263,7 +271,7 @@ MODEL: Keys = {
     ),
     "samples": (
         text(_samples),
-        "Real data: a glob of `.npz` files, `.npy` files or `test_data_set_N` folders, or `file.py:callable`.",
+        "Real data: a glob or a folder of [files](#samples), or `file.py:callable`.",
     ),
     "outputs": (list_of(nullable(TEXT), 1), "Names for the original's outputs; `null` drops one."),
     "export": (record(EXPORT, _export), "How to export."),
@@ -286,6 +294,9 @@ MODEL: Keys = {
     "search": (choice(*get_args(plan.Search)), "How hard to look for an input that breaks it. Default `quick`."),
     "seed": (number(0, 2**32 - 1, whole=True), "For building, generated inputs and random ops. Default 0."),
     "timeout": (number(0.001, 10**6), "Seconds for the whole model, once its process has started. Default 900."),
+}
+BESIDE_A_COMMAND: Keys = {
+    "inputs": (map_of(short(record(INPUT, tensors.build_partial_input), "shape", tensors.SHAPE)), MODEL["inputs"][1])
 }
 ENVIRONMENT: Keys = {
     "python": (PYTHON, "A version such as `3.10`, or an interpreter's path."),

@@ -14,8 +14,8 @@ from gate.model.sample_size import check_sample_size
 
 NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
 MODEL = kinds.record(keys.MODEL, dict, ["source"])
-COMMAND = kinds.record(keys.MODEL, dict)
-NOT_WITH_A_COMMAND = ("source", "args", "inputs", "constants", "export", "exported")
+COMMAND = kinds.record({**keys.MODEL, **keys.BESIDE_A_COMMAND}, dict)
+NOT_WITH_A_COMMAND = ("source", "args", "constants", "export", "exported")
 
 
 def find(start: str) -> str:
@@ -119,6 +119,7 @@ def _keys(variant: variants.Variant) -> dict[str, Any]:
     kind, ignored = MODEL, ["command"]
     if "command" in own or ("command" in present and "source" not in own):
         kind, ignored = COMMAND, list(NOT_WITH_A_COMMAND)
+        ignored += [] if "inputs" in own else ["inputs"]
     if clashing := [key for key in ignored if key in own]:
         message = "the command's own call of the exporter says that. Remove this key, or 'command'."
         raise Invalid(*((present[key].line, f"{variant.path}.{key}: {message}") for key in clashing))
@@ -151,7 +152,7 @@ def _conflicts(model: Model, own: Node, environments: list[str], choice: variant
     axes = {axis for spec in model.inputs.values() for axis in spec.shape if isinstance(axis, str)}
     own_dims = own.value.get("dims", Node({}, 0)).as_mapping()  # those from `defaults` need not fit every model
     for axis in model.dims:
-        if model.inputs and axis not in axes and axis in own_dims:
+        if model.inputs and not model.command and axis not in axes and axis in own_dims:
             yield "dims", f"no input has an axis named '{axis}'.{suggest(axis, axes)}"
     if model.exported and model.export.call:
         yield "exported", "set either 'exported' or 'export.call'."

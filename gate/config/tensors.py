@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 from gate.config import kinds, limits
@@ -115,6 +116,13 @@ def _integer_range(dtype: str) -> tuple[int, int]:
     return 0, count - 1
 
 
+def build_partial_input(**keys: Any) -> Input:
+    """Beside a command, whose export has the shape and the dtype."""
+    unsaid = tuple(key for key in ("shape", "dtype") if key not in keys)
+    has_a_shape = "shape" in keys or "value" in keys
+    return replace(build_input(**keys) if has_a_shape else build_input(shape=(), **keys), unsaid=unsaid)
+
+
 def build_input(**keys: Any) -> Input:
     contents = [key for key in ("range", "values", "value") if key in keys]
     if len(contents) > 1:
@@ -137,6 +145,8 @@ def build_input(**keys: Any) -> Input:
     spec = Input(**keys)
     if spec.range and (dtype == "string" or spec.range[0] > spec.range[1]):
         raise ValueError("'range' is [lowest, highest] of a numeric input. For text use 'values'.")
+    if spec.padding and ((contents and set(elements) != {0, 1}) or "value" in keys or dtype == "string"):
+        raise ValueError("'padding' makes it a mask of 0 and 1, which the gate draws. Leave its values out.")
     for element in elements:
         if not _fits(element, dtype):
             raise ValueError(f"{element!r:.80} is not a value of dtype {dtype}.")

@@ -13,8 +13,8 @@ from gate.judge.graph.refs import shape_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.inspection import Inspection, Inspector
 from gate.judge.locate import across_samples
-from gate.judge.observe import bodies, bounds, deployed_draws, pinning, together, visibility, weights
-from gate.judge.observe.answers import is_degenerate
+from gate.judge.observe import bodies, bounds, deployed_draws, empty_outputs, pinning, together, visibility, weights
+from gate.judge.observe.answers import is_degenerate, is_tiny
 from gate.judge.observe.op import FileOp, ObservedOp
 from gate.judge.observe.output_retries import OutputRetries
 from gate.judge.observe.outputs import Outcome
@@ -116,8 +116,9 @@ class RuntimeJudge:
 
     @property
     def failing(self) -> Sample | None:
-        """The first sample that shows a fault."""
-        return next((each.sample for each in self._outcomes.values() if self._shows_a_fault(each.sample)), None)
+        """The most ordinary sample that shows a fault."""
+        outcomes = sorted(self._outcomes.values(), key=self._is_tiny)
+        return next((each.sample for each in outcomes if self._shows_a_fault(each.sample)), None)
 
     @property
     def needs_pins(self) -> bool:
@@ -158,6 +159,18 @@ class RuntimeJudge:
         first = self._first
         self._extend(first, bounds.observe(weights.observe(first.aligned, first.ops)))
 
+    def show_empty_outputs(self, outcomes: Sequence[Outcome]) -> list[str]:
+        """For outputs that are empty in all these outcomes. Returns those that nothing could be shown of."""
+        if self._has_failed_op() or not self._inspections:
+            return []
+        first = self._first
+        names = empty_outputs.always_empty(first.aligned, outcomes)
+        if not names:
+            return []
+        ops, are_shown = empty_outputs.observe(first.aligned, first.ops, names)
+        self._extend(first, ops)
+        return [] if are_shown else names
+
     def compare_draws(self, sample: Sample) -> None:
         """Run a random model many times on a sample that it is right on, given the original's draws."""
         if not self.is_random or self._has_failed_op():
@@ -174,6 +187,9 @@ class RuntimeJudge:
     @property
     def _always_pinned(self) -> list[ObservedOp]:
         return [op for op in self._first.ops if op.verdict.status == "known" or op.is_random]
+
+    def _is_tiny(self, outcome: Outcome) -> bool:
+        return is_tiny(outcome.sample, self.stage.answers.samples[0])
 
     def _has_failed_op(self) -> bool:
         return any(each.failures for each in self._inspections.values())
@@ -222,8 +238,12 @@ class RuntimeJudge:
 
     def _follow_failures(self, outcomes: Sequence[Outcome]) -> None:
         symptoms: list[object] = []
-        # The one whose ops are observed already goes first.
-        for outcome in sorted(outcomes, key=lambda each: each.sample.label not in self._inspections):
+        # The one whose ops are observed already goes first. A tiny one is last, and only if no other shows a fault.
+        for outcome in sorted(
+            outcomes, key=lambda each: (self._is_tiny(each), each.sample.label not in self._inspections)
+        ):
+            if self._is_tiny(outcome) and self._has_failed_op():
+                return
             # A sample that looks like one whose fault is found would only find it again.
             shapes = [shape_of(ref) for ref in outcome.sample.feed.values()]
             symptom = shapes, [difference.ok for difference in outcome.differences]
@@ -259,7 +279,10 @@ class RuntimeJudge:
             if whole.failures:
                 inspection = self._inspections[sample.label] = whole
         pardon = rule.pardon_for_outputs(
-            sample.origin, has_failed_op=bool(inspection.failures), does_run=not outcome.failure
+            sample.origin,
+            has_failed_op=bool(inspection.failures),
+            does_run=not outcome.failure,
+            is_lossy=bool(self.stage.rules.budget),
         )
         if pardon:
             self._pardons[sample.label] = pardon

@@ -14,7 +14,9 @@ from gate.judge.graph import op_kinds, versions
 from gate.judge.graph.outline import outline
 from gate.judge.lossy.excess import percent
 from gate.judge.observe import fallback
+from gate.judge.observe.answers import is_tiny
 from gate.judge.observe.op import FileOp
+from gate.judge.observe.outputs import Outcome
 from gate.model.plan import KnownFailure
 from gate.model.result import Evidence, File, Finding, Measured, Op, Output, Phase, Tried
 
@@ -121,7 +123,8 @@ class ResultBuilder:
         self.findings.append(Finding(phase, message, check.runner.runtime.id, check.stage.step, sample))
 
     def _add_run_failure(self, check: RuntimeCheck) -> None:
-        outcome = next((outcome for outcome in check.outcomes if outcome.failure), None)
+        ordinary_first = sorted(check.outcomes, key=lambda each: _is_tiny(check, each))
+        outcome = next((outcome for outcome in ordinary_first if outcome.failure), None)
         if outcome is None or outcome.failure is None:
             return
         failure, sample = outcome.failure, None
@@ -145,7 +148,8 @@ class ResultBuilder:
         computed = [outcome for outcome in check.outcomes if not outcome.failure]
         if not computed:
             return replace(failed, reason="it could not be computed")
-        outcome = max(computed, key=lambda outcome: outcome.differences[position].severity)
+        ordinary = [each for each in computed if not (each.differences[position].ok or _is_tiny(check, each))]
+        outcome = max(ordinary or computed, key=lambda outcome: outcome.differences[position].severity)
         sample, found = outcome.sample.label, outcome.differences[position]
         if all(outcome.differences[position].vacuous for outcome in computed):
             found = Difference(False, ALL_NAN)
@@ -245,6 +249,10 @@ class ResultBuilder:
             if worst:
                 ranking = ", ".join(f"{_title(op)} at {percent(loss)}" for loss, op in worst[:RANKED])
                 self.note(f"the ops that {name} costs most, by share of their scale: {ranking}")
+
+
+def _is_tiny(check: RuntimeCheck, outcome: Outcome) -> bool:
+    return is_tiny(outcome.sample, check.stage.answers.samples[0])
 
 
 def _too_new(check: RuntimeCheck) -> Op:

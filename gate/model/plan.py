@@ -14,6 +14,8 @@ class Input:
     range: tuple[float | int, ...] | None = None
     values: tuple[Any, ...] | None = None
     value: Any = None
+    padding: Literal["right", "left", "both"] | None = None
+    unsaid: tuple[str, ...] = ()  # of `shape` and `dtype`, those that a command's own export gives
 
 
 @dataclass(frozen=True)

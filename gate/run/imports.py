@@ -8,7 +8,8 @@ import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gate.model.plan import Model
+from gate.model import sample_files
+from gate.model.plan import Model, is_callable
 from gate.worker import registry
 
 # This runs on every cache hit, where parsing each file with `ast` would take many times as long.
@@ -114,6 +115,14 @@ def implied(model: Model) -> frozenset[str]:
     if any(step.call for step in model.steps):
         packages.add(registry.ONNX.name)
     return frozenset(packages)
+
+
+def sample_readers(model: Model, folder: str) -> frozenset[str]:
+    """The packages with which the worker reads the model's files of samples."""
+    if not model.samples or is_callable(model.samples) or model.samples.lower().endswith((".npz", ".npy")):
+        return frozenset()
+    suffixes = sample_files.suffixes(model.samples, folder)
+    return frozenset(package for suffix, package in registry.SAMPLE_READERS.items() if suffix in suffixes)
 
 
 def references(model: Model) -> list[str]:

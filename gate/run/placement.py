@@ -51,7 +51,7 @@ class Placer:
         paths = imports.search_paths(self.plan.folder)
         if model.command:  # this worker only starts it
             needs["source"] = need(self._of_source(model), "source", (".command.launcher",), paths)
-        elif imports.references(model) or not model.source.lower().endswith(".onnx"):  # first: the slowest to start
+        elif self._has_user_code(model) or not model.source.lower().endswith(".onnx"):  # first: the slowest to start
             needs["source"] = need(self._of_source(model), "source", self._scan(model).preload, paths)
         # A command is started first, and the rest of the judge is imported while it runs.
         needs["judge"] = Need(sys.executable, "judge", (".service",) if model.command else (".service", ".routes"))
@@ -97,6 +97,9 @@ class Placer:
 
         return store.provide(wanted.python, wanted.requirements, self.plan.folder, say)
 
+    def _has_user_code(self, model: Model) -> bool:
+        return bool(imports.references(model) or imports.sample_readers(model, self.plan.folder))
+
     def _of_source(self, model: Model) -> Interpreter:
         if model.environment:
             return self.environment(model.environment)
@@ -117,6 +120,7 @@ class Placer:
 
     def _scan(self, model: Model) -> imports.Imports:
         references, implied = imports.references(model), imports.implied(model)
+        implied |= imports.sample_readers(model, self.plan.folder)
         key = (implied, *references)
         if key not in self._scans:
             self._scans[key] = imports.scan(references, self.plan.folder, implied)

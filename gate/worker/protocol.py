@@ -171,12 +171,17 @@ class DeclaredInput(TypedDict, total=False):
     range: list[int]
 
 
-class Codes(TypedDict):
-    """A column of an input that holds categories, as whole numbers from 0."""
+class Column(TypedDict, total=False):
+    """What a fitted model tells of one column of its table."""
 
-    input: str
-    column: int
-    count: int
+    position: int  # among the columns of all inputs, in their order
+    name: str
+    values: list[Any]  # its categories
+    rare: list[Any]  # other values that the model takes: an unseen category, or a marker for a gap
+    words: list[str]  # the vocabulary of a text
+    takes_nan: bool
+    center: float
+    spread: float
 
 
 class Remedies(TypedDict, total=False):
@@ -191,13 +196,13 @@ class Remedies(TypedDict, total=False):
 class Description(TypedDict, total=False):
     framework: str
     inputs: dict[str, DeclaredInput]
-    codes: list[Codes]
+    fitted_on: list[Column]
     columns: list[str]  # of the table that it was fitted on
     takes_matrix: bool  # its exporter wants those as one input
     outputs: list[str]
     notes: list[str]
     lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]
-    knows_nan: bool  # it was fitted on data with missing values
+    image_size: list[int]  # the height and width that it was made for
     path: str  # the file of an ONNX source
     remedies: Remedies
     exporter: str  # the default, where the framework has several
@@ -205,8 +210,9 @@ class Description(TypedDict, total=False):
 
 class Samples(TypedDict):
     reference: str  # file.py:callable
-    feeds: list[Feed] | None  # in its place, the samples that were read from files
-    names: list[str]  # of the inputs, where they are known
+    stored: Feed | str | None  # in its place, one file: as the judge has read it, or its name
+    names: list[str]  # of the inputs, where the config gives them
+    declared: list[str]  # the same, as the source or its file has them
 
 
 class Sampled(TypedDict):
@@ -254,17 +260,33 @@ class Attempt(TypedDict):
 
     feeds: list[Feed]
     most_ops: int  # in one run
-    watched: Feed | None  # on which to collect `Numbers`
+    watched: Feed | None  # on which to collect `Uses`, with all numbers
 
 
-class Numbers(TypedDict):
-    limits: list[list[int]]  # a size, and a number that it is compared with, divided by or cut at
-    compared: dict[str, list[float]]  # by input, what its values are compared with
+class InputUse(TypedDict, total=False):
+    """How a model uses one input."""
+
+    rows: int  # of the smallest table that it indexes
+    is_of_weights: bool  # that table is a parameter, so its size is fixed
+    must_differ: bool  # it says where to write, so no index may repeat
+    offsets_into: int  # it cuts a tensor of this size into bags
+    has_last_offset: bool
+    lengths_of: int  # it holds lengths along an axis of this size
+    mask_keeps: int  # it is used as a mask would be, and this value lets data through
+    masks_scores: bool  # in an attention
+    takes_nan: bool
+    compared: list[float]  # the numbers that its values are compared with, bounded by or wrapped at
+
+
+class Uses(TypedDict):
+    inputs: dict[str, InputUse]
+    limits: list[list[int]]  # a size, or 0 for any, and a number that it is compared with, divided by or cut at
+    bounds: list[list[float]]  # of a tensor inside the model: a bound, and the largest magnitude below it
 
 
 class Attempted(TypedDict):
     outputs: list[list[Ref] | None]
-    numbers: Numbers
+    uses: Uses | None
 
 
 class TreeRow(TypedDict):
@@ -342,6 +364,7 @@ WEIGHTS: Call[OfRecording, list[WeightSums] | None] = Call("source.weights")
 SCORE: Call[Score, float | None] = Call("source.score")
 # A source need not answer these, and the reply is then None.
 OUTPUT_KEYS: Call[Empty, list[str | None] | None] = Call("source.output_keys")
+USES: Call[WithFeed, Uses | None] = Call("source.uses")
 ROUNDING: Call[MeasureRounding, list[Ref] | None] = Call("source.rounding")
 PATH: Call[WithFeed, list[PathEvent] | None] = Call("source.path")
 REPLAY: Call[Replay, list[Ref] | None] = Call("source.replay")

@@ -350,6 +350,9 @@ RUNTIMES = (
 )
 # The gate's own interpreter has it, and it runs ONNX sources and the built-in steps.
 DEFAULT_RUNTIME = RUNTIMES[0]
+# For each suffix of a file of samples that numpy does not read, the project's package that does.
+SAMPLE_READERS = {".pt": "torch", ".pth": "torch", ".safetensors": "safetensors"}
+SAMPLE_READERS.update(dict.fromkeys((".csv", ".tsv", ".parquet"), "pandas"))
 
 
 def packages() -> dict[str, Package]:

@@ -1,4 +1,4 @@
-"""The original's part in the search: answers to samples that it may well reject, and the numbers that it holds."""
+"""The original's part in the search: answers to samples that it may well reject, and how it uses its inputs."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ class Probes(Protocol):
     def run_bounded(self, feed: Feed, most_ops: int) -> list[Ref]:
         """Raises past that many ops, as a loop may never end on odd values."""
 
-    def numbers(self, feed: Feed) -> protocol.Numbers:
-        """What the model compares its sizes and its inputs with."""
+    def uses(self, feed: Feed, *, follows_numbers: bool) -> protocol.Uses:
+        """How the model uses its inputs. With `follows_numbers`, also what Python compares them and its sizes with."""
 
     def weights(self, recording: int) -> dict[int, list[np.ndarray]]:
         """For each op of that recording."""
@@ -42,10 +42,10 @@ class Searching:
     def attempt(self, request: protocol.Attempt) -> protocol.Attempted:
         source = self._source
         outputs = [self._outputs(feed, request["most_ops"]) for feed in request["feeds"]]
-        numbers: protocol.Numbers = {"limits": [], "compared": {}}
+        uses = None
         if request["watched"] is not None and isinstance(source, Probes):
-            numbers = source.numbers(request["watched"])
-        return {"outputs": outputs, "numbers": numbers}
+            uses = source.uses(request["watched"], follows_numbers=True)
+        return {"outputs": outputs, "uses": uses}
 
     def _outputs(self, feed: Feed, most_ops: int) -> list[Ref] | None:
         try:

@@ -9,12 +9,13 @@ import sys
 import warnings
 from typing import Any
 
-from . import frames, metrics, protocol, protos, samples, sources, usercode, values
+from . import frames, metrics, protocol, protos, sample_files, sample_names, samples, sources, usercode, values
 from .failures import ExportError, Misconfigured
 from .protocol import Feed, Ref
 from .recording import Recording
-from .searching import Searching
+from .searching import Probes, Searching
 from .sources import adapted
+from .sources.onnx_model import OnnxSource
 
 
 class SourceService:
@@ -50,18 +51,28 @@ class SourceService:
 
     def samples(self, request: protocol.Samples) -> protocol.Sampled:
         notes: list[str] = []
-        if request["feeds"] is None:
+        stored, names = request["stored"], request["names"] or request["declared"]
+        if stored is None:
             made = self._make_samples(request["reference"])
+        elif isinstance(stored, str):
+            made = self._read_samples(stored, names, notes)
         elif isinstance(self.source, samples.TakesArguments):
-            made = [{name: values.load(ref) for name, ref in feed.items()} for feed in request["feeds"]]
+            made = {name: values.load(ref) for name, ref in stored.items()}
         else:
-            return {"feeds": request["feeds"], "notes": notes}
+            return {"feeds": [stored], "notes": notes}
         listed = samples.listed(made, request["reference"], notes, self._conformed)
         if isinstance(self.source, samples.TakesArguments):
             feeds = self.source.feeds(listed, request["names"], notes, are_batches=samples.is_loader(made))
         else:
-            feeds = [self._save(sample) for sample in listed]
+            feeds = [self._save(sample, names, notes) for sample in listed]
         return {"feeds": feeds, "notes": notes}
+
+    def _read_samples(self, name: str, names: list[str], notes: list[str]) -> Any:
+        made = sample_files.read(name, self.context.folder, notes)
+        if not hasattr(made, "columns") or isinstance(self.source, sources.ConformsSamples):
+            return made
+        is_fitted_on_names = not isinstance(self.source, OnnxSource) and hasattr(self.source.model, "feature_names_in_")
+        return made if is_fitted_on_names else sample_files.as_matrix(made, names, notes)
 
     def _conformed(self, sample: Any) -> Any:
         if isinstance(self.source, sources.ConformsSamples):
@@ -102,6 +113,12 @@ class SourceService:
 
     def weights(self, request: protocol.OfRecording) -> list[protocol.WeightSums]:
         return self._searching.weights(request["recording"])
+
+    def uses(self, request: protocol.WithFeed) -> protocol.Uses | None:
+        if not isinstance(self.source, Probes):
+            return None
+        os.chdir(self.context.folder)
+        return self.source.uses(request["feed"], follows_numbers=False)
 
     def rounding(self, request: protocol.MeasureRounding) -> list[Ref] | None:
         if not isinstance(self.source, sources.MeasuresRounding):
@@ -193,7 +210,11 @@ class SourceService:
     def score(self, request: protocol.Score) -> float | None:
         return metrics.score(self._find(request["call"]), request)
 
-    def _save(self, sample: dict[str, Any]) -> Feed:
+    def _save(self, sample: dict[str, Any], names: list[str], notes: list[str]) -> Feed:
+        """What is no input need not be an array."""
+        if names and set(names) < sample.keys():
+            sample, extra = sample_names.fit(sample, names)
+            notes.append(sample_names.left_out(extra))
         return {name: self.context.store.save(samples.as_array(value)) for name, value in sample.items()}
 
     def _call_export(self, call: str, request: sources.ExportRequest) -> str:

@@ -4,24 +4,21 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import onnx
 
-from gate.judge.execute.original import Rejected
-from gate.judge.execute.runner import Run
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import cast, dtype_of, is_same_kind, shape_of
-from gate.judge.inputs import real
-from gate.judge.inputs.sizes import axes_of
+from gate.judge.inputs.sizes import Bound
 from gate.judge.stop import Stop
 from gate.model import axes as arithmetic
 from gate.model.plan import Input
-from gate.worker.command.messages import Leaf
+from gate.worker.command.messages import AxisBound, Leaf
 from gate.worker.protocol import Feed
 
 MOST_PAIRINGS = 64
-LARGEST_FACTOR = 4  # a bounded axis is tried at up to so many times the example's size
 
 
 def feed_names(leaves: Sequence[Leaf], graph: Graph) -> list[str | None]:
@@ -155,28 +152,35 @@ def _derived_size(label: str, sizes: Mapping[str, int]) -> int | None:
         return None
 
 
-def sizes_within(
-    bounds: Mapping[str, Sequence[int | None]], specs: Mapping[str, Input], example: Feed, run: Run, graph: Graph
-) -> dict[str, tuple[int, ...]]:
-    """As `dims`. Past the bounds that the call gives an axis, the file need not be right."""
-    axes = {name: axes_of(spec) for name, spec in specs.items()}
-    first = real.sizes_of(example, axes)
+def bounds(
+    asked: Sequence[Mapping[str, AxisBound]],
+    leaves: Sequence[Leaf],
+    names: Sequence[str | None],
+    inputs: Mapping[str, Input],
+) -> dict[str, Bound]:
+    """By axis. Past the bounds that the call gives one, the file need not be right."""
+    tensors = [(leaf, name) for leaf, name in zip(leaves, names, strict=True) if not leaf["is_number"]]
+    found = {}
+    for (leaf, name), own in zip(tensors, asked, strict=True) if len(asked) == len(tensors) else ():
+        for position, bound in own.items():
+            if name and isinstance(axis := inputs[name].shape[int(position)], str):
+                found[axis] = Bound((shape_of(leaf["value"]) or ())[int(position)], **bound)
+    return found
 
-    def is_taken(axis: str, size: int) -> bool:
-        """The original must take every size of `dims`, which the call does not promise."""
-        chosen = first | {axis: size}
-        chosen |= {label: derived for label in first if (derived := _derived_size(label, chosen))}
-        try:
-            run(real.resize(example, axes, chosen, graph.store))
-        except Rejected:
-            return False
-        return True
 
-    dims = {}
-    for axis, size in first.items():
-        if axis not in bounds:
+def with_config(
+    inputs: Mapping[str, Input], configured: Mapping[str, Input], aliases: Mapping[str, str]
+) -> dict[str, Input]:
+    """With what `inputs` in the config says of them, under their names or under these `aliases`. Raises Stop."""
+    merged = dict(inputs)
+    for written, spec in configured.items():
+        name = written if written in inputs else aliases.get(written, "")
+        if name not in inputs:  # it may be for another of the command's files
             continue
-        least, most = bounds[axis]
-        ends = {max(least or 1, 1), int(min(LARGEST_FACTOR * size + 1, most or math.inf))} - {size}
-        dims[axis] = (size, *(end for end in sorted(ends) if is_taken(axis, end)))
-    return dims
+        own = inputs[name]
+        shape = own.shape if "shape" in spec.unsaid else spec.shape
+        if len(shape) != len(own.shape) or ("dtype" not in spec.unsaid and spec.dtype != own.dtype):
+            message = f"inputs.{written} does not fit the export, where it is {own.dtype} {list(own.shape)}"
+            raise Stop("build", message, "error")
+        merged[name] = replace(spec, shape=shape, dtype=own.dtype)
+    return merged

@@ -11,7 +11,7 @@ from gate.judge.execute.processes import Workers
 from gate.judge.execute.trace import source_from
 from gate.judge.graph.load import Graph
 from gate.judge.inputs import generated, real
-from gate.judge.inputs.sampler import Domain
+from gate.judge.inputs.domain import Domain
 from gate.judge.pipeline import given, paths
 from gate.judge.pipeline.export import Obtained
 from gate.judge.pipeline.first import FirstStage
@@ -63,7 +63,7 @@ def _judge_export(pipeline: Pipeline, visitor: Visitor, held_at: str) -> None:
         if task := FirstStage(pipeline, built, domain).task(_obtained(caught, graph)):
             pipeline.judge([Link(None, lambda: task)], ends_deployed=not job.model.steps)
     except Stop as stop:
-        if stop.phase == "build" and not domain.given:
+        if stop.phase == "build" and not domain.given and domain.example is None:
             raise Stop("build", f"{stop}\n{NEEDS_SAMPLES}", "error") from None
         raise
     if pipeline.earlier and "comparable" in caught:  # later files are made from the whole one
@@ -97,34 +97,35 @@ def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tupl
     if not leaves:
         return built, _of_types(job, visitor, graph, pipeline, about)
     feed = example.feed(leaves, names, graph, lenient=about.get("lenient", False))
-    inputs = example.inputs(leaves, names, feed, graph)
-    with built.original.running() as run:
-        dims = example.sizes_within(visitor.caught.get("bounds", {}), inputs, feed, run, graph) | job.model.dims
-    if not job.model.samples:
-        return built, Domain(inputs, {}, dims, [("the example", feed)], example=True)
     renamed = {leaf["place"]: name for leaf, name in zip(leaves, names, strict=True) if name}
+    inputs = example.with_config(example.inputs(leaves, names, feed, graph), job.model.inputs, renamed)
+    pipeline.input_names |= {*inputs, *renamed}
+    bounds = example.bounds(visitor.caught.get("bounds", ()), leaves, names, inputs)
+    domain = Domain(inputs, {}, job.model.dims, [], bounds=bounds, fitted_on=about.get("fitted_on"))
+    if not job.model.samples:
+        numbers = {name for leaf, name in zip(leaves, names, strict=True) if name and leaf["is_number"]}
+        configured = {renamed.get(name, name) for name in job.model.inputs}
+        return built, replace(domain, example=feed, settings=frozenset(numbers - configured))
     samples = []
-    for label, sample in given.read(job, visitor, pipeline.store, [], pipeline.note):
+    for label, sample in given.read(job, visitor, pipeline.store, [], pipeline.note, graph, list(graph.inputs)):
         if not graph.inputs.keys() <= sample.keys():  # it has the names of forward's parameters
             sample = {renamed.get(key, key): ref for key, ref in sample.items()}
         samples.append((label, sample))
     taken = [name for name in feed if name in graph.inputs]
     completed = []
     for label, sample in given.fitted(samples, taken, pipeline.note):
-        sample = real.conform(label, sample, {name: inputs[name] for name in taken}, pipeline.store)
+        sample = real.conform(label, sample, {name: inputs[name] for name in taken}, pipeline.store, "the export")
         completed.append((label, feed | sample))  # of what the file does not take, people have no samples
-    return built, Domain(inputs, {}, dims, completed)
+    return built, replace(domain, given=completed)
 
 
 def _of_types(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline, about: protocol.Description) -> Domain:
     """For a call without an example."""
     declared = records.load(dict[str, Input], visitor.caught.get("inputs", {})) or generated.declared_by(graph) or {}
-    samples = given.read(job, visitor, pipeline.store, list(declared), pipeline.note)
-    codes: list[protocol.Codes] = []
-    if len(declared) == 1:  # a booster's one table, which the call has named
-        (table,) = declared
-        codes = [{**each, "input": table} for each in about.get("codes", ())]
-    return Domain(declared, {}, job.model.dims, samples, codes=codes)
+    pipeline.input_names |= declared.keys()
+    inputs = example.with_config(declared, job.model.inputs, {})
+    samples = given.read(job, visitor, pipeline.store, list(declared), pipeline.note, graph)
+    return Domain(inputs, {}, job.model.dims, samples, fitted_on=about.get("fitted_on"))
 
 
 def _obtained(caught: messages.Caught, graph: Graph) -> Obtained:

@@ -2,14 +2,18 @@
 
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 
+from gate.judge.command import calibration, example
 from gate.judge.command.exports import File, for_outputs_of
+from gate.judge.command.lineage import Event
 from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.runner import RunFailure
 from gate.judge.graph import checker, description
 from gate.judge.inputs import generated
-from gate.judge.inputs.sampler import Domain
+from gate.judge.inputs.domain import Domain
+from gate.judge.lossy import budgets
 from gate.judge.pipeline import given, paths, rules, source, stages, steps
 from gate.judge.pipeline.first import FirstStage
 from gate.judge.pipeline.pipeline import Link, Pipeline
@@ -17,19 +21,20 @@ from gate.judge.pipeline.source import Built
 from gate.judge.pipeline.stages import Earlier, Task
 from gate.judge.stop import Stop
 from gate.model.plan import is_callable
+from gate.model.result import Finding
 from gate.worker import protocol
 
 FINAL = "final"
 
 
-def judge_changes(pipeline: Pipeline, changed: str | None) -> None:
+def judge_changes(pipeline: Pipeline, changed: str | None, events: Sequence[Event]) -> None:
     """Go on with an export's path: the file at `changed`, if the command has changed it, and the config's steps."""
     _start_user_code(pipeline)
-    links = [Link(FINAL, functools.partial(_task, pipeline, changed, FINAL))] if changed else []
+    links = [Link(FINAL, functools.partial(_task, pipeline, changed, FINAL, events))] if changed else []
     pipeline.judge([*links, *steps.links(pipeline)])
 
 
-def judge_new(pipeline: Pipeline, parent: File, path: str) -> None:
+def judge_new(pipeline: Pipeline, parent: File, path: str, events: Sequence[Event]) -> None:
     """The path of a second file, which starts from the one that it was made from."""
     pipeline.note(f"compared with {os.path.basename(parent.shipped or parent.path)}, which it was made from")
     if parent.pipeline and parent.pipeline.handed_on:
@@ -38,7 +43,7 @@ def judge_new(pipeline: Pipeline, parent: File, path: str) -> None:
     else:
         pipeline.inherited = _without_a_model(pipeline, parent)
     _start_user_code(pipeline)
-    pipeline.judge([Link(None, functools.partial(_task, pipeline, path, None)), *steps.links(pipeline)])
+    pipeline.judge([Link(None, functools.partial(_task, pipeline, path, None, events)), *steps.links(pipeline)])
 
 
 def inspect(pipeline: Pipeline, path: str) -> None:
@@ -57,11 +62,13 @@ def inspect(pipeline: Pipeline, path: str) -> None:
             raise Stop("load", f"{label} does not load in onnxruntime: {failure}") from None
 
 
-def _task(pipeline: Pipeline, path: str, step: str | None) -> Task:
+def _task(pipeline: Pipeline, path: str, step: str | None, events: Sequence[Event]) -> Task:
     assert pipeline.earlier
     label = paths.label(pipeline.job, path)
     graph = paths.open_graph(pipeline.job, path, "step", label)
     earlier = pipeline.earlier.with_own_inputs()
+    if budgets.added(earlier.graph, graph) == "int8":
+        earlier = _as_calibrated(pipeline, earlier, calibration.batches_for(path, earlier.graph, events), label, step)
     if step is None:
         earlier = earlier.for_sizes_of(graph)
     answers = earlier.answers(pipeline.reference, label)
@@ -71,13 +78,29 @@ def _task(pipeline: Pipeline, path: str, step: str | None) -> Task:
     )
 
 
+def _as_calibrated(pipeline: Pipeline, earlier: Earlier, batches: given.Given, label: str, step: str | None) -> Earlier:
+    """A quantized file is judged on its calibration, unless the config says what the model gets."""
+    if (number := calibration.constant(batches)) is not None:
+        message = (
+            f"{label} was calibrated on nothing but {number:g}, so its ranges fit no real input. Calibrate on data"
+        )
+        pipeline.results.findings.append(Finding("step", message, step=step))
+        return earlier
+    sampler = earlier.sampler
+    is_declared = sampler.has_real or any(spec.range or spec.values for spec in sampler.inputs.values())
+    if not batches or is_declared:
+        return earlier
+    pipeline.private = [*pipeline.private, *(feed for _, feed in batches)]
+    return earlier.with_calibration(batches)
+
+
 def _without_a_model(pipeline: Pipeline, parent: File) -> Earlier:
     """For a parent that was there before the command, or that could not be judged: the file declares the domain."""
     job = pipeline.job
     graph = paths.open_graph(job, parent.held_at, "step", "the file that it was made from")
     samples = []
     if not is_callable(job.model.samples or ""):
-        samples = given.read(job, None, pipeline.store, list(graph.inputs), pipeline.note)
+        samples = given.read(job, None, pipeline.store, list(graph.inputs), pipeline.note, graph)
     declared = generated.declared_by(graph)
     if declared is None and not samples:
         raise Stop("build", "the file does not declare the shapes of its inputs. Give 'samples'", "error")
@@ -86,7 +109,9 @@ def _without_a_model(pipeline: Pipeline, parent: File) -> Earlier:
     pipeline.model = for_outputs_of(graph, pipeline.model)
     about: protocol.Description = {"framework": "onnx", "path": graph.path}
     built = Built(OnnxOriginal(graph, pipeline.reference, {}), about, None, graph)
-    return FirstStage(pipeline, built, Domain({}, declared or {}, job.model.dims, samples)).as_earlier()
+    pipeline.input_names |= graph.inputs.keys()
+    inputs = example.with_config(declared or {}, job.model.inputs, {})
+    return FirstStage(pipeline, built, Domain({}, inputs, job.model.dims, samples)).as_earlier()
 
 
 def _start_user_code(pipeline: Pipeline) -> None:

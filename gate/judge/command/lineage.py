@@ -59,7 +59,9 @@ def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -
     """
     own = traits(path)
     touched = {name: place for place, (_, name) in enumerate(earlier)}
-    just_before = list(itertools.takewhile(lambda event: event[0] == "read" or event[1] == path, reversed(earlier)))
+    just_before = list(
+        itertools.takewhile(lambda event: event[0] in ("read", "calibrated") or event[1] == path, reversed(earlier))
+    )
     ranked = []
     for name, held_at in candidates.items():
         other = traits(held_at)

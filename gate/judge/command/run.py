@@ -52,6 +52,7 @@ class Command:
             self._judge_what_is_left()
             if not self._files:
                 raise Stop("export", NOTHING_EXPORTED, "error")
+            self._require_configured_inputs()
         except Stop as stop:
             journal.doubt("the command did not succeed, which may not happen again")
             own = self._own_result(Finding(stop.phase, str(stop)))
@@ -67,6 +68,14 @@ class Command:
     @property
     def _pipelines(self) -> list[Pipeline]:
         return [file.pipeline for file in self._files if file.pipeline]
+
+    def _require_configured_inputs(self) -> None:
+        """A misspelt name would leave an input at its inferred values without a word."""
+        names = sorted({name for pipeline in self._pipelines for name in pipeline.input_names})
+        for name in self._job.model.inputs:
+            if names and name not in names:
+                message = f"'inputs' names '{name}', but the command's files take {', '.join(names)}"
+                raise Stop("build", message, "error")
 
     def _own_result(self, *findings: Finding) -> ModelResult:
         model = self._job.model
@@ -129,7 +138,7 @@ class Command:
             if path not in latest:
                 self._judge_other(path, events, exported)
         for file in exported:
-            self._finish(file)
+            self._finish(file, events)
 
     def _judge_other(self, path: str, events: list[lineage.Event], exported: list[File]) -> None:
         """A file that no exporter wrote by that name."""
@@ -148,7 +157,7 @@ class Command:
             parent.shipped = path
             return
         pipeline = Pipeline(self._next_job(), self._workers, self._progress)
-        pipeline.attempt(lambda: later.judge_new(pipeline, parent, path))
+        pipeline.attempt(lambda: later.judge_new(pipeline, parent, path, events))
         self._files.append(File(path, path, pipeline, shipped=path))
 
     def _parent(self, path: str, events: list[lineage.Event]) -> File | None:
@@ -174,7 +183,7 @@ class Command:
         why = "as it is not known what it was made from. It passes onnx.checker, and loads"
         self._notes.append(f"the command also wrote {os.path.basename(path)}, which was not compared, {why}")
 
-    def _finish(self, file: File) -> None:
+    def _finish(self, file: File, events: list[lineage.Event]) -> None:
         """Judge the file as it ships, and the config's steps."""
         pipeline = file.pipeline
         is_changed = file.shipped is not None and not lineage.is_same(file.shipped, file.held_at, file.data)
@@ -182,7 +191,7 @@ class Command:
             return
         path = file.shipped or file.held_at
         exports.note_products(path, lineage.data_files(path))
-        pipeline.attempt(lambda: later.judge_changes(pipeline, path if is_changed else None))
+        pipeline.attempt(lambda: later.judge_changes(pipeline, path if is_changed else None, events))
 
     def _results(self) -> list[ModelResult]:
         model = self._job.model

@@ -122,12 +122,18 @@ def precedence(verdict: Verdict, *, matches_elsewhere: bool) -> tuple[object, ..
     return *order, verdict.evidence == "alone", is_telling, verdict.evidence != "none", verdict.difference.severity
 
 
-def pardon_for_outputs(origin: Origin, *, has_failed_op: bool, does_run: bool) -> Pardon | None:
+def pardon_for_outputs(origin: Origin, *, has_failed_op: bool, does_run: bool, is_lossy: bool) -> Pardon | None:
     """For outputs that differ by more than any measurement explains.
 
     On the model's own samples that fails the file. On the search's extremes only an op can: where each is right,
     alone and fused, the outputs differ by what the model makes of errors that are within the tolerance.
+    A lossy file is searched with plain values alone, and its budget is for errors that add up.
     """
-    if origin == "search" and does_run and not has_failed_op:
+    if origin == "search" and does_run and not has_failed_op and not is_lossy:
         return "accumulation"
     return None
+
+
+def needs_a_metric(loss: float) -> bool:
+    """Whether a lossy output, within its budget, has lost so much that only the task can say if it will do."""
+    return loss > thresholds.UNSTATED_LOSS

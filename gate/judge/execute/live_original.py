@@ -14,7 +14,7 @@ from gate.judge.stop import Note
 from gate.model.result import Source
 from gate.process.child import Raised
 from gate.worker import protocol, values
-from gate.worker.protocol import Call, Feed, PathEvent, Ref, Reply, Request, TreePath
+from gate.worker.protocol import Call, Feed, InputUse, PathEvent, Ref, Reply, Request, TreePath
 from gate.worker.recording import Recording
 
 
@@ -94,6 +94,10 @@ class LiveOriginal:
     def drawing(self, feed: Feed) -> Iterator[Draw]:
         numbers = itertools.count(1)
         yield lambda: self._ask(protocol.DRAW, protocol.Draw(feed=feed, draw=next(numbers)))
+
+    def uses(self, feed: Feed) -> Mapping[str, InputUse]:
+        found = self._ask(protocol.USES, protocol.WithFeed(feed=feed))
+        return found["inputs"] if found else {}
 
     def state_writes(self, feed: Feed) -> Mapping[str, Source]:
         writes = self._ask(protocol.STATE_WRITES, protocol.WithFeed(feed=feed)) or ()

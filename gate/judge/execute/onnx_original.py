@@ -11,13 +11,13 @@ from gate.judge.execute.rerun import rerun
 from gate.judge.execute.runner import Draw, Run, RunFailure, Runner, Session
 from gate.judge.execute.trace import Trace
 from gate.judge.execute.unroll import Unroller
-from gate.judge.graph import binding, op_kinds
+from gate.judge.graph import binding, op_kinds, uses
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import dtype_of, shape_of
 from gate.judge.stop import Stop
 from gate.model.result import Source
 from gate.worker import values
-from gate.worker.protocol import Attempt, Attempted, Feed, OpSource, PathEvent, Ref
+from gate.worker.protocol import Attempt, Attempted, Feed, InputUse, OpSource, PathEvent, Ref, Uses
 from gate.worker.recording import Recording
 from gate.worker.searching import row_sums
 
@@ -120,6 +120,12 @@ class OnnxOriginal:
         known = binding.feed_for(graph, feed, convert=True)
         return self._runner.drawing(graph, range(len(graph.nodes)), known, graph.outputs, optimize=False)
 
+    def uses(self, feed: Feed) -> Mapping[str, InputUse]:
+        return self._uses(feed)["inputs"]
+
+    def _uses(self, feed: Feed) -> Uses:
+        return uses.of(self.graph, binding.input_names(self.graph, feed))
+
     def state_writes(self, feed: Feed) -> Mapping[str, Source]:
         return {}
 
@@ -141,7 +147,7 @@ class OnnxOriginal:
                 outputs.append(self._kept_session.run(binding.feed_for(self.graph, feed, convert=True)))
             except RunFailure:
                 outputs.append(None)
-        return {"outputs": outputs, "numbers": {"limits": [], "compared": {}}}
+        return {"outputs": outputs, "uses": self._uses(request["watched"]) if request["watched"] is not None else None}
 
     def end_attempts(self) -> None:
         if self._kept_session:

@@ -11,7 +11,7 @@ from gate.judge.execute.runner import Draw, Run
 from gate.judge.execute.trace import Trace
 from gate.judge.stop import Stop
 from gate.model.result import Source
-from gate.worker.protocol import Attempt, Attempted, Feed, PathEvent, Ref
+from gate.worker.protocol import Attempt, Attempted, Feed, InputUse, PathEvent, Ref
 
 Given = Mapping[int, Ref]
 
@@ -46,6 +46,9 @@ class Original(Protocol):
 
     def drawing(self, feed: Feed) -> contextlib.AbstractContextManager[Draw]:
         """A function that gives the outputs for this sample, with new random numbers each time."""
+
+    def uses(self, feed: Feed) -> Mapping[str, InputUse]:
+        """How it uses each input, as far as it can tell. It need not accept the sample."""
 
     def state_writes(self, feed: Feed) -> Mapping[str, Source]:
         """What a run leaves in the model that changes the next run's result, with the line that writes it."""

@@ -1,6 +1,5 @@
 """Arrays made from the description of an input."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -9,7 +8,6 @@ import onnx
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import Shape, is_float, numpy_dtype
-from gate.judge.inputs.sizes import Sizes, shape_at
 from gate.model.plan import Input
 
 Pattern = Literal["plain", "zeros", "whole", "normal", "positive", "negative"]
@@ -18,19 +16,7 @@ WORDS = ("red", "green", "blue", "two words", "")
 SPREADS = ((1, 0), (3, 0), (1, 1), (1, 0), (0.2, 0), (1, -1))
 
 
-def feed(
-    inputs: Mapping[str, Input], sizes: Sizes, generator: np.random.Generator, spread: int
-) -> dict[str, np.ndarray]:
-    arrays = {}
-    for name, spec in inputs.items():
-        made = _draw(spec, shape_at(spec, sizes), generator, spread)
-        arrays[name] = np.asarray(made, numpy_dtype(spec.dtype))
-        if is_drawn_mask(name, spec):
-            _keep_one_position(name, arrays[name])
-    return arrays
-
-
-def _draw(spec: Input, shape: Shape, generator: np.random.Generator, spread: int) -> np.ndarray:
+def draw(spec: Input, shape: Shape, generator: np.random.Generator, spread: int) -> np.ndarray:
     dtype = numpy_dtype(spec.dtype)
     if spec.value is not None:
         value = np.array(spec.value, dtype)
@@ -66,20 +52,6 @@ def floats(
     if pattern == "whole":
         return np.round(normal * 2) + 0.0  # no negative zeros, which data does not have
     return normal
-
-
-def is_drawn_mask(name: str, spec: Input) -> bool:
-    if "mask" not in name.lower() or spec.value is not None or spec.dtype == "string":
-        return False
-    if pool := spec.values or spec.range:
-        return set(pool) == {0, 1}
-    return not is_float(spec.dtype)
-
-
-def _keep_one_position(name: str, mask: np.ndarray) -> None:
-    """A drawn mask must not hide a whole row: no real batch does, and frameworks disagree on what it gives."""
-    if mask.ndim and mask.size:
-        mask[..., 0] = "padding" not in name.lower()  # by convention, a padding mask is true where it hides
 
 
 def declared_by(graph: Graph) -> dict[str, Input] | None:

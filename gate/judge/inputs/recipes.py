@@ -10,10 +10,8 @@ import numpy as np
 from gate.judge.graph.refs import is_float, is_integer, numpy_dtype
 from gate.judge.inputs import generated
 from gate.judge.inputs.generated import Pattern
+from gate.judge.inputs.kinds import SMALL_WHOLE, Described
 from gate.judge.inputs.sizes import Sizes
-from gate.model.plan import Input
-
-SMALL_WHOLE = 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +23,11 @@ class Recipe:
     arrays: Mapping[str, Any] = field(default_factory=dict)  # for these inputs: values to repeat up to their shape
     about: str | None = None  # what those are
     is_table: bool = False  # those are rows, each made for a purpose of its own
-    is_unusual: bool = False  # nothing says that the model is meant for it, so a difference is only a note
+    is_given: bool = False  # they came from the model, and are neither made smaller nor ruled out
+    gaps: float = 0.0  # the share of NaN in the input `only`
     least_share: float = 0.0  # of its rows must differ; fewer are rounding
 
-    def kind(self, inputs: Mapping[str, Input]) -> str:
+    def kind(self, inputs: Mapping[str, Described]) -> str:
         """Its values, in words."""
         if self.about:
             return self.about
@@ -56,17 +55,17 @@ class Recipe:
             "negative": "the bottom of the range",
         }[self.pattern]
 
-    def varies(self, name: str, spec: Input) -> bool:
-        if self.pattern == "plain" or self.only not in (None, name) or not is_free(name, spec):
+    def varies(self, name: str, spec: Described) -> bool:
+        if self.pattern not in spec.kind.patterns or self.only not in (None, name) or not is_free(spec):
             return False
         if is_float(spec.dtype):
             return True
         return self.pattern in ("zeros", "whole") or (bool(spec.range) and self.scale > 1)
 
 
-def is_free(name: str, spec: Input) -> bool:
+def is_free(spec: Described) -> bool:
     """Whether it holds numbers that may be anything, or anything in a range."""
-    if spec.value is not None or spec.values or generated.is_drawn_mask(name, spec):
+    if spec.value is not None or spec.values or not spec.kind.takes_any_number:
         return False
     return is_float(spec.dtype) or is_integer(spec.dtype)
 
@@ -76,10 +75,13 @@ def generator_for(recipe: Recipe, seed: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(f"{recipe.pattern}{recipe.only}{recipe.about}".encode())])
 
 
-def vary(recipe: Recipe, name: str, spec: Input, plain: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def vary(recipe: Recipe, name: str, spec: Described, plain: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """`plain` is what an ordinary sample of these sizes would hold."""
     if name in recipe.arrays:
         made = np.resize(recipe.arrays[name], plain.shape)
+    elif recipe.gaps and recipe.only == name:
+        made = np.where(generator.random(plain.shape) < recipe.gaps, np.nan, plain)
+        made.flat[:1] = np.nan
     elif not recipe.varies(name, spec):
         return plain
     elif spec.range:
@@ -89,10 +91,11 @@ def vary(recipe: Recipe, name: str, spec: Input, plain: np.ndarray, generator: n
     else:
         least = -SMALL_WHOLE if recipe.scale > 1 and not spec.dtype.startswith("u") else 0
         made = generator.integers(least, SMALL_WHOLE, plain.shape, endpoint=True) * (recipe.pattern == "whole")
-    return np.asarray(made).astype(numpy_dtype(spec.dtype))
+    dtype = numpy_dtype(spec.dtype)
+    return spec.kind.conform(np.asarray(made).astype(dtype)).astype(dtype, copy=False)
 
 
-def _within(recipe: Recipe, spec: Input, plain: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+def _within(recipe: Recipe, spec: Described, plain: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     assert spec.range
     low, high = (np.asarray(bound).astype(plain.dtype) for bound in spec.range)
     least_magnitude = np.clip(np.zeros((), plain.dtype), low, high)

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from gate.judge.decide.observation import Origin
+from gate.judge.graph.refs import dtype_of, is_float
+from gate.worker import values
 from gate.worker.protocol import Feed, Ref
 
 
@@ -13,3 +17,8 @@ class Sample:
     outputs: list[Ref]  # the original's; none where it could not run
     fixed: frozenset[str] = frozenset()  # the inputs that have only one value in the whole domain
     origin: Origin = "sample"
+
+
+def is_finite(outputs: list[Ref]) -> bool:
+    floats = (values.load(ref) for ref in outputs if is_float(dtype_of(ref)))
+    return all(np.isfinite(array.astype(np.float32, copy=False)).all() for array in floats)

@@ -1,40 +1,32 @@
-"""Draw a model's samples, at sizes that the original accepts."""
+"""Draw a model's samples, at sizes and with values that the original accepts."""
 
+import contextlib
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from gate.judge.decide import thresholds
-from gate.judge.execute.original import Rejected
+from gate.judge.execute.original import Original, Rejected
 from gate.judge.execute.runner import Run
-from gate.judge.graph.refs import dtype_of, is_float, size_of
-from gate.judge.inputs import categories, generated, real, recipes, sizes
+from gate.judge.graph.refs import is_float, shape_of
+from gate.judge.inputs import causality, inference, kinds, real, recipes, sizes
+from gate.judge.inputs.domain import Domain, contains
+from gate.judge.inputs.kinds import Described, Kind, Occasion, Side
 from gate.judge.inputs.recipes import Recipe
-from gate.judge.inputs.sample import Sample
+from gate.judge.inputs.sample import Sample, is_finite
 from gate.judge.inputs.sizes import Sizes
 from gate.judge.stop import Note, Stop
-from gate.model import axes as arithmetic
-from gate.model.plan import Input
 from gate.model.sample_size import check_sample_size
 from gate.worker import values
-from gate.worker.protocol import Axes, Codes, Feed, Ref
+from gate.worker.protocol import Axes, Feed, InputUse
 
 GENERATED = 3
 WHEN_VALUES_STEER = 16  # to take a branch that half of all samples take, with near certainty
-
-
-@dataclass(frozen=True)
-class Domain:
-    """What is said about a model's inputs."""
-
-    configured: Mapping[str, Input]
-    declared: Mapping[str, Input]  # by the source or the file
-    dims: Mapping[str, tuple[int, ...]]
-    given: Sequence[tuple[str, Feed]]  # the real samples, with their labels
-    example: bool = False  # those are only what a command exports with: its floats could be any others
-    codes: Sequence[Codes] = ()
+SIDES: tuple[Side | None, ...] = ("right", None, "left")  # for the plain samples in turn
+EXAMPLE = "the example"
+Inputs = dict[str, Described]
 
 
 class Unusable(Exception):
@@ -49,42 +41,67 @@ class Unusable(Exception):
 class Sampler:
     def __init__(self, domain: Domain, seed: int, store: values.Store, note: Note) -> None:
         self.samples: list[Sample] = []
+        self.accepted: list[Sizes] = []  # of each sample
         self.seed = seed
-        self.has_real = bool(domain.given)
-        self.has_example = domain.example
-        self._domain = domain
+        self.domain = domain
         self._store = store
         self._note = note
-        self.accepted: list[Sizes] = []
         self._generator = np.random.default_rng(seed)
         given = real.in_one_order(list(domain.given))
-        self._given = [(label, real.conform(label, feed, domain.configured, store)) for label, feed in given]
-        self.inputs = self._settle_inputs()
-        self.axes: Axes = {name: sizes.axes_of(spec) for name, spec in self.inputs.items()}
-        self.choices = sizes.Choices(self.axes.values(), domain.dims)
-        _require_operands(domain.configured, self.choices, domain.dims)
-        self.fixed = frozenset(filter(self._has_one_value, self.inputs))
+        self.given = [(label, real.conform(label, feed, domain.configured, store)) for label, feed in given]
+        settled = domain.inputs([feed for _, feed in self.given])
+        self.inputs: Inputs = {name: Described(**vars(spec)) for name, spec in settled.items()}
+        self._cautious = self.inputs  # with the kinds to fall back on, where the original rejects an inferred one
+        self.choices = sizes.Choices(self.axes.values(), domain.dims, domain.bounds)
+        domain.require_operands(self.choices)
+
+    @property
+    def has_real(self) -> bool:
+        return bool(self.given)
+
+    @property
+    def has_private_data(self) -> bool:
+        """An example may be a row of real data too."""
+        return self.has_real or self.domain.example is not None
+
+    @property
+    def axes(self) -> Axes:
+        return {name: sizes.axes_of(spec) for name, spec in self.inputs.items()}
+
+    @property
+    def open_inputs(self) -> Inputs:
+        """Those whose values the search may choose. Real samples are the whole domain of theirs."""
+        if self.given:
+            return {}
+        return {name: spec for name, spec in self.inputs.items() if not isinstance(spec.kind, kinds.Kept)}
+
+    @property
+    def open_axes(self) -> list[str]:
+        """Real samples are resized only where the config names their axes."""
+        if self.given and not (self.domain.configured or self.domain.dims):
+            return []
+        return self.choices.free
+
+    @property
+    def masks(self) -> dict[str, kinds.Padding]:
+        return {name: spec.kind for name, spec in self.inputs.items() if isinstance(spec.kind, kinds.Padding)}
+
+    @property
+    def fixed(self) -> frozenset[str]:
+        """The inputs that have only one value in the whole domain."""
+        return frozenset(filter(self._has_one_value, self.inputs))
 
     def _has_one_value(self, name: str) -> bool:
         """Floats that are all alike in real samples are a placeholder, and not what the model is for."""
         spec = self.inputs[name]
-        if not self._given:
+        if name in self.domain.settings:
+            return True
+        if not isinstance(spec.kind, kinds.Kept):
             return spec.value is not None or len(set(spec.values or spec.range or ())) == 1
-        arrays = [values.load(feed[name]) for _, feed in self._given]
+        arrays = [values.load(feed[name]) for _, feed in self.given] or [spec.kind.value]
         if not all(isinstance(array, np.ndarray) and array.dtype.kind in "biu" and array.size for array in arrays):
             return False
         return all((array == arrays[0].flat[0]).all() for array in arrays)
-
-    def _settle_inputs(self) -> dict[str, Input]:
-        configured, declared = self._domain.configured, sizes.untied(self._domain.declared, self._domain.dims)
-        if configured:
-            only_adds_detail = configured.keys() <= declared.keys() and not self._given
-            return {**declared, **configured} if only_adds_detail else dict(configured)
-        if not self._given:
-            return dict(declared)
-        if self._domain.dims and declared.keys() == self._given[0][1].keys():  # `dims` names the declared axes
-            return dict(declared)
-        return real.inputs_of([feed for _, feed in self._given])
 
     def sizes_of(self, feed: Feed) -> Sizes:
         found = real.sizes_of(feed, self.axes)
@@ -94,110 +111,132 @@ class Sampler:
         """Without the axes that it does not vary."""
         return {axis: chosen.get(axis, self.accepted[0][axis]) for axis in self.choices.axes}
 
-    def narrowed(self, names: Sequence[str], fixed: Sizes) -> "Sampler":
-        """The same samples for a later file, which takes only these inputs, and these axes at one size."""
-
-        def resized(feed: Feed) -> Feed:
-            kept = {name: feed[name] for name in names}
-            chosen = self.choices.complete(self.sizes_of(feed) | fixed) or self.sizes_of(feed) | fixed
-            return (
-                real.resize(kept, {name: self.axes[name] for name in names}, chosen | fixed, self._store)
-                if fixed
-                else kept
-            )
-
-        later = copy.copy(self)
-        later.inputs = {name: _with_sizes(self.inputs[name], fixed) for name in names}
-        later.axes = {name: sizes.axes_of(spec) for name, spec in later.inputs.items()}
-        later.choices = sizes.Choices(later.axes.values(), self._domain.dims)
-        later._given = [(label, resized(feed)) for label, feed in self._given]
-        later.samples = []
-        for sample in self.samples:
-            label = f"{sample.label} at {sizes.spell(fixed)}" if fixed else sample.label
-            later.samples.append(Sample(label, resized(sample.feed), [], self.fixed))
-        later.accepted = [later.sizes_of(sample.feed) for sample in later.samples]
-        return later
-
-    @property
-    def open_inputs(self) -> dict[str, Input]:
-        """Those whose values the search may choose. Real samples are the whole domain of theirs."""
-        if not self._given:
-            return self.inputs
-        if not self._domain.example:
-            return {}
-        return {name: spec for name, spec in self.inputs.items() if _is_data(name, self._given[0][1][name])}
-
-    @property
-    def open_axes(self) -> list[str]:
-        """Real samples are resized only where the config names their axes."""
-        if self._given and not (self._domain.configured or self._domain.dims):
-            return []
-        return self.choices.free
-
     def following(self, recipe: Recipe, float_range: tuple[float, float] | None = None) -> Feed | None:
-        """None where it would be too large. `float_range` stands in for that of every open float input."""
+        """None where the sizes are out of the domain. `float_range` stands in for that of every open float input."""
         try:
             chosen = self._check(recipe.sizes)
         except ValueError:
             return None
         inputs = dict(self.inputs)
         for name, spec in self.open_inputs.items():
-            if float_range and recipes.is_free(name, spec) and is_float(spec.dtype):
-                inputs[name] = replace(spec, range=float_range)
+            if float_range and recipes.is_free(spec) and is_float(spec.dtype):
+                inputs[name] = replace(spec, range=float_range, kind=kinds.AS_DECLARED)
         generator = recipes.generator_for(recipe, self.seed)
-        drawn = generated.feed({name: inputs[name] for name in self.open_inputs}, chosen, generator, 0)
-        feed = real.resize(self._given[0][1], self.axes, chosen, self._store) if self._given else {}
-        for name, spec in inputs.items():
-            is_drawn = name in drawn and (not self._given or float_range or recipe.varies(name, spec))
-            if is_drawn or name in recipe.arrays:
-                plain = drawn[name] if name in drawn else values.load(feed[name])
-                varied = {name: recipes.vary(recipe, name, spec, plain, generator)}
-                feed[name] = self._store.save(categories.as_codes(varied, self._domain.codes)[name])
-        return feed
+        drawn = kinds.feed(inputs, chosen, generator, Occasion(GENERATED, is_for_search=True))
+        varied = {name: recipes.vary(recipe, name, spec, drawn[name], generator) for name, spec in inputs.items()}
+        return self._saved(varied)
 
-    def draw(self, run: Run) -> None:
-        """Raises Unusable."""
-        for label, feed in self._given:
-            self._keep(run, _label(label, self.sizes_of(feed)), feed)
-            self.accepted.append(self.sizes_of(feed))
-        choices = self.choices
-        if not self._given:
-            self._vary_sizes(run, choices, self._first_sizes(run, choices))
-            self.add_generated(run, GENERATED)
-        elif self._wants_other_sizes(choices):
-            self._vary_sizes(run, choices, self.sizes_of(self._given[0][1]))
+    def more_like(self, sample: Sample, count: int) -> list[Feed]:
+        """Further plain feeds of the same sizes, which the original has not been asked about."""
+        generator = np.random.default_rng([self.seed, 1])
+        chosen = self._check(self.sizes_of(sample.feed))
+        return [self._saved(kinds.feed(self.inputs, chosen, generator, Occasion(turn))) for turn in range(count)]
+
+    def narrowed(self, names: Sequence[str], fixed: Sizes) -> "Sampler":
+        """The same samples for a later file, which takes only these inputs, and these axes at one size."""
+        later = copy.copy(self)
+        later.inputs = {name: _with_sizes(self.inputs[name], fixed) for name in names}
+        later.choices = sizes.Choices(later.axes.values(), self.domain.dims, self.domain.bounds)
+        later.samples = []
+        for sample in self.samples:
+            label = f"{sample.label} at {sizes.spell(fixed)}" if fixed else sample.label
+            feed = self._resized(sample.feed, self.sizes_of(sample.feed) | fixed) if fixed else sample.feed
+            later.samples.append(Sample(label, {name: feed[name] for name in names}, [], self.fixed))
+        later.given = [(sample.label, sample.feed) for sample in later.samples[: len(self.given)]]
+        later.accepted = [later.sizes_of(sample.feed) for sample in later.samples]
+        return later
+
+    def with_real(self, given: Sequence[tuple[str, Feed]]) -> "Sampler":
+        """The same sizes for a later file, with these real samples for their values. Raises Stop."""
+        later = copy.copy(self)
+        later.given = [(label, real.conform(label, feed, self.inputs, self._store)) for label, feed in given]
+        label, first = later.given[0]
+        later.inputs = _from_sample(self.inputs, first)
+        labelled = list(later.given)
+        for chosen in self.accepted:
+            if chosen not in [self.sizes_of(feed) for _, feed in labelled]:
+                labelled.append((f"{label} resized", self._resized(first, chosen)))
+        later.accepted = [self.sizes_of(feed) for _, feed in labelled]
+        pairs = zip(labelled, later.accepted, strict=True)
+        later.samples = [Sample(_label(label, chosen), feed, [], later.fixed) for (label, feed), chosen in pairs]
+        return later
+
+    def draw(self, run: Run, original: Original | None = None) -> None:
+        """`original` tells how it uses each input. Raises Unusable."""
+        known = self.given or ([(EXAMPLE, self.domain.example)] if self.domain.example is not None else [])
+        if known:
+            self._infer(known[0][1], original, is_drawn=False)
+            self._narrow_padding(run, original, [feed for _, feed in known])
+        for label, feed in known:
+            if self.given or contains(self.inputs, feed):
+                self._keep(self._answered(run, label, feed))
+        if not self.samples:
+            self._draw_first(run, original, known[0][1] if known else None)
+        if not self.given or self._wants_other_sizes():
+            self._vary_sizes(run, self.accepted[0])
+        self.add_generated(run, GENERATED)
+        self._pad_on_each_side(run)
 
     def add_generated(self, run: Run, total: int) -> None:
         """At sizes that the original takes. Real samples are not added to."""
-        if self._given:
+        if self.given or (self.domain.example is not None and not self.open_inputs):
             return
+        is_required = self.domain.example is None
         for turn in range(total - len(self.samples)):
             chosen = self.accepted[turn % len(self.accepted)]
-            self._try(run, chosen, required=len(self.samples) < GENERATED)
+            self._try(run, chosen, required=is_required and len(self.samples) < GENERATED)
 
-    def _first_sizes(self, run: Run, choices: sizes.Choices) -> Sizes:
-        starts = choices.starts()
+    def _infer(self, feed: Feed, original: Original | None, *, is_drawn: bool) -> None:
+        """Give each input its kind. The values of a drawn feed say nothing."""
+        examples = {} if is_drawn else {name: values.load(ref) for name, ref in feed.items()}
+        uses: Mapping[str, InputUse] = {}
+        if original and any(_may_be_discrete(spec, examples.get(name)) for name, spec in self.inputs.items()):
+            uses = original.uses(feed)
+        shapes = {name: shape_of(ref) or () for name, ref in feed.items()}
+        evidence = inference.Evidence(self.inputs, shapes, uses, examples)
+        inferred = {name: inference.kind_of(name, evidence) for name in self.inputs}
+        for name, columns in self.domain.columns(self.inputs).items():
+            inferred[name] = kinds.Table(columns, inferred[name])
+        inferred |= {name: kinds.Kept(examples[name]) for name in self.domain.settings}
+        self.inputs = {name: replace(spec, kind=inferred[name]) for name, spec in self.inputs.items()}
+        if self.given:
+            self.inputs = _from_sample(self.inputs, feed)
+        self._cautious = {
+            name: replace(spec, kind=_cautious(spec, examples.get(name))) for name, spec in self.inputs.items()
+        }
+
+    def _narrow_padding(self, run: Run, original: Original | None, feeds: Sequence[Feed]) -> None:
+        """A model whose masks are padded on the right alone is taken at its word, unless it is causal."""
+        for name, mask in self.masks.items():
+            seen = [inference.padded_sides(mask.kept(values.load(feed[name]))) or set() for feed in feeds]
+            if self.inputs[name].padding or set().union(*seen) != {"right"}:
+                continue
+            if not (original and causality.is_causal(original, run, feeds[0], name, mask, self._store)):
+                self._set_kind(name, replace(mask, sides=("right",)))
+
+    def _draw_first(self, run: Run, original: Original | None, example: Feed | None) -> None:
+        starts = self.choices.starts(self.domain.natural_sizes(self.inputs))
+        if example is not None:
+            starts.insert(0, self.choices.with_configured(0, self.sizes_of(example)))
         for start in starts:
+            if example is None:
+                with contextlib.suppress(ValueError):
+                    draft = kinds.feed(self.inputs, self._check(start), np.random.default_rng(self.seed), Occasion())
+                    self._infer(self._saved(draft), original, is_drawn=True)
             if self._try(run, start, quiet=True):
-                return start
+                return
         self._try(run, starts[0], required=True)
-        return starts[0]
 
-    def _wants_other_sizes(self, choices: sizes.Choices) -> bool:
+    def _wants_other_sizes(self) -> bool:
         """Real samples are resized where the config names an axis that they do not vary, or its sizes."""
-        if not (self._domain.configured or self._domain.dims):
+        if not (self.domain.configured or self.domain.dims):
             return False
-        covered = self._sizes_of_given()
-        all_vary = all(len({each.get(axis) for each in covered}) > 1 for axis in covered[0])
-        return bool(choices.configured) or not all_vary
+        all_vary = all(len({each[axis] for each in self.accepted}) > 1 for axis in self.choices.axes)
+        return bool(self.choices.configured) or not all_vary
 
-    def _sizes_of_given(self) -> list[Sizes]:
-        return [self.sizes_of(feed) for _, feed in self._given]
-
-    def _vary_sizes(self, run: Run, choices: sizes.Choices, first: Sizes) -> None:
-        covered = self._sizes_of_given()
-        for row in choices.rows(first):
-            if row.sizes in covered or row.sizes in self.accepted:
+    def _vary_sizes(self, run: Run, first: Sizes) -> None:
+        for row in self.choices.rows(first):
+            if row.sizes in self.accepted:
                 continue
             if self._try(run, row.sizes, required=not row.fallbacks and row.sizes == row.demanded):
                 continue
@@ -205,70 +244,129 @@ class Sampler:
                 if fallback not in self.accepted:
                     self._try(run, fallback, required=fallback == row.demanded)
 
-    def _try(self, run: Run, chosen: Sizes, *, required: bool = False, quiet: bool = False) -> bool:
+    def _pad_on_each_side(self, run: Run) -> None:
+        """Add a sample for each side on which a mask may be padded, and none is yet."""
+        for side in inference.BOTH:
+            for name, mask in self.masks.items():
+                seen = [inference.padded_sides(mask.kept(values.load(each.feed[name]))) for each in self.samples]
+                longest = max(range(len(seen)), key=lambda at: mask.kept(values.load(self.samples[at].feed[name])).size)
+                if side in mask.sides and not any(sides is None or side in sides for sides in seen):
+                    self._try(run, self.accepted[longest], quiet=True, side=side)
+
+    def _try(
+        self, run: Run, chosen: Sizes, *, required: bool = False, quiet: bool = False, side: Side | None = None
+    ) -> bool:
         try:
             self._check(chosen)
         except ValueError as error:
             if required:
                 raise Stop("build", str(error), "error") from None
             return False
-        name, feed = self._make(chosen)
+        turn = len(self.samples)
+        name = f"{self.given[0][0]} resized" if self.given else f"sample {turn + 1}"
+        if self.given and side:
+            name = f"{self.given[0][0]} padded on the {side}"
+        occasion = Occasion(turn, side or SIDES[turn % len(SIDES)], turn if turn >= GENERATED and not side else 0)
         try:
-            self._keep(run, _label(name, chosen), feed)
+            self._keep(self._drawn(run, name, chosen, occasion))
         except Unusable as unusable:
             if required:
                 raise
             if not quiet:
                 self._note(f"skipped {sizes.spell(chosen) or name}, which the original rejects: {unusable.reason:.160}")
             return False
-        self.accepted.append(chosen)
         return True
+
+    def _drawn(self, run: Run, name: str, chosen: Sizes, occasion: Occasion) -> Sample:
+        """A sample of the inferred kinds, or a cautious one if the original takes only that. Raises Unusable."""
+        complete = self._check(chosen)
+        bold = self._saved(kinds.feed(self.inputs, complete, self._generator, occasion))
+        guessed = [each for each, spec in self.inputs.items() if spec.kind is not self._cautious[each].kind]
+        if not guessed:
+            return self._answered(run, name, bold)
+        with contextlib.suppress(Unusable):
+            if is_finite((sample := self._answered(run, name, bold)).outputs):
+                return sample
+        safe = self._saved(kinds.feed(self._cautious, complete, self._generator, occasion))
+        sample = self._answered(run, name, bold | {each: safe[each] for each in guessed})
+        for each in guessed if is_finite(sample.outputs) else ():
+            with contextlib.suppress(Rejected):
+                if is_finite(run(sample.feed | {each: bold[each]})):
+                    continue
+            self._withdraw(each, occasion)
+        return sample
+
+    def _withdraw(self, name: str, occasion: Occasion) -> None:
+        """The original has rejected this input's inferred values, and nothing else."""
+        kind = self.inputs[name].kind
+        if isinstance(kind, kinds.Padding):
+            self._set_kind(name, replace(kind, sides=tuple(side for side in kind.sides if side != occasion.side)))
+        elif isinstance(kind, kinds.FloatsLike):  # as for a logarithm. The search drops only the values that fail
+            self._set_kind(name, kinds.PositiveFloats())
+        else:
+            self._set_kind(name, self._cautious[name].kind)
+
+    def _set_kind(self, name: str, kind: Kind) -> None:
+        self.inputs = self.inputs | {name: replace(self.inputs[name], kind=kind)}
 
     def _check(self, chosen: Sizes) -> Sizes:
         """Returns them with the derived axes. Raises ValueError."""
         complete = self.choices.complete(chosen)
         if complete is None:
             raise ValueError(f"at {sizes.spell(chosen)}, one of {', '.join(self.choices.derived)} has no size")
+        if not self.choices.allows(complete):
+            raise ValueError(f"{sizes.spell(chosen)} is past the bounds of the export")
         check_sample_size(self.inputs, complete)
         return complete
 
-    def _make(self, chosen: Sizes) -> tuple[str, Feed]:
-        chosen = self._check(chosen)
-        if self._given:
-            label, feed = self._given[0]
-            return f"{label} resized", real.resize(feed, self.axes, chosen, self._store)
-        number = len(self.samples)
-        spread = number if number >= GENERATED else 0
-        arrays = generated.feed(self.inputs, chosen, self._generator, spread)
-        arrays = categories.as_codes(arrays, self._domain.codes)
-        return f"sample {number + 1}", {name: self._store.save(array) for name, array in arrays.items()}
+    def _resized(self, feed: Feed, chosen: Sizes) -> Feed:
+        complete = (self.choices.complete(chosen) or {}) | chosen
+        generator = np.random.default_rng(self.seed)
+        return self._saved(kinds.feed(_from_sample(self.inputs, feed), complete, generator, Occasion()))
 
-    def _keep(self, run: Run, label: str, feed: Feed) -> None:
+    def _saved(self, arrays: Mapping[str, Any]) -> Feed:
+        return {name: self._store.save(array) for name, array in arrays.items()}
+
+    def _answered(self, run: Run, name: str, feed: Feed) -> Sample:
+        label = _label(name, self.sizes_of(feed))
         try:
-            self.samples.append(Sample(label, feed, run(feed), self.fixed))
+            return Sample(label, feed, run(feed), self.fixed)
         except Rejected as rejected:
             raise Unusable(Sample(label, feed, []), rejected) from rejected
 
+    def _keep(self, sample: Sample) -> None:
+        self.samples.append(sample)
+        self.accepted.append(self.sizes_of(sample.feed))
 
-def _with_sizes(spec: Input, fixed: Sizes) -> Input:
+
+def _from_sample(inputs: Inputs, feed: Feed) -> Inputs:
+    """With the values of this sample, but for the inputs that would not be valid when cropped or repeated."""
+    kept = {name: replace(spec, kind=kinds.Kept(values.load(feed[name]))) for name, spec in inputs.items()}
+    return kept | {name: spec for name, spec in inputs.items() if spec.kind.is_tied}
+
+
+def _cautious(spec: Described, example: Any) -> Kind:
+    """The kind that assumes least."""
+    kind = spec.kind
+    if isinstance(kind, kinds.Padding):
+        return replace(kind, sides=())
+    if kind.is_tied or kind is kinds.AS_DECLARED or isinstance(kind, kinds.Kept):
+        return kind
+    if example is not None and not (spec.range or spec.values):
+        return kinds.Kept(example)
+    return kind if isinstance(kind, (kinds.Flags, kinds.Table)) else kinds.AS_DECLARED
+
+
+def _may_be_discrete(spec: Described, example: Any) -> bool:
+    """Whether its use can matter to a plain sample. For other floats that costs a run and tells nothing."""
+    if not is_float(spec.dtype):
+        return spec.dtype != "string"
+    is_binary = isinstance(example, np.ndarray) and example.ndim > 1 and bool(np.isin(example, (0, 1)).all())
+    return is_binary or bool(spec.values)
+
+
+def _with_sizes(spec: Described, fixed: Sizes) -> Described:
     return replace(spec, shape=tuple(fixed.get(str(axis), axis) for axis in spec.shape))
-
-
-def _is_data(name: str, ref: Ref) -> bool:
-    """Floats, unless they are a mask, a setting such as a threshold, or a flag."""
-    if not is_float(dtype_of(ref)) or "mask" in name.lower() or size_of(ref) < 2:
-        return False
-    array = values.load(ref)
-    is_mask = np.isin(array, (0, 1)).all() and array.any() and not array.all()
-    return not is_mask and bool(np.abs(array).max() < thresholds.MASK_FILL)
-
-
-def _require_operands(configured: Mapping[str, Input], choices: sizes.Choices, dims: Mapping[str, object]) -> None:
-    for name, spec in configured.items():
-        for axis in filter(None, sizes.axes_of(spec)):
-            unknown = [operand for operand in arithmetic.operands(axis) if operand not in choices.axes]
-            if unknown and axis not in dims:
-                raise Stop("build", f"'{name}' has the axis '{axis}', but no input has an axis '{unknown[0]}'", "error")
 
 
 def _label(name: str, chosen: Sizes) -> str:

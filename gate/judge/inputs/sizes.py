@@ -1,5 +1,6 @@
 """Which sizes to try for the dynamic axes."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +12,27 @@ from gate.model.plan import Input
 Sizes = dict[str, int]
 # The size of the first inner axis, and the step to the next one. Later entries suit models that downsample.
 LADDER = ((8, 2), (32, 32), (32, 0), (224, 32), (224, 0), (512, 0))
+LONG = (4096, 16000)  # for one axis alone, as the samples of a sound
 UNNAMED = re.compile(r"(.+\.)?axis_\d+")
 STRIDE = 32  # a model that needed this size probably needs multiples of it
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The sizes that an exporter's call allows an axis."""
+
+    usual: int  # the example's
+    least: int = 0
+    most: float = math.inf
+    step: int = 1
+
+    def nearest(self, size: int) -> int:
+        least = max(self.least, min(size, 1))
+        fewest = math.ceil((least - self.usual) / self.step)
+        steps = max(fewest, round((size - self.usual) / self.step))
+        if self.usual + steps * self.step > self.most:
+            steps = int((self.most - self.usual) // self.step)
+        return self.usual + steps * self.step
 
 
 @dataclass(frozen=True)
@@ -51,13 +71,16 @@ def _is_derived(axis: str, named: list[str]) -> bool:
 
 
 class Choices:
-    def __init__(self, shapes: Iterable[list[str | None]], dims: Mapping[str, tuple[int, ...]]) -> None:
+    def __init__(
+        self, shapes: Iterable[list[str | None]], dims: Mapping[str, tuple[int, ...]], bounds: Mapping[str, Bound]
+    ) -> None:
         shapes = list(shapes)
         named = list(dict.fromkeys(axis for shape in shapes for axis in shape if axis))
         self.derived = [axis for axis in named if axis not in dims and _is_derived(axis, named)]
         self.axes = [axis for axis in named if axis not in self.derived]
         self.configured = {axis: dims[axis] for axis in self.axes if axis in dims}
         self.free = [axis for axis in self.axes if axis not in dims]
+        self.bounds = {axis: bound for axis, bound in bounds.items() if axis in named and axis not in dims}
         self.leading_axes = [axis for axis in self.axes if any(shape[:1] == [axis] for shape in shapes)]
         self.leading = [axis for axis in self.free if axis in self.leading_axes]
 
@@ -69,8 +92,17 @@ class Choices:
             return None
         return sizes | derived if min(derived.values(), default=0) >= 0 else None
 
-    def starts(self) -> list[Sizes]:
-        """Sizes to export with, best first. Exporters take a size of 1, or two equal sizes, for a rule."""
+    def within_bounds(self, sizes: Sizes) -> Sizes:
+        return {axis: self.bounds[axis].nearest(size) if axis in self.bounds else size for axis, size in sizes.items()}
+
+    def allows(self, sizes: Sizes) -> bool:
+        return self.within_bounds(sizes) == sizes
+
+    def starts(self, natural: Sizes) -> list[Sizes]:
+        """Sizes to export with, best first. Exporters take a size of 1, or two equal sizes, for a rule.
+
+        `natural` has the sizes that the model was made for. At much smaller ones, its last feature maps are 1 by 1.
+        """
         inner_axes = [axis for axis in self.free if axis not in self.leading]
         outers = [{axis: 2 + number for number, axis in enumerate(self.leading)}]
         outers += [dict.fromkeys(self.leading, size) for size in (2, 32, 1)]
@@ -81,27 +113,31 @@ class Choices:
         starts: list[Sizes] = []
         for outer, (size, step) in steps:
             inner = {axis: size + number * step for number, axis in enumerate(inner_axes)}
-            start = self._with_configured(0, outer | inner)
+            start = self.with_configured(0, outer | inner)
             if start not in starts:
                 starts.append(start)
-        return starts
+        starts += [starts[0] | {axis: size} for size in LONG for axis in inner_axes]
+        natural = {axis: size for axis, size in natural.items() if axis in self.free}
+        apart = {axis: size + number * STRIDE for number, (axis, size) in enumerate(natural.items())}
+        return [starts[0] | each for each in (apart, natural) if each] + starts
 
     def rows(self, first: Sizes) -> Iterator[Row]:
         """The configured sizes in turn, beside free axes at their first size, at 1, and at a larger one."""
         base = {axis: first[axis] for axis in self.free}
         larger = {axis: self._larger(axis, size) for axis, size in base.items()}
-        changes = [base, dict.fromkeys(base, 1), larger]
+        larger = self.within_bounds(larger)
+        changes = [base, self.within_bounds(dict.fromkeys(base, 1)), larger]
         configured_turns = max(map(len, self.configured.values()), default=0)
         turns = max(configured_turns, len(changes)) if base else configured_turns
         for turn in range(turns):
             changed = changes[turn % len(changes)]
-            sizes = self._with_configured(turn, changed)
-            others = [self._with_configured(turn, {**base, axis: size}) for axis, size in changed.items()]
+            sizes = self.with_configured(turn, changed)
+            others = [self.with_configured(turn, {**base, axis: size}) for axis, size in changed.items()]
             if changed is larger:
-                others.append(self._with_configured(turn, {axis: 2 * size for axis, size in base.items()}))
+                others.append(self.with_configured(turn, {axis: 2 * size for axis, size in base.items()}))
             demanded = None
             if turn < configured_turns:
-                demanded = self._with_configured(turn, base)
+                demanded = self.with_configured(turn, base)
                 others.append(demanded)
             yield Row(sizes, [each for each in others if each and each != sizes], demanded)
 
@@ -112,6 +148,7 @@ class Choices:
             return size + 5
         return size + STRIDE
 
-    def _with_configured(self, turn: int, free: Sizes) -> Sizes:
+    def with_configured(self, turn: int, free: Sizes) -> Sizes:
+        """With the size that `dims` gives each of its axes in that turn."""
         chosen = free | {axis: sizes[turn % len(sizes)] for axis, sizes in self.configured.items()}
         return {axis: chosen[axis] for axis in self.axes}

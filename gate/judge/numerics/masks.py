@@ -1,8 +1,34 @@
 """Leave padding out of a comparison."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+class Hiding(NamedTuple):
+    """The padding of one sample."""
+
+    kept: np.ndarray  # for each sequence and position
+    is_on_the_left: bool  # a causal model then attends to nothing there, which has no defined result
+
+
+def visible(hidings: Iterable[Hiding], shape: tuple[int, ...]) -> np.ndarray | None:
+    """Where a tensor of this shape counts. None unless it has features at positions that are hidden."""
+    found = None
+    for kept, is_on_the_left in hidings:
+        rows, length = kept.shape
+        batch = int(shape[:2] == (length, rows) and rows != length)
+        if len(shape) < (2 if is_on_the_left else 3) or shape[batch] != rows:
+            continue
+        axes = [axis for axis, size in enumerate(shape) if size == length and axis != batch]
+        if len(shape) == 3 and axes[:1] == [1 - batch]:  # the last axis has that size by chance
+            axes = axes[:1]
+        for axis in axes:
+            sizes = [size if place in (batch, axis) else 1 for place, size in enumerate(shape)]
+            spread_out = (kept if batch < axis else kept.T).reshape(sizes)
+            found = spread_out if found is None else found & spread_out
+    return found
 
 
 def spread(mask: Any, shape: tuple[int, ...]) -> np.ndarray | None:

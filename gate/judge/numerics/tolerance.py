@@ -7,6 +7,7 @@ from gate.judge.decide import thresholds
 from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of
 from gate.judge.numerics.compare import Rule
+from gate.judge.numerics.masks import Hiding
 from gate.model.patterns import any_matches
 from gate.model.plan import Bound, Budget, Tolerance
 from gate.worker.protocol import Ref
@@ -19,6 +20,7 @@ class Rules:
     lenient: bool = False  # floats compare at the export's precision, and [N] equals [N, 1]
     is_mirrored: bool = False  # the original is quantized too, so the file may only round a few values otherwise
     masks_in_file: Mapping[str, str] = field(default_factory=dict)  # `tolerance.masks`, by the file's output names
+    hidings: tuple[Hiding, ...] = field(default=(), compare=False)  # of the sample
     is_extreme: bool = False  # the values are the search's, or made up
 
     def automatic(self, involved: Iterable[Ref], rtols: Mapping[str, float] | None = None) -> Rule:

@@ -59,6 +59,6 @@ def align(
     names = binding.input_names(stage.graph, sample.feed)
     inputs = {name: trace.inputs[theirs] for name, theirs in names.items() if theirs in trace.inputs}
     outputs = {graph.outputs[each.in_file]: trace.outputs[each.in_original] for each in stage.outputs}
-    rules = replace(stage.op_rules, is_extreme=sample.origin == "search")
+    rules = replace(stage.op_rules, is_extreme=sample.origin == "search", hidings=stage.hidings(sample))
     alignment = repair.align(graph, trace, runner.run_node, rules, Ends(stage.feed(sample), inputs, outputs))
     return Aligned(stage, runner, sample, unrolled, alignment, ordinary or alignment)

@@ -104,6 +104,15 @@ def is_degenerate(sample: Sample, first: Sample) -> bool:
     return False
 
 
+def is_tiny(sample: Sample, first: Sample) -> bool:
+    """Whether an axis after the first has shrunk to next to nothing, as in an image of 1 by 1."""
+    for name, ref in sample.feed.items():
+        sizes = list(zip(shape_of(ref) or (), shape_of(first.feed[name]) or (), strict=False))
+        if any(size < usual and size <= 2 for size, usual in sizes[1:]):
+            return True
+    return False
+
+
 def _unrepeatable(writes: Mapping[str, Source], sample: Sample, symptom: str, difference: Difference) -> Stop:
     symptom = f"on a second run of {sample.label}, {symptom} ({difference.reason})"
     if not writes:

@@ -98,10 +98,13 @@ def comparison_of(
 
 
 def unmasked(stage: Stage, sample: Sample, output: str, got: Any, want: Any) -> tuple[Any, Any]:
-    """Without the positions that the output's mask leaves out. Raises Stop."""
-    name = stage.rules.tolerance.masks.get(output)
-    if name is None or not (isinstance(got, np.ndarray) and isinstance(want, np.ndarray)) or got.shape != want.shape:
+    """Without the positions that the output's mask in the config, or else the sample's padding, hides. Raises Stop."""
+    if not (isinstance(got, np.ndarray) and isinstance(want, np.ndarray)) or got.shape != want.shape:
         return got, want
+    name = stage.rules.tolerance.masks.get(output)
+    if name is None:
+        kept = masks.visible(stage.hidings(sample), want.shape)
+        return (got, want) if kept is None else (masks.select(got, kept), masks.select(want, kept))
     key = f"tolerance.outputs.{output}.mask"
     if name not in sample.feed:
         raise Stop("outputs", f"{key} names '{name}', but the inputs are {', '.join(sample.feed)}", "error")

@@ -7,6 +7,7 @@ from gate.judge.execute.original import Given
 from gate.judge.graph import binding, intervals, op_kinds
 from gate.judge.graph.intervals import Interval
 from gate.judge.graph.refs import dtype_of, is_float
+from gate.judge.inputs import kinds
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.observe.aligned import Aligned
 from gate.judge.observe.replay import Replay
@@ -66,9 +67,11 @@ def _of_input(sampler: Sampler, name: str) -> Interval:
         return intervals.ANYTHING
     if name in sampler.open_inputs:
         listed = spec.value if spec.value is not None else spec.values or spec.range
+        if isinstance(spec.kind, (kinds.Padding, kinds.Flags)):
+            listed = (0, 1)
         return Interval(is_filled=True) if listed is None else intervals.around(np.array(listed))
     arrays = [values.load(sample.feed[name]) for sample in sampler.samples]
-    if sampler.has_example or not all(isinstance(array, np.ndarray) for array in arrays):
+    if not sampler.has_real or not all(isinstance(array, np.ndarray) for array in arrays):
         return intervals.ANYTHING
     return intervals.hull([intervals.around(array) for array in arrays])
 
@@ -77,7 +80,7 @@ def open_floats(sampler: Sampler) -> list[str]:
     """The float inputs that nothing bounds."""
     inputs = sampler.open_inputs.items()
     floats = {name: spec for name, spec in inputs if is_float(spec.dtype) and name not in sampler.fixed}
-    return [name for name, spec in floats.items() if not (spec.range or spec.values)]
+    return [name for name, spec in floats.items() if spec.kind.patterns and not (spec.range or spec.values)]
 
 
 def reachable_rows(sampler: Sampler, name: str | None, rows: np.ndarray) -> np.ndarray:
@@ -85,9 +88,7 @@ def reachable_rows(sampler: Sampler, name: str | None, rows: np.ndarray) -> np.n
     if name is None:
         return rows if sampler.open_axes or open_floats(sampler) else rows[:0]
     spec = sampler.inputs[name]
-    if sampler.has_example and not spec.range:  # its ids are one text among many
-        return rows
-    if name not in sampler.open_inputs or spec.value is not None:
+    if sampler.has_real or name in sampler.fixed:
         seen = np.concatenate([values.load(sample.feed[name]).reshape(-1) for sample in sampler.samples])
         return rows[np.isin(rows, seen)]
     if spec.values:

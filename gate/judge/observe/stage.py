@@ -16,8 +16,10 @@ from gate.judge.graph.output_pairs import Naming, pair_outputs
 from gate.judge.graph.refs import dtype_of, is_float, size_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.inputs.sampler import Sampler
+from gate.judge.numerics.masks import Hiding
 from gate.judge.numerics.scale import scale
 from gate.judge.numerics.tolerance import Rules
+from gate.judge.observe import padding
 from gate.judge.observe.answers import Answers
 from gate.worker import values
 from gate.worker.protocol import Feed
@@ -74,6 +76,9 @@ class Stage:
     @functools.cached_property
     def has_trees(self) -> bool:
         return any(map(op_kinds.is_tree, self.graph.nodes))
+
+    def hidings(self, sample: Sample) -> tuple[Hiding, ...]:
+        return padding.of(self.sampler.masks, sample.feed)
 
     def feed(self, sample: Sample) -> Feed:
         convert = self.rules.lenient or bool(self.rules.budget) or isinstance(self.answers.original, OnnxOriginal)

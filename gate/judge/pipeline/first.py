@@ -1,13 +1,18 @@
 """The first stage of a model: its own original, the samples of its domain, and its export."""
 
+import contextlib
 from collections.abc import Sequence
 
 from gate.judge.execute.live_original import LiveOriginal
-from gate.judge.execute.runner import RunFailure
+from gate.judge.execute.original import Rejected
+from gate.judge.execute.runner import Run, RunFailure
 from gate.judge.explain import advice, experiments
 from gate.judge.graph import checker, versions
 from gate.judge.graph.output_pairs import Naming
-from gate.judge.inputs.sampler import WHEN_VALUES_STEER, Domain, Sampler, Unusable
+from gate.judge.graph.refs import dtype_of, shape_of
+from gate.judge.inputs import generated
+from gate.judge.inputs.domain import Domain
+from gate.judge.inputs.sampler import WHEN_VALUES_STEER, Sampler, Unusable
 from gate.judge.numerics.tolerance import Rules
 from gate.judge.observe import known, refused
 from gate.judge.observe.answers import Answers
@@ -35,7 +40,7 @@ def judge_source(pipeline: Pipeline) -> None:
 
 class FirstStage:
     def __init__(self, pipeline: Pipeline, built: Built, domain: Domain) -> None:
-        pipeline.private = [feed for _, feed in domain.given]
+        pipeline.private = [feed for _, feed in domain.given] + ([domain.example] if domain.example else [])
         pipeline.worker = built.worker
         self._pipeline = pipeline
         self._model = pipeline.model
@@ -85,7 +90,7 @@ class FirstStage:
         pipeline, built, model, sampler = self._pipeline, self._built, self._model, self._sampler
         pipeline.progress("build", "running the original")
         with built.original.running() as run:
-            sampler.draw(run)
+            sampler.draw(run, built.original)
         named = names.of_outputs(model, built, sampler.samples, pipeline.note, in_file)
         self._own_names = named.own
         answers = Answers(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
@@ -107,10 +112,9 @@ class FirstStage:
             self._sampler.add_generated(run, WHEN_VALUES_STEER)
 
     def _search(self, answers: Answers) -> SearchSamples | None:
-        if self._model.search == "off" or self._model.tolerance.budget:
+        if self._model.search == "off":
             return None
-        knows_nan = self._built.about.get("knows_nan", False)
-        return SearchSamples(self._model.search, self._sampler, answers, knows_nan=knows_nan)
+        return SearchSamples(self._model.search, self._sampler, answers, is_lossy=bool(self._model.tolerance.budget))
 
     def _task(self, answers: Answers, search: SearchSamples | None, obtained: Obtained) -> Task:
         pipeline, model, graph = self._pipeline, self._model, obtained.graph
@@ -125,7 +129,7 @@ class FirstStage:
     def _provenance(self, obtained: Obtained) -> advice.Provenance:
         remedies, model = self._built.about.get("remedies", {}), self._model
         return advice.Provenance(
-            remedies, bool(model.exported), obtained.frozen, model.export.call, self._sampler.has_real
+            remedies, bool(model.exported), obtained.frozen, model.export.call, self._sampler.has_private_data
         )
 
     def _exporter(self, obtained: Obtained) -> experiments.Exporter | None:
@@ -153,6 +157,15 @@ class FirstStage:
     def _add_source_failure(self, unusable: Unusable) -> None:
         """Where an ONNX source does not run in the reference runtime, say at which node. Raises Stop for any other."""
         pipeline, graph = self._pipeline, self._built.graph
+        if self._is_the_samples_fault(unusable):
+            listed = ", ".join(
+                f"{name} {dtype_of(ref)}{list(shape_of(ref) or ())}" for name, ref in unusable.sample.feed.items()
+            )
+            first_line, newline, frames = str(unusable.stop).partition("\n")
+            message = (
+                f"{first_line.rstrip('.')}. That sample has {listed}: check that it fits the model{newline}{frames}"
+            )
+            raise Stop("build", message, "error")
         if graph is None:
             raise unusable.stop
         label = paths.label_of(pipeline.job, graph)
@@ -171,6 +184,24 @@ class FirstStage:
             Task(stage, None, self._provenance(Obtained(graph)), is_named_by_user=False), complaint, [check]
         )
 
+    def _is_the_samples_fault(self, unusable: Unusable) -> bool:
+        """An ONNX source may be at fault itself, unless it runs on other data."""
+        sampler, graph = self._sampler, self._built.graph
+        if not any(feed is unusable.sample.feed for _, feed in sampler.given) or unusable.stop.phase == "load":
+            return False
+        if graph is None or sampler.samples:
+            return True
+        others = [feed for _, feed in sampler.given[1:]]
+        with self._built.original.running() as run:
+            if any(_runs(run, feed) for feed in others):
+                return True
+            made_up = Sampler(
+                Domain({}, generated.declared_by(graph) or {}, {}, []), 0, self._pipeline.store, lambda _: None
+            )
+            with contextlib.suppress(Unusable, Stop):
+                made_up.draw(run)
+        return bool(made_up.samples)
+
     def _add_export_failure(self, failed: ExportFailed) -> None:
         """Raises Stop, unless it is a known failure."""
         results = self._pipeline.results
@@ -188,3 +219,11 @@ class FirstStage:
             raise failed.stop
         results.matched += entries
         results.note("nothing was compared: a known failure stops the export")
+
+
+def _runs(run: Run, feed: protocol.Feed) -> bool:
+    try:
+        run(feed)
+    except Rejected:
+        return False
+    return True

@@ -1,12 +1,14 @@
 """The user's own samples, fitted to the inputs that the model takes."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from gate.judge.execute.processes import Worker
+from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import cast, dtype_of, is_float
-from gate.judge.inputs import real
+from gate.judge.inputs import stored
 from gate.judge.stop import Note, Stop
 from gate.model.plan import is_callable
 from gate.process.job import Job
@@ -16,27 +18,57 @@ from gate.worker.protocol import Feed
 Given = list[tuple[str, Feed]]  # with their labels
 
 
-def read(job: Job, worker: Worker | None, store: values.Store, names: Sequence[str], note: Note) -> Given:
-    """`names` are those of the inputs, where they are known. `worker` holds the model."""
+def read(
+    job: Job,
+    worker: Worker | None,
+    store: values.Store,
+    names: Sequence[str],
+    note: Note,
+    graph: Graph | None = None,
+    declared: Sequence[str] = (),
+) -> Given:
+    """The config's samples. `worker` holds the model, and `graph` is it or its file. Raises Stop.
+
+    `names` are those that the samples must have, where that is known, and `declared` those of the model's inputs.
+    """
     pattern = job.model.samples
     if not pattern:
         return []
-    request: protocol.Samples = {"reference": pattern, "feeds": None, "names": list(names)}
-    labels = []
-    if not (worker and is_callable(pattern)):
-        stored = real.read(pattern, job.folder, store)
-        if worker is None:
-            return fitted(stored, names, note)
-        labels = [label for label, _ in stored]
-        request["feeds"] = [feed for _, feed in stored]
-    reply = worker.insist(protocol.SAMPLES, request, "build", pattern)
-    feeds = reply["feeds"]
-    if not feeds:
-        raise Stop("build", f"{pattern} returned no samples, so there is nothing to compare")
-    for text in reply["notes"]:
-        note(text)
-    labels = labels or [f"sample {number}" for number in range(1, len(feeds) + 1)]
-    return fitted(list(zip(labels, feeds, strict=True)), names, note)
+
+    def ask(reference: str, stored: Feed | str | None) -> list[Feed]:
+        assert worker
+        request: protocol.Samples = {
+            "reference": reference,
+            "stored": stored,
+            "names": [*names],
+            "declared": [*declared],
+        }
+        reply = worker.insist(protocol.SAMPLES, request, "build", reference)
+        for text in reply["notes"]:
+            note(text)
+        if not reply["feeds"]:
+            raise Stop("build", f"{reference} returned no samples, so there is nothing to compare")
+        return reply["feeds"]
+
+    if worker and is_callable(pattern):
+        return fitted([(f"sample {at}", feed) for at, feed in enumerate(ask(pattern, None), 1)], names, note)
+    samples: Given = []
+    types = list(graph.inputs.values()) if graph else []
+    for file in stored.listed(pattern, job.folder):
+        if stored.needs_a_library(file):
+            feeds = ask(file, file) if worker else []
+        else:
+            feed = _saved(file, stored.read(file, job.folder, names or declared, types, note), store)
+            feeds = ask(file, feed) if worker else [feed]
+        samples += [(f"{file}[{at}]" if len(feeds) > 1 else file, feed) for at, feed in enumerate(feeds)]
+    return fitted(samples, names, note)
+
+
+def _saved(file: str, arrays: Mapping[str, Any], store: values.Store) -> Feed:
+    try:
+        return {key: store.save(array) for key, array in arrays.items()}
+    except UnicodeDecodeError:
+        raise Stop("build", f"the sample {file} holds text that is not UTF-8, which no ONNX tensor can") from None
 
 
 def fitted(samples: Given, names: Sequence[str], note: Note) -> Given:

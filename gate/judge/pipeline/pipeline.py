@@ -15,7 +15,7 @@ from gate.judge.execute.processes import Worker, Workers
 from gate.judge.execute.runner import Runner
 from gate.judge.graph import description, policy
 from gate.judge.graph.load import Graph
-from gate.judge.pipeline import paths
+from gate.judge.pipeline import losses, paths
 from gate.judge.pipeline.runtimes import Runtimes
 from gate.judge.pipeline.stage_judge import StageJudge
 from gate.judge.pipeline.stages import Earlier, Task
@@ -51,6 +51,7 @@ class Pipeline:
         self.note = self.results.note
         self.started = time.monotonic()
         self.private: list[protocol.Feed] = []  # the user's own samples
+        self.input_names: set[str] = set()  # by which the config may speak of an input of a command's export
         self.worker: Worker | None = None  # which holds the user's code
         self.inherited: Earlier | None = None  # for a file that was made from another model's
         self.handed_on: list[Earlier] = []  # by each stage
@@ -106,6 +107,8 @@ class Pipeline:
             checks = self.stage_judge().judge(task, self._runtimes.configured if is_deployed else [self.reference])
             if link.on_failure and len(self.results.findings) > findings:
                 link.on_failure(task, checks, time.monotonic() - start)
+            if not self.results.findings:
+                losses.require_a_metric(checks)
             self.handed_on.append(Earlier.of(task, self.results.ops[ops:]))
             if is_deployed:
                 self._deployed = task.stage.graph

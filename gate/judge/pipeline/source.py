@@ -12,8 +12,8 @@ from gate.judge.execute.runner import Runner
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import dtype_of
-from gate.judge.inputs import generated
-from gate.judge.inputs.sampler import Domain
+from gate.judge.inputs import generated, real
+from gate.judge.inputs.domain import Domain
 from gate.judge.pipeline import given, paths
 from gate.judge.stop import Note, Stop
 from gate.model.plan import Input, is_callable
@@ -78,10 +78,16 @@ def start_worker(job: Job, workers: Workers) -> Worker:
 def domain(job: Job, built: Built, store: values.Store, note: Note) -> Domain:
     model = job.model
     declared = _declared(job, built, is_needed=not (model.samples or model.inputs))
-    samples = given.read(job, built.worker, store, list(model.inputs), note)
+    samples = given.read(job, built.worker, store, list(model.inputs), note, built.graph, _names(built, declared))
     if not model.inputs:
         samples = _as_taken(job, built, declared, samples, store, note)
-    return Domain(model.inputs, declared, model.dims, samples, codes=built.about.get("codes", ()))
+    fitted_on, image_size = built.about.get("fitted_on"), built.about.get("image_size", ())
+    return Domain(model.inputs, declared, model.dims, samples, fitted_on=fitted_on, image_size=image_size)
+
+
+def _names(built: Built, declared: dict[str, Input]) -> list[str]:
+    """Of the inputs, as the source has them."""
+    return list(built.graph.inputs) if built.graph else built.about.get("columns", list(declared))
 
 
 def _as_taken(
@@ -93,7 +99,8 @@ def _as_taken(
     columns = built.about.get("columns", [])
     _, first = samples[0]
     if built.graph:
-        return given.fitted(samples, list(built.graph.inputs), note)
+        samples = given.fitted(samples, list(built.graph.inputs), note)
+        return [(label, real.conform(label, feed, declared, store, "the model")) for label, feed in samples]
     if columns and set(columns) <= first.keys():
         samples = given.fitted(samples, columns, note)
         if built.about.get("takes_matrix") and not (job.model.exported or job.model.export.call):

@@ -18,10 +18,18 @@ from gate.judge.results import ResultBuilder
 from gate.judge.search import witnesses
 from gate.judge.search.follow import Follower, Witness
 from gate.judge.search.samples import Found, SearchSamples, tried_plainly
-from gate.judge.stop import Progress
+from gate.judge.stop import Progress, Stop
 from gate.model.result import Finding
 from gate.process.job import Job
 from gate.worker import values
+
+NEVER_SHOWN = (
+    "{} of {} is empty on every sample, so what it would hold was not compared. "
+    "Give 'samples' on which the model finds something"
+)
+NEVER_VARIED = (
+    "the axis '{}' is dynamic, and was tried only at {}. If the model takes other sizes, list them under 'dims'"
+)
 
 
 class _Begun(NamedTuple):
@@ -35,6 +43,7 @@ class _Judged(NamedTuple):
     check: RuntimeCheck
     witness: Witness | None
     compared: list[Found]  # of the search's samples
+    never_shown: Sequence[str] = ()  # outputs that were always empty
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,7 @@ class StageJudge:
         """Add all that is found of the file to the results. Raises Stop."""
         stage, results = task.stage, self.results
         interface.admit(stage, results.note)
-        # A lossy file is not searched: it is made for data like the samples, and may overflow or clip on any other.
-        search = task.search if stage.outputs and not stage.rules.budget else None
+        search = task.search if stage.outputs else None
         complaint, first, found, runs = self._begin(stage, search, runners[0])
         if task.is_named_by_user:
             interface.refuse_swaps(stage, runners[0], runs.plain, results)
@@ -63,9 +71,11 @@ class StageJudge:
         self.add_checks(task, complaint, checks)
         self._require_a_result(checks[0])
         self._add_tried(stage, search, judged)
-        for check, witness, _ in judged:
-            self._add_witness(check, witness)
-            results.add_metrics(metrics.measure(stage, check.runner, self.worker))
+        for each in judged:
+            self._add_witness(each.check, each.witness)
+            results.add_metrics(metrics.measure(stage, each.check.runner, self.worker))
+        if judged[0].never_shown and not results.findings:
+            raise Stop("outputs", NEVER_SHOWN.format(" and ".join(judged[0].never_shown), stage.label), "error")
         return checks
 
     def runtime_judge(self, stage: Stage, runner: Runner, complaint: str | None) -> RuntimeJudge:
@@ -102,13 +112,14 @@ class StageJudge:
         check = judge.judge(runs.plain)
         if judge.failing:
             return _Judged(check, Witness(judge.failing), [])
-        if search is None:
-            return _Judged(check, None, [])
-        follower = Follower(search, judge)
-        witness = follower.follow(runs.found, runs.searched)
-        for text in follower.notes.values():
-            self.results.note(text)
-        return _Judged(judge.result(), witness, follower.compared)
+        follower = search and Follower(search, judge)
+        witness = follower.follow(runs.found, runs.searched) if follower else None
+        if follower and follower.note:
+            self.results.note(follower.note)
+        never_shown = [] if witness else judge.show_empty_outputs([*runs.plain, *runs.searched])
+        return _Judged(
+            check if check.too_new else judge.result(), witness, follower.compared if follower else [], never_shown
+        )
 
     def _require_a_result(self, check: RuntimeCheck) -> None:
         """A file of nothing but constants has no op that could be called weak."""
@@ -126,6 +137,9 @@ class StageJudge:
         compared = [found for found in judged[0].compared if found.recipe in everywhere]
         tried = search.tried(compared) if search else tried_plainly(stage.sampler)
         self.results.tried.append(replace(tried, step=stage.step))
+        for axis in stage.sampler.open_axes:
+            if len(tried.sizes[axis]) == 1:
+                self.results.note(NEVER_VARIED.format(axis, *tried.sizes[axis]))
 
     def _add_witness(self, check: RuntimeCheck, witness: Witness | None) -> None:
         if witness is None:

@@ -18,6 +18,7 @@ from gate.judge.observe.stage import Maker, Stage
 from gate.judge.search.samples import SearchSamples
 from gate.judge.stop import Stop
 from gate.model.result import Op, Source
+from gate.worker.protocol import Feed
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ class Earlier:
         taken = list(binding.input_names(self.graph, self.sampler.samples[0].feed).values())
         return self if len(taken) == len(self.sampler.inputs) else self._narrowed(taken, {})
 
+    def with_calibration(self, batches: Sequence[tuple[str, Feed]]) -> "Earlier":
+        """A quantized file is made for data like these batches, which have the names of our file's inputs."""
+        names = binding.input_names(self.graph, self.sampler.samples[0].feed)
+        renamed = [(label, {names[name]: ref for name, ref in feed.items()}) for label, feed in batches]
+        return self._with(self.sampler.with_real(renamed))
+
     def answers(self, runner: Runner, doing: str) -> Answers:
         """The file as an original, on the model's own samples. Raises Stop."""
         original = OnnxOriginal(self.graph, runner, self.sources)
@@ -79,7 +86,9 @@ class Earlier:
         return Answers(original, samples, [self.names.get(name, name) for name in self.graph.outputs])
 
     def _narrowed(self, names: list[str], fixed: Sizes) -> "Earlier":
-        sampler = self.sampler.narrowed(names, fixed)
+        return self._with(self.sampler.narrowed(names, fixed))
+
+    def _with(self, sampler: Sampler) -> "Earlier":
         return replace(self, sampler=sampler, search=self.search and self.search.for_later_file(sampler))
 
 
@@ -99,5 +108,5 @@ def after(
     """The task of a file that was made from an earlier one. `runner` is the reference runtime."""
     stage = Stage(graph, label, answers, earlier.sampler, rules, runner, step, (earlier.graph.outputs,), maker)
     search = earlier.search and earlier.search.for_later_file(earlier.sampler)
-    provenance = Provenance({}, committed=False, has_private_data=earlier.sampler.has_real)
+    provenance = Provenance({}, committed=False, has_private_data=earlier.sampler.has_private_data)
     return Task(stage, search, provenance, is_named_by_user, opset)

@@ -5,26 +5,25 @@ import functools
 import os
 from collections.abc import Sequence
 
-import numpy as np
-
 from gate.judge.check import RuntimeCheck
 from gate.judge.execute.processes import Worker, Workers
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import size_of
-from gate.judge.inputs import generated, real
 from gate.judge.observe.answers import Answers
+from gate.judge.observe.reach import open_floats
 from gate.judge.pipeline import float_nodes, paths, rules, stages
 from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.stages import Earlier, Task
 from gate.judge.results import ResultBuilder
-from gate.judge.stop import Note
+from gate.judge.stop import Stop
 from gate.model.plan import Step
 from gate.process.job import Job
 from gate.worker import protocol, values
 from gate.worker.protocol import Feed
 from gate.worker.steps import CALIBRATED
 
+NO_DATA = "{} has nothing to calibrate on, and made-up data would ruin the file. Give 'samples', or '{}' a 'range'"
 NOISE_SAMPLES, NOISE_ELEMENTS = 128, 1 << 20  # a new sample then seldom exceeds the extremes of these
 
 
@@ -42,7 +41,7 @@ def _task(pipeline: Pipeline, step: Step, answers: Answers | None = None, target
     assert earlier
     answers = answers or earlier.answers(pipeline.reference, step.id)
     pipeline.progress("step", f"converting: {step.id}")
-    calibration = _calibration_set(pipeline.job, step, earlier, pipeline.note)
+    calibration = _calibration_set(step, earlier)
     graph = _convert(pipeline.job, pipeline.workers, pipeline.worker, step, earlier.graph, calibration, target)
     return stages.after(
         earlier,
@@ -77,20 +76,18 @@ def _advise(pipeline: Pipeline, step: Step, failed: Task, checks: Sequence[Runti
         pipeline.note(f"{step.id} was converted again with a few nodes left in float, and failed still")
 
 
-def _calibration_set(job: Job, step: Step, before: Earlier, note: Note) -> list[Feed]:
-    """Nothing for a step that needs none. Generated samples are too few to find a range, so more are drawn."""
+def _calibration_set(step: Step, before: Earlier) -> list[Feed]:
+    """Nothing for a step that needs none. Plain samples are too few to find a range, so more are drawn. Raises Stop."""
     if step.name not in CALIBRATED:
         return []
     sampler = before.sampler
     feeds = [sample.feed for sample in sampler.samples]
-    if not job.model.samples:
-        note(f"{step.id} was calibrated on noise, which says little about real data. Give the model 'samples'")
-        generator = np.random.default_rng([job.model.seed, 1])
-        sizes = real.sizes_of(feeds[0], sampler.axes)
+    if not sampler.has_real:
+        has_a_range = any(spec.range or spec.values for spec in sampler.inputs.values())
+        if unbounded := open_floats(sampler) or ([] if has_a_range else list(sampler.inputs)):
+            raise Stop("step", NO_DATA.format(step.id, unbounded[0]), "error")
         count = min(NOISE_SAMPLES, NOISE_ELEMENTS // max(1, sum(map(size_of, feeds[0].values()))))
-        for _ in range(count):
-            arrays = generated.feed(sampler.inputs, sizes, generator, 0)
-            feeds.append({name: before.graph.store.save(array) for name, array in arrays.items()})
+        feeds += sampler.more_like(sampler.samples[0], count)
     return [binding.feed_for(before.graph, feed, convert=True) for feed in feeds]
 
 

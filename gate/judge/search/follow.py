@@ -15,6 +15,7 @@ from gate.judge.graph.refs import dtype_of, is_float, shape_of
 from gate.judge.inputs.recipes import Recipe
 from gate.judge.inputs.sample import Sample
 from gate.judge.observe import outputs
+from gate.judge.observe.answers import is_tiny
 from gate.judge.observe.outputs import Outcome
 from gate.judge.search import shrink
 from gate.judge.search.samples import Found, SearchSamples
@@ -22,7 +23,6 @@ from gate.judge.search.work import Allowance
 from gate.worker import values
 
 ROUNDING = "on {} the outputs differ, but by rounding alone, which is no failure"
-UNUSUAL = "on {} the outputs differ. The model was fitted on no such data: if it gets any, put some in 'samples'"
 GROSS = 10  # times the tolerance: a witness is made no milder than this, so that it stays beyond doubt
 SHRINKING_SAMPLES = 120
 EXAMINED, EXAMINED_WHEN_CHEAP = 3, 40  # each costs an alignment
@@ -44,7 +44,7 @@ class _Tried(NamedTuple):
 
 class Follower:
     def __init__(self, samples: SearchSamples, judge: RuntimeJudge) -> None:
-        self.notes: dict[str, str] = {}  # one of each kind
+        self.note: str | None = None
         self.compared: list[Found] = []  # those on which the file is right, or is shown wrong
         self._samples = samples
         self._judge = judge
@@ -64,24 +64,22 @@ class Follower:
                 return witness
         for each in differing[most:]:
             self._samples.leave_out(self._samples.called(each.found.recipe))
+        if self._stage.rules.budget:  # it is not made for other values, and other sizes show no more of its ops
+            return None
         self._judge.try_unused_values()
         failing = self._on_sharp_values(tried) or self._judge.seek_evidence([each for each in outcomes if each.ok])
         return Witness(failing) if failing else None
 
     def _differing(self, tried: list[_Tried]) -> list[_Tried]:
-        """Those that need their ops observed, the gross ones first."""
-        differing = []
-        for each in filter(_differs, tried):
-            if each.found.recipe.is_unusual:
-                self.notes["unusual"] = UNUSUAL.format(each.outcome.sample.label)
-            else:
-                differing.append(each)
+        """Those that need their ops observed, the gross and ordinary ones first."""
+        differing = list(filter(_differs, tried))
         if self._judge.needs_pins and not self._judge.is_cheap:  # every sample differs, and few can be examined
             with self._judge.screening() as is_right_on:
                 differing = [
                     each for each in differing if _has_another_form(each) or not is_right_on(each.found.sample)
                 ]
-        return sorted(differing, key=lambda each: not _is_gross(each.outcome))
+        first = self._stage.answers.samples[0]
+        return sorted(differing, key=lambda each: (not _is_gross(each.outcome), is_tiny(each.found.sample, first)))
 
     def _on_sharp_values(self, tried: list[_Tried]) -> Sample | None:
         """Compare a random model's draws once more. Returns the sample, if they differ on it."""
@@ -108,7 +106,7 @@ class Follower:
             if not each.ok and self._judge.examine(each):
                 return Witness(each.sample, ruled_out_by)
         if not self._judge.needs_pins:
-            self.notes.setdefault("rounding", ROUNDING.format(outcome.sample.label))
+            self.note = self.note or ROUNDING.format(outcome.sample.label)
         return None
 
     def _outcome(self, run: Run, recipe: Recipe, float_range: shrink.Range | None) -> Outcome | None:

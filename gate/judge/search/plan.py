@@ -38,6 +38,8 @@ FOR_ONE_INPUT = 2  # the first patterns are also tried on each input alone, as t
 # Odd sizes for frozen padding, and multiples of 32 for models that take no others. Each is past a common limit.
 INNER_SIZES = (37, 288, 2, 131, 1056, 64)
 LEADING_SIZES = (37, 288)
+TOGETHER = (288, 1056)
+SEVERAL_ROWS = (5, 96)  # of the first axis, and of the others
 MORE_SIZES = (3, 4, 5, 7, 16, 17, 32, 33, 63, 65, 96, 127, 128, 129, 256, 257, 512, 513, 1031, 2080, 4128)
 ROWS = 64  # give a rare value its chance
 ROOMY_SHARE = 0.01  # of all work, for one sample of that many rows
@@ -74,7 +76,7 @@ def _values(sampler: Sampler, sizes: Sizes, thorough: bool) -> Iterator[Recipe]:
     inputs = sampler.open_inputs
     patterns = PATTERNS + MORE_PATTERNS if thorough else PATTERNS
     found = [Recipe(sizes, pattern, scale) for pattern, scale in patterns]
-    floats = [name for name, spec in inputs.items() if is_free(name, spec) and is_float(spec.dtype)]
+    floats = [name for name, spec in inputs.items() if is_free(spec) and is_float(spec.dtype)]
     if len(floats) > 1:
         alone = PATTERNS if thorough else PATTERNS[:FOR_ONE_INPUT]
         found += [Recipe(sizes, pattern, scale, name) for pattern, scale in alone for name in floats]
@@ -88,7 +90,7 @@ def _values(sampler: Sampler, sizes: Sizes, thorough: bool) -> Iterator[Recipe]:
             yield recipe
     for name, spec in inputs.items():
         for value in spec.values or ():
-            if len(spec.values or ()) > 1 and "mask" not in name.lower():
+            if len(spec.values or ()) > 1 and spec.kind.takes_any_number:
                 yield Recipe(sizes, arrays={name: value}, about=f"each of the values of {name}")
 
 
@@ -99,12 +101,27 @@ def _sizes(sampler: Sampler, thorough: bool) -> Iterator[Recipe]:
         if thorough:
             ladder = list(dict.fromkeys([*ladder, *INNER_SIZES, *MORE_SIZES]))
         ladders.append([at_size(sampler, group, size) for size in ladder])
+    ladders.append(_together(sampler))
     for rung in itertools.zip_longest(*ladders):
         yield from (recipe for recipe in rung if recipe and recipe.sizes not in sampler.accepted)
 
 
+def _together(sampler: Sampler) -> list[Recipe]:
+    """Several axes large at once, as a limit may be on the shorter side, on the area, or on all rows."""
+    inner = inner_axes(sampler)
+    found = [at_size(sampler, inner, size) for size in TOGETHER] if len(inner) > 1 else []
+    if inner and (leading := [axis for axis in sampler.open_axes if axis not in inner]):
+        sizes = at_size(sampler, inner, SEVERAL_ROWS[1]).sizes | dict.fromkeys(leading, SEVERAL_ROWS[0])
+        found.insert(1, Recipe(sampler.choices.within_bounds(sizes)))
+    return found
+
+
+def inner_axes(sampler: Sampler) -> list[str]:
+    return [axis for axis in sampler.open_axes if axis not in sampler.choices.leading]
+
+
 def at_size(sampler: Sampler, group: Sequence[str], size: int) -> Recipe:
-    return Recipe(smallest(sampler) | dict.fromkeys(group, size))
+    return Recipe(sampler.choices.within_bounds(smallest(sampler) | dict.fromkeys(group, size)))
 
 
 def groups(sampler: Sampler) -> list[list[str]]:

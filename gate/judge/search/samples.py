@@ -1,22 +1,22 @@
 """Which samples the search tries on one file, with the original's answers, and what it has left out."""
 
 import copy
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
+from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.original import Original
-from gate.judge.graph import binding
-from gate.judge.graph.refs import dtype_of, is_float
+from gate.judge.graph import binding, uses
 from gate.judge.inputs import sizes
+from gate.judge.inputs.inference import BOTH, padded_sides
 from gate.judge.inputs.recipes import Recipe
-from gate.judge.inputs.sample import Sample
-from gate.judge.inputs.sampler import Sampler
+from gate.judge.inputs.sample import Sample, is_finite
+from gate.judge.inputs.sampler import EXAMPLE, Sampler
 from gate.judge.observe.answers import Answers
 from gate.judge.observe.stage import Stage
-from gate.judge.search import leads, plan, work
+from gate.judge.search import leads, plan, state, work
 from gate.judge.search.tables import Tables
 from gate.judge.search.work import Allowance, Meter
 from gate.model.plan import Search
@@ -43,11 +43,10 @@ class Made(NamedTuple):
 class SearchSamples:
     """The model's own original says which of them are in the domain. A later file inherits that."""
 
-    def __init__(self, search: Search, sampler: Sampler, answers: Answers, *, knows_nan: bool) -> None:
-        """`knows_nan` is for a fitted model that has met missing values."""
+    def __init__(self, search: Search, sampler: Sampler, answers: Answers, *, is_lossy: bool = False) -> None:
+        """`is_lossy` is for a first file that is known to be, so that no values are tried in vain."""
         self.sampler = sampler
         self._search = search
-        self._knows_nan = knows_nan or not answers.lenient
         self._model: Original | None = answers.original  # None once it is gone
         first = answers.first_for_ops
         trace = answers.trace(first)
@@ -57,11 +56,13 @@ class SearchSamples:
         self._most_ops = max(FEWEST_OPS, LONGER_RUNS * len(trace.ops))
         self._left_out: dict[str, None] = {}
         self._labels = {sample.label: sample.feed for sample in sampler.samples}
-        self._numbers: protocol.Numbers = {"limits": [], "compared": {}}
+        self._uses: list[protocol.Uses] = []  # the model's own, if it can tell
         self._accepted: list[Recipe] | None = None  # by the model; None until it has been asked
         allowance = Allowance(self.units, SAMPLES * work.FACTORS[search])
         recipes = plan.recipes(sampler, self._sizes, thorough=search == "thorough")
-        self._general = self._afford(((recipe, None) for recipe in recipes), allowance)
+        self._general = self._afford(
+            ((each, None) for each in recipes if _is_of_sizes(each) or not is_lossy), allowance
+        )
         self._spare = allowance.units
 
     def start(self) -> None:
@@ -74,7 +75,7 @@ class SearchSamples:
         self._model = None
 
     def for_later_file(self, sampler: Sampler) -> "SearchSamples":
-        """The same search. `sampler` is ours, or one that fixes some axes or drops some inputs."""
+        """The same search. `sampler` is ours, or one that fixes some axes, drops some inputs or has other values."""
         later = copy.copy(self)
         later._left_out = dict(self._left_out)
         if sampler is self.sampler:
@@ -84,6 +85,8 @@ class SearchSamples:
         later._sizes = sampler.own_sizes(self._sizes)
         later._labels = {sample.label: sample.feed for sample in sampler.samples}
         accepted = self._accepted if self._accepted is not None else [each.recipe for each in self._general]
+        if sampler.has_real:
+            accepted = list(filter(_is_of_sizes, accepted))
         narrowed = [replace(recipe, sizes=sampler.own_sizes(recipe.sizes)) for recipe in accepted]
         distinct = {(recipe.kind(sampler.open_inputs), sizes.spell(recipe.sizes)): recipe for recipe in narrowed}
         later._accepted = list(distinct.values())
@@ -92,16 +95,42 @@ class SearchSamples:
         return later
 
     def for_stage(self, stage: Stage) -> list[Found]:
-        """Leads come first: they are likelier to show something."""
-        general = self._answered(stage, self._general, is_first=self._accepted is None)
+        """Leads come first: they are likelier to show something.
+
+        A lossy file gets only the sizes. It is made for data like the samples, and may overflow or clip on any other.
+        """
+
+        def suits(recipe: Recipe) -> bool:
+            return _is_of_sizes(recipe) or not stage.rules.budget
+
+        is_first = self._accepted is None
+        general = self._answered(
+            stage, [each for each in self._general if is_first or suits(each.recipe)], is_first=is_first
+        )
         allowance = Allowance(self._spare + SHARE_OF_LEADS * self.units, SAMPLES * work.FACTORS[self._search])
         known = {_key(each.recipe) for each in general}
-        new_leads = ((recipe, called) for recipe, called in self._leads(stage) if _key(recipe) not in known)
+        new_leads = (lead for lead in self._leads(stage) if _key(lead[0]) not in known and suits(lead[0]))
         found = self._answered(stage, self._in_domain(stage, self._afford(new_leads, allowance))) + general
+        if is_first and not stage.rules.budget:
+            found += self._fed_back(stage, allowance)
         stage.original.end_attempts()  # the file needs the memory next
-        if self._accepted is None:  # rows for trees are not handed on: they are made from each file's own splits
+        if is_first:  # rows for trees are not handed on: they are made from each file's own splits
             self._accepted = [each.recipe for each in found if not each.recipe.is_table]
             self._general = [Made(each.recipe, each.sample.feed) for each in found if not each.recipe.is_table]
+        return [each for each in found if suits(each.recipe)]
+
+    def _fed_back(self, stage: Stage, allowance: Allowance) -> list[Found]:
+        """A few steps from the first sample, each with the state that the original has left in the one before."""
+        found: list[Found] = []
+        sample = stage.answers.samples[0]
+        outputs = state.outputs_by_input(self.sampler, stage.answers.samples)
+        for step in range(2, 2 + state.STEPS if outputs else 0):
+            recipe = state.next_step(self.sampler, sample, outputs, step)
+            answered = self._answered(stage, self._afford([(recipe, "its own state")], allowance)) if recipe else []
+            if not answered or not is_finite(answered[0].sample.outputs):
+                break
+            found += answered
+            sample = answered[0].sample
         return found
 
     def answered(self, stage: Stage, recipe: Recipe, feed: Feed) -> Sample | None:
@@ -124,7 +153,7 @@ class SearchSamples:
         """For a file that was compared on the plain samples and on these."""
         plain = tried_plainly(self.sampler)
         every = [*self.sampler.accepted, *(each.recipe.sizes for each in compared)]
-        varied = [each.recipe for each in compared if each.recipe.pattern != "plain" or each.recipe.about]
+        varied = [each.recipe for each in compared if not _is_of_sizes(each.recipe)]
         kinds = [recipe.kind(self.sampler.open_inputs) for recipe in varied]
         left_out = sorted(self._left_out, key=lambda text: not text.startswith("the limit"))
         return Tried(
@@ -136,7 +165,7 @@ class SearchSamples:
 
     def called(self, recipe: Recipe) -> str:
         """What sets it apart from the plain samples, in words."""
-        if recipe.pattern != "plain" or recipe.about:
+        if not _is_of_sizes(recipe):
             return recipe.kind(self.sampler.open_inputs)
         base = plan.smallest(self.sampler)
         return sizes.spell({axis: size for axis, size in recipe.sizes.items() if size != base[axis]})
@@ -145,27 +174,43 @@ class SearchSamples:
         """Each with what to call it if it is left out."""
         sampler, graph = self.sampler, stage.graph
         names = binding.input_names(graph, sampler.samples[0].feed)
-        found = leads.Leads(graph, names)
-        for name, numbers in self._numbers["compared"].items():
-            found.compared.setdefault(name, []).extend(numbers)
-        tables = Tables(sampler, graph, names, TABLE_ROWS * work.FACTORS[self._search], knows_nan=self._knows_nan)
+        used = leads.joined([*self._uses, uses.of(graph, names)])
+        graphs = [graph, stage.original.graph] if isinstance(stage.original, OnnxOriginal) else [graph]
+        tables = Tables(sampler, graphs, TABLE_ROWS * work.FACTORS[self._search])
+        inputs = sampler.open_inputs
         yield from ((recipe, None) for recipe in tables.recipes())
         for text in tables.left_out:
             self.leave_out(text)
-        inputs = sampler.open_inputs
-        yield from ((recipe, None) for recipe in leads.spanning(inputs, found.table_rows, self._sizes, sampler.seed))
-        yield from ((recipe, None) for recipe in leads.at_constants(inputs, found.compared, self._sizes))
-        first = sampler.sizes_of(sampler.samples[0].feed)
-        for group in plan.groups(sampler):
-            limits = [limit for size, limit in self._numbers["limits"] if size == first[group[0]]]
-            for size, limit in leads.sizes_around([*found.limits, *limits]).items():
+        for recipe in itertools.chain(
+            leads.spanning(inputs, used, self._sizes, sampler.seed),
+            leads.with_gaps(inputs, used, self._sizes),
+            leads.past_lost_bounds(inputs, used, uses.scalars(graph) if used["bounds"] else (), self._sizes),
+            leads.at_constants(inputs, used, self._sizes),
+        ):
+            yield recipe, None
+        yield from self._at_limits(used)
+
+    def _at_limits(self, used: protocol.Uses) -> Iterator[tuple[Recipe, str]]:
+        sampler = self.sampler
+        first, groups, inner = sampler.accepted[0], plan.groups(sampler), plan.inner_axes(sampler)
+        if len(inner) > 1 and inner not in groups:
+            groups.append(inner)
+        for group in groups:
+            own_sizes = {0, *(first[axis] for axis in group)}
+            limits = [limit for size, limit in used["limits"] if size in own_sizes]
+            for size, limit in leads.sizes_around(limits).items():
                 recipe = plan.at_size(sampler, group, size)
                 if recipe.sizes not in sampler.accepted:
                     yield recipe, f"the limit of {limit} on {' and '.join(group)}"
 
     def _afford(self, recipes: Iterable[tuple[Recipe, str | None]], allowance: Allowance) -> list[Made]:
         chosen = []
+        sizes_seen = []  # bounds may turn several into one
         for recipe, called in recipes:
+            if _is_of_sizes(recipe):
+                if recipe.sizes in sizes_seen:
+                    continue
+                sizes_seen.append(recipe.sizes)
             feed = None
             if allowance.take(self.meter.work(recipe.sizes)):
                 feed = self.sampler.following(recipe)
@@ -197,8 +242,8 @@ class SearchSamples:
         if not chosen and not is_first:
             return []
         attempted = stage.original.attempt(self._request(chosen, is_first=is_first))
-        if is_first:
-            self._numbers = attempted["numbers"]
+        if attempted["uses"]:
+            self._uses = [attempted["uses"]]
         found = []
         for (recipe, feed), outputs in zip(chosen, attempted["outputs"], strict=True):
             if outputs is None or not _is_ordinary(recipe, outputs, stage.answers.samples[0].outputs):
@@ -212,7 +257,18 @@ class SearchSamples:
 
 def tried_plainly(sampler: Sampler) -> Tried:
     by_axis = {axis: tuple(sorted({each[axis] for each in sampler.accepted})) for axis in sampler.choices.axes}
-    return Tried(len(sampler.samples), by_axis, ("real samples" if sampler.has_real else "plain values",))
+    kinds = ["real samples" if sampler.has_real else "plain values"]
+    if sampler.samples[0].label.startswith(EXAMPLE):
+        kinds = [EXAMPLE, *kinds][: len(sampler.samples)]
+    for name, mask in sampler.masks.items():
+        seen = [padded_sides(mask.kept(values.load(sample.feed[name]))) or () for sample in sampler.samples]
+        kinds += [f"padding on the {side}" for side in BOTH if any(side in sides for sides in seen)]
+    return Tried(len(sampler.samples), by_axis, tuple(dict.fromkeys(kinds)))
+
+
+def _is_of_sizes(recipe: Recipe) -> bool:
+    """Whether its values are plain."""
+    return recipe.pattern == "plain" and not recipe.about
 
 
 def _key(recipe: Recipe) -> tuple[object, ...]:
@@ -222,10 +278,5 @@ def _key(recipe: Recipe) -> tuple[object, ...]:
 
 def _is_ordinary(recipe: Recipe, outputs: list[Ref], plain: list[Ref]) -> bool:
     """Whether the outputs are like the `plain` ones. What makes the original overflow is no ordinary data."""
-    overflows = recipe.pattern != "plain" and not _is_finite(outputs) and _is_finite(plain)
+    overflows = (recipe.pattern != "plain" or bool(recipe.gaps)) and not is_finite(outputs) and is_finite(plain)
     return len(outputs) == len(plain) and not overflows
-
-
-def _is_finite(outputs: list[Ref]) -> bool:
-    floats = (values.load(ref) for ref in outputs if is_float(dtype_of(ref)))
-    return all(np.isfinite(array.astype(np.float32, copy=False)).all() for array in floats)

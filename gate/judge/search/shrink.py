@@ -25,6 +25,8 @@ def shrink(recipe: Recipe, sampler: Sampler, fails: Fails) -> tuple[Recipe, str 
     base = plan.smallest(sampler)
     if recipe.is_table:
         return _one_row(recipe, sampler, fails), None
+    if recipe.is_given or recipe.gaps:
+        return recipe, None
     if recipe.pattern != "plain" or recipe.arrays:
         plain = Recipe(recipe.sizes)
         if recipe.sizes in sampler.accepted or not fails(plain, None):

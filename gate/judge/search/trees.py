@@ -1,5 +1,6 @@
 """Rows that reach every leaf of a tree ensemble, and that lie at its thresholds, from the file's own splits."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +16,6 @@ from gate.worker import values
 
 MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "BRANCH_MEMBER")
 Cell = tuple[str, int]  # an input, and a column of it
-Row = dict[Cell, float]  # the other cells may hold anything
 
 
 class Column(NamedTuple):
@@ -35,6 +35,7 @@ class Split(NamedTuple):
     mode: str
     threshold: float  # in the cell's own units
     children: tuple[int | None, int | None]  # for true and for false; None is a leaf
+    members: tuple[float, ...] = ()  # the categories for which a BRANCH_MEMBER is true
 
 
 class Limits(NamedTuple):
@@ -48,11 +49,9 @@ class Rows(NamedTuple):
     splits: list[tuple[dict[Cell, Limits], Split]]  # each with the way to it
 
 
-def of(graph: Graph, widths: Mapping[str, int]) -> Rows:
-    """`widths` has the number of columns of each of the graph's inputs that is a table."""
-    columns: dict[str, list[Column | None]] = {}
-    for name, width in widths.items():
-        columns[name] = [Column((name, position)) for position in range(width)]
+def of(graph: Graph, tables: Mapping[str, list[Cell]]) -> Rows:
+    """`tables` has the cells of each of the graph's inputs that is a table."""
+    columns: dict[str, list[Column | None]] = {name: list(map(Column, cells)) for name, cells in tables.items()}
     rows = Rows([], [])
     for node in graph.nodes:
         if op_kinds.is_tree(node) and node.input[0] in columns:
@@ -62,12 +61,6 @@ def of(graph: Graph, widths: Mapping[str, int]) -> Rows:
         elif node.input and node.output and (found := _columns_after(graph, node, columns)):
             columns[node.output[0]] = found
     return rows
-
-
-def route_nan(graph: Graph) -> bool:
-    """Whether the file has any rule of its own for missing values."""
-    ensembles = (_attributes(node) for node in graph.nodes if op_kinds.is_tree(node))
-    return any(any(held.get("nodes_missing_value_tracks_true", ())) for held in ensembles)
 
 
 def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
@@ -115,11 +108,15 @@ def _splits(held: Mapping[str, Any], columns: Sequence[Column | None]) -> tuple[
         below = {child for side in children for position, child in enumerate(side) if modes[position] != "LEAF"}
         roots = [position for position in inner.values() if position not in below]
     splits = {}
+    members = iter(held.get("membership_values", ()))  # each set ends in a NaN
     for position, mode in enumerate(modes):
         if mode != "LEAF":
             column = columns[held["nodes_featureids"][position]]
             threshold = thresholds[position] / column.factor + column.offset if column else 0.0
-            splits[position] = Split(column, mode, threshold, (children[0][position], children[1][position]))
+            own = itertools.takewhile(lambda each: not math.isnan(each), members) if mode == "BRANCH_MEMBER" else ()
+            splits[position] = Split(
+                column, mode, threshold, (children[0][position], children[1][position]), tuple(own)
+            )
     return splits, roots
 
 
@@ -137,10 +134,14 @@ def _descend(splits: dict[int, Split], root: int, rows: Rows) -> None:
 
 
 def _narrowed(way: dict[Cell, Limits], split: Split, holds: bool) -> dict[Cell, Limits]:
-    if split.column is None or split.mode == "BRANCH_MEMBER" or not math.isfinite(split.threshold):
+    if split.column is None or not math.isfinite(split.threshold):
         return way
     cell = split.column.cell
     limits = way.get(cell, Limits())
+    if split.mode == "BRANCH_MEMBER":
+        if not (split.members and split.column.is_exact):
+            return way
+        return way | {cell: limits._replace(equal=split.members[0] if holds else max(split.members) + 1)}
     if split.mode in ("BRANCH_EQ", "BRANCH_NEQ"):
         is_equal = holds == (split.mode == "BRANCH_EQ")
         return way | {cell: limits._replace(equal=split.threshold)} if is_equal else way

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from ..protocol import Call, DeclaredInput, Description, Error, OpSource, Ref
 
 SETTINGS = "settings.json"  # beside the copy of sitecustomize.py
-FileEvent = Literal["read", "wrote", "exported"]
+FileEvent = Literal["read", "wrote", "exported", "calibrated"]  # the last is of a file with one batch
 
 
 class Settings(TypedDict):
@@ -28,6 +28,14 @@ class Start(TypedDict):
     words: list[str]
     timeout: float
     settings: Settings
+
+
+class AxisBound(TypedDict, total=False):
+    """The sizes that an exporter's call allows an axis."""
+
+    least: int
+    most: int
+    step: int
 
 
 class Leaf(TypedDict):
@@ -51,7 +59,7 @@ class Caught(TypedDict, total=False):
     comparable: str  # the same without the outputs that the original has no counterpart for
     leaves: list[Leaf]
     inputs: dict[str, DeclaredInput]  # where the call has only their types, and the file does not tell all
-    bounds: dict[str, list[int | None]]  # the least and the largest size that the call allows an axis
+    bounds: list[dict[str, AxisBound]]  # for each leaf that is a tensor, by the position of an axis
     frozen: list[OpSource]
     optimized: bool
     error: Error

@@ -17,10 +17,10 @@ from ..protocol import OpSource
 from ..source_service import frozen_at
 from ..sources.pytorch import blame, state
 from ..sources.pytorch.source import TorchSource
-from . import calls, visit
+from . import calls, torch_bounds, visit
 from .messages import Caught, Settings
-from .torch_captures import origin_of
-from .torch_example import Example, bounds
+from .torch_captures import dynamic_shapes_of, origin_of
+from .torch_example import Example
 
 OPTIMIZER_REMEDY = "It passes with optimize=False in the call of torch.onnx.export."
 
@@ -66,10 +66,12 @@ class _Call:
         self.example.follow(captured)
         caught: Caught = {
             "leaves": self.example.leaves(self.store),
-            "bounds": bounds(self.given.get("dynamic_shapes")),
             "frozen": self.frozen,
             "optimized": captured is not None and bool(self.given.get("optimize", True)),
         }
+        if captured is not None:
+            asked = [self.given.get("dynamic_shapes"), dynamic_shapes_of(self.given["model"])]
+            caught["bounds"] = torch_bounds.of_tensors(captured, asked)
         caught["path"] = self._file(program)
         caught["is_in_memory"] = caught["path"].startswith(self.store.folder)
 

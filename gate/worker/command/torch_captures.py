@@ -11,6 +11,7 @@ from .messages import Settings
 
 CAPTURES = {"torch.jit": ("trace", "trace_module", "freeze"), "torch.export": ("export",)}
 _origins: dict[int, Any] = {}
+_shapes: dict[int, Any] = {}  # the `dynamic_shapes` that a program was captured with
 
 
 def catch(module: ModuleType, settings: Settings) -> None:
@@ -26,6 +27,10 @@ def origin_of(model: Any) -> Any:
     return _origins.get(id(model), model)
 
 
+def dynamic_shapes_of(model: Any) -> Any:
+    return _shapes.get(id(model))
+
+
 def _remembering(capture: Any) -> Any:
     @functools.wraps(capture)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -33,7 +38,9 @@ def _remembering(capture: Any) -> Any:
         given = args[0] if args else kwargs.get("func", kwargs.get("mod"))
         if given is not None and made is not given:
             _origins[id(made)] = origin_of(given)
-            weakref.finalize(made, _origins.pop, id(made), None)
+            _shapes[id(made)] = kwargs.get("dynamic_shapes") or dynamic_shapes_of(given)
+            for remembered in (_origins, _shapes):
+                weakref.finalize(made, remembered.pop, id(made), None)
         return made
 
     return wrapper

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Iterator
@@ -178,16 +177,3 @@ def _axes(asked: Any, name: str, rank: int) -> dict[str, str]:
         return {}
     labels = {axis: getattr(size, "__name__", size) for axis, size in asked.items() if isinstance(axis, int)}
     return {str(axis % rank): label for axis, label in labels.items() if isinstance(label, str)}
-
-
-def bounds(dynamic_shapes: Any) -> dict[str, list[int | None]]:
-    """Of each `Dim` that is given a least or a largest size."""
-    found = {}
-    for size in tree_flatten(dynamic_shapes)[0]:
-        dim = getattr(size, "root", size)
-        if not (hasattr(dim, "__name__") and hasattr(dim, "max")):
-            continue
-        most = dim.max if isinstance(dim.max, int) and dim.max < sys.maxsize - 1 else None
-        if most is not None or dim.min > 2:
-            found[dim.__name__] = [int(dim.min), most]
-    return found

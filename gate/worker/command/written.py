@@ -25,7 +25,7 @@ def note(event: FileEvent, path: Any) -> None:
     if not isinstance(path, (str, bytes, os.PathLike)):
         return
     name = os.fsdecode(path)
-    if event != "exported" and not name.lower().endswith(".onnx"):
+    if event in ("read", "wrote") and not name.lower().endswith(".onnx"):
         return
     with contextlib.suppress(OSError), open(_events[0], "ab", buffering=0) as file:
         file.write(json.dumps([event, os.path.realpath(name)]).encode() + b"\n")

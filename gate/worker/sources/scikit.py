@@ -17,7 +17,7 @@ from ..failures import ExportError, Misconfigured, frames_of
 from ..pairing import pair_names
 from ..protocol import Description, Feed, Json, OpSource, Ref, TreePath, TreeRow
 from ..recording import Recording
-from . import Context, ExportFacts, ExportRequest, converted
+from . import Context, ExportFacts, ExportRequest, converted, fitted
 from .boosters import source as boosters
 
 ML_OPSET_OF_BOOSTERS = 3  # from 5 on, the tree ops that their converters write are gone
@@ -40,7 +40,7 @@ class ScikitSource:
 
     def describe(self) -> Description:
         about: Description = {"framework": "sklearn", "lenient": True}
-        about["knows_nan"] = any(map(_has_met_nan, _estimators(self.model)))
+        about["fitted_on"] = fitted.columns_of(self.model)
         if not self.columns and hasattr(self.model, "n_features_in_"):  # columns may be text: only samples tell
             about["inputs"] = {"X": {"shape": ["batch", int(self.model.n_features_in_)]}}
         return about
@@ -240,16 +240,6 @@ def _steps(step: Any, name: str | None) -> Iterator[tuple[str | None, Any]]:
     yield name, step
     for part in _parts(step, name):
         yield from _steps(part.estimator, part.name)
-
-
-def _has_met_nan(estimator: Any) -> bool:
-    """A tree that was fitted on no missing values sends them to the larger child of each split."""
-    tree: Any = getattr(estimator, "tree_", None)
-    if not hasattr(tree, "missing_go_to_left"):
-        return False
-    is_split = tree.children_left >= 0
-    left, right = (tree.n_node_samples[side[is_split]] for side in (tree.children_left, tree.children_right))
-    return bool((tree.missing_go_to_left[is_split].astype(bool) != (left > right)).any())
 
 
 def _estimators(model: Any) -> list[Any]:

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gate.judge.execute.original import Rejected
-from gate.judge.inputs.sampler import Domain, Sampler, Unusable
+from gate.judge.inputs.domain import Domain
+from gate.judge.inputs.sampler import Sampler, Unusable
 from gate.judge.stop import Stop
 from gate.model.plan import Input
 from gate.worker import values

@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import protos, registry, values
 from ...failures import ExportError, Misconfigured
-from ...protocol import Description, Feed, Json, OpSource, Ref, TreePath, TreeRow
+from ...protocol import Column, DeclaredInput, Description, Feed, Json, OpSource, Ref, TreePath, TreeRow
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest, arrays, converted
 
@@ -47,14 +47,12 @@ class BoosterSource:
         self._feeds: dict[int, Feed] = {}  # by recording
 
     def describe(self) -> Description:
-        categories = self.ensemble.categories()
-        return {
-            "framework": self.framework,
-            "lenient": True,
-            "knows_nan": True,  # every split has a side for it
-            "inputs": {INPUT: {"shape": ["batch", self.ensemble.width]}},
-            "codes": [{"input": INPUT, "column": column, "count": count} for column, count in categories.items()],
-        }
+        # Every split has a side for a gap.
+        columns: list[Column] = [{"position": position, "takes_nan": True} for position in range(self.ensemble.width)]
+        for position, count in self.ensemble.categories().items():
+            columns[position]["values"] = list(range(count))
+        inputs: dict[str, DeclaredInput] = {INPUT: {"shape": ["batch", self.ensemble.width]}}
+        return {"framework": self.framework, "lenient": True, "inputs": inputs, "fitted_on": columns}
 
     def conform(self, sample: Any) -> Any:
         """The export takes one matrix of floats, in which a category is its code."""

@@ -18,13 +18,13 @@ from ...protocol import (
     Feed,
     Json,
     MeasureRounding,
-    Numbers,
     OpSource,
     PathEvent,
     Ref,
     Remedies,
     Replay,
     StateWrite,
+    Uses,
 )
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest
@@ -36,6 +36,7 @@ from .recorder import Recorder
 from .replay import CallKeeper, Kept
 from .shadow import Shadow
 from .unseen import Unseen
+from .uses import UseWatcher
 
 __all__ = ["adopt", "warm_up"]
 
@@ -71,8 +72,11 @@ class TorchSource:
             self.notes.append(attention.NOTE)
 
     def describe(self) -> Description:
-        exporter = releases.default_exporter()
-        return {"framework": "torch", "notes": self.notes, "remedies": self.remedies, "exporter": exporter}
+        about: Description = {"framework": "torch", "notes": self.notes, "remedies": self.remedies}
+        about["exporter"] = releases.default_exporter()
+        if size := _image_size(self.model):
+            about["image_size"] = size
+        return about
 
     def set_constants(self, constants: Json) -> None:
         self.own_arguments.constants = constants
@@ -155,10 +159,10 @@ class TorchSource:
         outputs = self._call(self.model, self.arguments.tensors(feed), probing.Bounded(most_ops))
         return [calls.save(output, self.context.store) for output in outputs]
 
-    def numbers(self, feed: Feed) -> Numbers:
+    def uses(self, feed: Feed, *, follows_numbers: bool) -> Uses:
         tensors = self.arguments.tensors(feed)
-        watcher = probing.NumberWatcher(tensors)
-        with contextlib.suppress(Exception):  # some code takes no subclass of int
+        watcher = UseWatcher(tensors, follows_numbers=follows_numbers)
+        with contextlib.suppress(Exception):  # it may reject the sample, and some code takes no subclass of int
             self._call(self.model, tensors, watcher)
         return watcher.found
 
@@ -254,6 +258,17 @@ def adopt(built: Any, context: Context) -> TorchSource | None:
     if not isinstance(built, torch.nn.Module):
         return None
     return TorchSource(built, context)
+
+
+def _image_size(model: Any) -> list[int]:
+    """The height and width that timm or transformers have written down for the model, or for one inside it."""
+    for module in model.modules():
+        timm, config = vars(module).get("pretrained_cfg"), vars(module).get("config")
+        size = timm.get("input_size") if isinstance(timm, dict) else getattr(config, "image_size", None)
+        sides: list[Any] = list(size[-2:]) if isinstance(size, (list, tuple)) else [size, size]
+        if len(sides) == 2 and all(type(side) is int and side > 0 for side in sides):
+            return sides
+    return []
 
 
 def _seed(seed: int) -> None:
