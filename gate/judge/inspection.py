@@ -59,7 +59,7 @@ class Inspector:
         self._known_failures = known_failures
         self._progress = progress
         self._ordinary: Alignment | None = None
-        self._shown: set[tuple[Member, ...]] = set()  # regions that need no more made-up values
+        self._shown: set[Member] = set()  # nodes that need no more made-up values
         self._drawn: Counter[tuple[object, ...]] = Counter()
         self._prepared: dict[str, Inspection] = {}  # by the sample's label
 
@@ -72,7 +72,8 @@ class Inspector:
         inspection = self._prepared.pop(sample.label, None) or self._observe_unrolled(sample)
         if inspection.failures:
             inspection = self._with_another_branch(inspection) or _with_control_flow(inspection, good())
-        self._shown.update(_region_members(op) for op in inspection.ops if op.verdict.status == "pass")
+        passed = [op for op in inspection.ops if op.verdict.status == "pass"]
+        self._shown.update(member for op in passed for member in across_samples.members_of(op))
         return self.with_ops(inspection, inspection.ops)
 
     def inspect_whole(self, sample: Sample) -> Inspection:
@@ -104,7 +105,7 @@ class Inspector:
         for op in ops:
             if op.is_random:
                 op = draws.observe(op) if self._takes_draws(op) else op
-            elif op.verdict.status == "unchecked" and op.agrees and _region_members(op) not in self._shown:
+            elif op.verdict.status == "unchecked" and op.agrees and not self._shown.issuperset(_region_members(op)):
                 op = trials.observe(op)
             observed.append(op)
         return observed

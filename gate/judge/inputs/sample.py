@@ -17,6 +17,7 @@ class Sample:
     outputs: list[Ref]  # the original's; none where it could not run
     fixed: frozenset[str] = frozenset()  # the inputs that have only one value in the whole domain
     origin: Origin = "sample"
+    is_dummy: bool = False  # it is an example with an input whose values are all alike
 
 
 def is_finite(outputs: list[Ref]) -> bool:

@@ -20,7 +20,7 @@ from gate.judge.inputs.sizes import Sizes
 from gate.judge.stop import Note, Stop
 from gate.model.sample_size import check_sample_size
 from gate.worker import values
-from gate.worker.protocol import Axes, Feed, InputUse
+from gate.worker.protocol import Axes, Feed, InputUse, Ref
 
 GENERATED = 3
 WHEN_VALUES_STEER = 16  # to take a branch that half of all samples take, with near certainty
@@ -141,7 +141,7 @@ class Sampler:
         for sample in self.samples:
             label = f"{sample.label} at {sizes.spell(fixed)}" if fixed else sample.label
             feed = self._resized(sample.feed, self.sizes_of(sample.feed) | fixed) if fixed else sample.feed
-            later.samples.append(Sample(label, {name: feed[name] for name in names}, [], self.fixed))
+            later.samples.append(replace(sample, label=label, feed={name: feed[name] for name in names}))
         later.given = [(sample.label, sample.feed) for sample in later.samples[: len(self.given)]]
         later.accepted = [later.sizes_of(sample.feed) for sample in later.samples]
         return later
@@ -169,7 +169,8 @@ class Sampler:
             self._narrow_padding(run, original, [feed for _, feed in known])
         for label, feed in known:
             if self.given or contains(self.inputs, feed):
-                self._keep(self._answered(run, label, feed))
+                is_dummy = not self.given and any(_is_constant(feed[name]) for name in self.open_inputs)
+                self._keep(replace(self._answered(run, label, feed), is_dummy=is_dummy))
         if not self.samples:
             self._draw_first(run, original, known[0][1] if known else None)
         if not self.given or self._wants_other_sizes():
@@ -355,6 +356,11 @@ def _cautious(spec: Described, example: Any) -> Kind:
     if example is not None and not (spec.range or spec.values):
         return kinds.Kept(example)
     return kind if isinstance(kind, (kinds.Flags, kinds.Table)) else kinds.AS_DECLARED
+
+
+def _is_constant(ref: Ref) -> bool:
+    array = values.load(ref)
+    return isinstance(array, np.ndarray) and array.size > 1 and bool((array == array.flat[0]).all())
 
 
 def _may_be_discrete(spec: Described, example: Any) -> bool:

@@ -38,11 +38,13 @@ class Answers:
 
     @property
     def first_for_ops(self) -> Sample:
-        """Where the first sample is large, the smallest one, unless an axis of 1 makes its ops trivial."""
+        """The first sample, or where that is large the smallest. An axis of 1, or a dummy of zeros, makes ops trivial."""
         first = self.samples[0]
-        if _elements(first) <= LARGE_SAMPLE:
-            return first
-        return min((each for each in self.samples if not is_degenerate(each, first)), key=_elements)
+        usable = [each for each in self.samples if not is_degenerate(each, first)]
+        usable = [each for each in usable if not each.is_dummy] or usable
+        if _elements(usable[0]) <= LARGE_SAMPLE:
+            return usable[0]
+        return min(usable, key=_elements)
 
     def trace(self, sample: Sample) -> Trace:
         if sample.label not in self._traces:

@@ -11,6 +11,7 @@ from gate.judge.decide.difference import Difference
 from gate.judge.execute.runner import Run, RunFailure, Runner
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
+from gate.judge.graph.refs import size_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics import masks
 from gate.judge.numerics.compare import by_channel, compare
@@ -92,7 +93,7 @@ def comparison_of(
     producer = graph.producer.get(graph.outputs[output.in_file])
     made_by = None if producer is None else graph.nodes[producer].op_type
     rule = stage.rules.for_output(output.name if configured else None, [got, want], made_by)
-    if rule.typical:
+    if rule.typical and size_of(want) < thresholds.FEW_VALUES:
         rule = replace(rule, least_scale=stage.output_scales.get(output.name, 0.0))
     return Comparison(*unmasked(stage, sample, output.name, values.load(got), values.load(want)), rule)
 

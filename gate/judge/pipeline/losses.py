@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gate.judge.check import RuntimeCheck
-from gate.judge.decide import rule
+from gate.judge.decide import rule, thresholds
 from gate.judge.lossy.excess import percent
 from gate.judge.observe.answers import is_tiny
 from gate.judge.stop import Stop
@@ -24,7 +24,7 @@ def require_a_metric(checks: Sequence[RuntimeCheck]) -> None:
         for place, output in enumerate(stage.outputs):
             found = [outcome.differences[place] for outcome in ordinary]
             budgeted = [each for each in found if each.applied and each.applied.kind == stage.rules.budget]
-            losses = [(each.ratio or 0.0) * (each.applied.rtol or 0.0) for each in budgeted if each.applied]
+            losses = [(each.ratio or 0.0) * thresholds.OUTPUT_BUDGET[stage.rules.budget] for each in budgeted]
             if losses and rule.needs_a_metric(loss := float(np.mean(losses))):
                 lost = f"{output.name} of {stage.label} errs by {percent(loss)} of its scale"
                 where = "under the step" if stage.maker == "step" else "under the model"

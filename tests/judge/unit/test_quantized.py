@@ -13,6 +13,7 @@ from onnxruntime.quantization import (
     quantize_static,
 )
 
+from gate.judge.explain import reasons
 from gate.model.plan import Input, Tolerance
 from tests.judge.unit.local import Pair, outputs_pass, renamed, small
 from tests.support import random
@@ -135,9 +136,10 @@ def test_a_wrong_row_that_no_sample_reads_fails(tmp_path):
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])
 @pytest.mark.parametrize(("gain", "cause"), [(0.4, "clipping"), (12.0, "coarse")])
 def test_a_calibration_on_other_data_fails(tmp_path, form, gain, cause):
-    found = failures(judged(tmp_path, network(), quantized(tmp_path, network(), form, gain)))
+    check = judged(tmp_path, network(), quantized(tmp_path, network(), form, gain))
+    found = failures(check)
     assert {op.fault for op in found} == {cause}
-    assert "at the input x" in found[0].verdict.difference.reason
+    assert "at the input x" in reasons.of(next(each for each in check.ops if each.op is found[0]))
 
 
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])

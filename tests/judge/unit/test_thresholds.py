@@ -160,7 +160,7 @@ def half_of_the_rows_may_differ(folder):
     )
     built.opset_import.add(domain="ai.onnx.ml", version=3)
     pair = Pair(folder, built, built)
-    recipes = Tables(pair.sampler, pair.stage.graph, {"x": "x"}, 2048, knows_nan=False).recipes()
+    recipes = Tables(pair.sampler, [pair.stage.graph], 2048).recipes()
     return max(recipe.least_share for recipe in recipes) > 0.5
 
 
@@ -259,6 +259,7 @@ CASES = {
     "CLIPPED_LOSS": (lambda _: with_outliers(400, 3.4), 0.2),
     "FEWEST_CLIPPED": (lambda _: with_outliers(4, 5, among=200), 0.5),
     "OUTLIERS_LOSS": (lambda _: not with_outliers(2, 60), 3),
+    "UNSTATED_LOSS": (lambda _: rule.needs_a_metric(0.35), 2),
     "MANY_VALUES": (lambda _: with_outliers(1, 20, among=200), 0.5),
     "CLIPPING_IGNORED": (clipping_before_a_relu_passes, 0.001),
     "RANGE_USED": (lambda _: ranges.use(BYTE, [NORMAL / 20]).ratio > 1, 0.25),
