@@ -54,14 +54,18 @@ def before_writing(path: str, events: Sequence[Event]) -> Sequence[Event]:
 def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -> str | None:
     """`candidates` maps the path that the command knew a file by to one that still holds it.
 
-    A conversion keeps the inputs and outputs. Among files that have them, shared weights tell, and then what the
-    command touched last.
+    A conversion keeps the inputs and outputs. Among files that have them, one that was read for it comes first: two
+    conversions of one file share more with each other than with it. Then shared weights tell, and what was touched last.
     """
     own = traits(path)
     touched = {name: place for place, (_, name) in enumerate(earlier)}
     just_before = list(
         itertools.takewhile(lambda event: event[0] in ("read", "calibrated") or event[1] == path, reversed(earlier))
     )
+    last_write = max(
+        (place for place, (event, name) in enumerate(earlier) if event == "wrote" and name in candidates), default=-1
+    )
+    read_since = {name for event, name in earlier[last_write + 1 :] if event == "read"}
     ranked = []
     for name, held_at in candidates.items():
         other = traits(held_at)
@@ -71,7 +75,8 @@ def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -
         is_renamed = own.types == other.types and shared > 0
         has_ties = bool(shared or own.inner_names & other.inner_names) or ("read", name) in just_before
         if is_renamed or (own.names == other.names and has_ties):
-            ranked.append((shared, touched[name], name))
+            is_related = bool(shared or own.inner_names & other.inner_names)
+            ranked.append((is_related and name in read_since, shared, touched[name], name))
     if not ranked:
         return None
     return max(ranked)[-1]

@@ -214,7 +214,7 @@ class Offsets(Kind):
 
 @dataclass(frozen=True, eq=False)
 class Lengths(Kind):
-    """Of the rows of another input. The first row is full, and they descend, as packed sequences want."""
+    """Of the rows of another input. They descend, as packed sequences want, and mostly the first row is full."""
 
     longest: Extent
     patterns = frozenset()
@@ -224,7 +224,9 @@ class Lengths(Kind):
     def draw(self, draft: Draft) -> Any:
         longest = self.longest.of(draft.shapes)
         lengths = np.sort(draft.generator.integers(min(longest, 1), longest, int(np.prod(draft.shape)), endpoint=True))
-        if lengths.size > 1 or draft.occasion.is_for_search or not draft.occasion.turn % 2:
+        if draft.occasion.side == "left":  # that turn, the batch is padded past its longest row
+            lengths = lengths.clip(max=max(longest - 1, min(longest, 1)))
+        else:
             lengths[-1:] = longest
         return lengths[::-1].reshape(draft.shape)
 

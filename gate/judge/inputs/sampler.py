@@ -43,6 +43,7 @@ class Sampler:
         self.samples: list[Sample] = []
         self.accepted: list[Sizes] = []  # of each sample
         self.seed = seed
+        self.origin_of_real = "real samples"  # in words
         self.domain = domain
         self._store = store
         self._note = note
@@ -146,10 +147,11 @@ class Sampler:
         later.accepted = [later.sizes_of(sample.feed) for sample in later.samples]
         return later
 
-    def with_real(self, given: Sequence[tuple[str, Feed]]) -> "Sampler":
+    def with_real(self, given: Sequence[tuple[str, Feed]], origin: str) -> "Sampler":
         """The same sizes for a later file, with these real samples for their values. Raises Stop."""
         later = copy.copy(self)
         later.given = [(label, real.conform(label, feed, self.inputs, self._store)) for label, feed in given]
+        later.origin_of_real = origin
         label, first = later.given[0]
         later.inputs = _from_sample(self.inputs, first)
         labelled = list(later.given)

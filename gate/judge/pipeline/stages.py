@@ -73,7 +73,7 @@ class Earlier:
         """A quantized file is made for data like these batches, which have the names of our file's inputs."""
         names = binding.input_names(self.graph, self.sampler.samples[0].feed)
         renamed = [(label, {names[name]: ref for name, ref in feed.items()}) for label, feed in batches]
-        return self._with(self.sampler.with_real(renamed))
+        return self._with(self.sampler.with_real(renamed, "its calibration data"))
 
     def answers(self, runner: Runner, doing: str) -> Answers:
         """The file as an original, on the model's own samples. Raises Stop."""

@@ -13,6 +13,7 @@ from gate.judge.inputs.sizes import Sizes
 from gate.worker.protocol import InputUse, Uses
 
 LEAST_LIMIT, MOST_LIMIT = 3, 1 << 20  # smaller numbers are ranks and axes, and larger ones mean "no end"
+WIDE_WINDOW = 64
 MOST_IDS = 4096
 PAST_A_BOUND = 3  # times the scale at which the largest value would just reach it
 REACHED_ANYWAY = 30  # a scale that the general samples have
@@ -35,9 +36,14 @@ def joined(several: Sequence[Uses]) -> Uses:
 
 
 def sizes_around(limits: Iterable[int]) -> dict[int, int]:
-    """Each size to try, to its limit: past it first, as the export was made below it."""
-    usable = [limit for limit in dict.fromkeys(limits) if LEAST_LIMIT <= limit <= MOST_LIMIT]
-    return {limit + step: limit for step in (1, 0, -1) for limit in sorted(usable)}
+    """Each size to try, to its limit. Past it comes first, as the export was made below it.
+
+    Just past a window, one position among thousands is lost, which may not show. So a size well past it follows.
+    """
+    usable = sorted(limit for limit in set(limits) if LEAST_LIMIT <= limit <= MOST_LIMIT)
+    found = {limit + 1: limit for limit in usable}
+    found |= {limit + limit // 4: limit for limit in usable if limit >= WIDE_WINDOW}
+    return found | {limit + step: limit for step in (0, -1) for limit in usable if limit + step not in found}
 
 
 def spanning(inputs: Inputs, uses: Uses, sizes: Sizes, seed: int) -> Iterator[Recipe]:

@@ -190,7 +190,7 @@ class SearchSamples:
             yield recipe, None
         yield from self._at_limits(used)
 
-    def _at_limits(self, used: protocol.Uses) -> Iterator[tuple[Recipe, str]]:
+    def _at_limits(self, used: protocol.Uses) -> Iterator[tuple[Recipe, str | None]]:
         sampler = self.sampler
         first, groups, inner = sampler.accepted[0], plan.groups(sampler), plan.inner_axes(sampler)
         if len(inner) > 1 and inner not in groups:
@@ -201,7 +201,7 @@ class SearchSamples:
             for size, limit in leads.sizes_around(limits).items():
                 recipe = plan.at_size(sampler, group, size)
                 if recipe.sizes not in sampler.accepted:
-                    yield recipe, f"the limit of {limit} on {' and '.join(group)}"
+                    yield recipe, f"the limit of {limit} on {' and '.join(group)}" if size <= limit + 1 else None
 
     def _afford(self, recipes: Iterable[tuple[Recipe, str | None]], allowance: Allowance) -> list[Made]:
         chosen = []
@@ -257,7 +257,7 @@ class SearchSamples:
 
 def tried_plainly(sampler: Sampler) -> Tried:
     by_axis = {axis: tuple(sorted({each[axis] for each in sampler.accepted})) for axis in sampler.choices.axes}
-    kinds = ["real samples" if sampler.has_real else "plain values"]
+    kinds = [sampler.origin_of_real if sampler.has_real else "plain values"]
     if sampler.samples[0].label.startswith(EXAMPLE):
         kinds = [EXAMPLE, *kinds][: len(sampler.samples)]
     for name, mask in sampler.masks.items():

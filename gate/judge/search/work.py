@@ -1,6 +1,7 @@
 """What a sample costs, counted in elements and multiplications, so that a slow machine tries the same ones."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -36,8 +37,9 @@ class Meter:
     def work(self, sizes: Sizes) -> float:
         ratios = {axis: max(sizes.get(axis, old), 1) / max(old, 1) for axis, old in self._sizes.items()}
         total = float(self.ops * UNITS_FOR_A_CALL)
+        alike = Counter(self._sizes.values())  # the two sides of a square image are not one axis taken twice
         for shape, units in self._units.items():
-            powers = {axis: max(1, shape.count(old) if old > 1 else 1) for axis, old in self._sizes.items()}
+            powers = {axis: max(1, shape.count(old) // alike[old] * (old > 1)) for axis, old in self._sizes.items()}
             total += units * math.prod(ratio ** min(powers[axis], 2) for axis, ratio in ratios.items())
         return total
 

@@ -98,6 +98,8 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.found: Uses = {"inputs": {name: {} for name in inputs}, "limits": [], "bounds": []}
         self._follows_numbers = follows_numbers
         self._held = {id(tensor): Held(name) for name, tensor in inputs.items()}
+        # For a tensor, the inputs that it was computed from with no learned layer between.
+        self._raw = {id(tensor): {name} for name, tensor in inputs.items() if tensor.is_floating_point()}
         self._alive = list(inputs.values())  # so that no id is reused
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -112,6 +114,7 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self._note_pieces(name, args, kwargs)
         result = func(*args, **kwargs)
         self._hand_on(name, args, result)
+        self._follow_raw(tensors_in([args, kwargs]), result)
         return self._as_watched(called, args, result) if self._follows_numbers else result
 
     def _of(self, value: Any) -> Held | None:
@@ -135,6 +138,12 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             else:
                 self._held[id(tensor)] = held
                 self._alive.append(tensor)
+
+    def _follow_raw(self, given: list[Any], result: Any) -> None:
+        names = {name for tensor in given for name in self._raw.get(id(tensor), ())}
+        is_learned = any(isinstance(tensor, torch.nn.Parameter) for tensor in given)
+        for tensor in tensors_in(result):  # each new tensor passes here, so an id that is used again is set anew
+            self._raw[id(tensor)] = set() if is_learned else names
 
     def _after(self, name: str, args: Any) -> Held | None:
         held = self._of(args[0]) if args else None
@@ -219,7 +228,8 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def _note_values(self, name: str, args: Any, kwargs: Any) -> None:
         if name in FOR_NAN or (name == "ne" and args[0] is args[-1]):
-            self._use(args[0])["takes_nan"] = True
+            for each in self._raw.get(id(args[0]), ()):  # further in, such a test only guards against an overflow
+                self.found["inputs"][each]["takes_nan"] = True
         if name not in {*COMPARISONS, *BOUNDING, *WRAPPING}:
             return
         held = self._of(args[0])
