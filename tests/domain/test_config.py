@@ -16,8 +16,9 @@ SCRIPT = """
             return image[torch.arange(image.shape[0]), first].sin() * attention_mask.sum(1, keepdim=True)
 
     axes = {name: {0: "batch", 1: "length"} for name in ("x", "mask")}
-    example = torch.rand(2, 5, 4) * float(sys.argv[2]), torch.ones(2, 5, dtype=torch.int64)
-    torch.onnx.export(Net(), example, sys.argv[1] + "/net.onnx", dynamo=False, input_names=list(axes), dynamic_axes=axes)
+    example = torch.rand(2, 5, 4), torch.ones(2, 5, dtype=torch.int64)
+    path = sys.argv[1] + "/net.onnx"
+    torch.onnx.export(Net(), example, path, dynamo=False, input_names=list(axes), dynamic_axes=axes)
 """
 MODELS = """
     import torch
@@ -42,7 +43,8 @@ MODELS = """
 
     def deep():
         torch.manual_seed(0)
-        return torch.nn.Sequential(*(part for _ in range(9) for part in (torch.nn.Linear(64, 64, bias=False), torch.nn.LayerNorm(64), torch.nn.ReLU()))).eval()
+        layers = [(torch.nn.Linear(64, 64, bias=False), torch.nn.LayerNorm(64), torch.nn.Tanh()) for _ in range(12)]
+        return torch.nn.Sequential(*(part for layer in layers for part in layer)).eval()
 
     def four_bits(model):
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
@@ -55,8 +57,8 @@ UNIT, RIGHT = {"range": [0, 1]}, {"padding": "right"}
 IMAGE = {"x": ["batch", 3, "height", "width"]}
 
 
-def command(inputs, scale=1):
-    return {"command": f"python export.py {{out}} {scale}", "inputs": inputs}
+def command(inputs):
+    return {"command": "python export.py {out}", "inputs": inputs}
 
 
 def source(name, inputs, **keys):

@@ -26,7 +26,8 @@ MODELS = """
         return Ridge().fit(table[["c", "a"]], table.b)
 """
 SEQUENCE = model(
-    "g (seq(float[2]) parts, optional(float[2]) more) => (float[4] y, bool z) { y = ConcatFromSequence<axis = 0>(parts) z = OptionalHasElement(more) }"
+    "g (seq(float[2]) parts, optional(float[2]) more) => (float[4] y, bool z)"
+    "{ y = ConcatFromSequence<axis = 0>(parts) z = OptionalHasElement(more) }"
 )
 READABLE = ["rows.pt", "batches.pt", "rows.safetensors", "rows.csv", "rows.parquet", "mixed", "extra.npz"]
 

@@ -55,7 +55,7 @@ def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -
     """`candidates` maps the path that the command knew a file by to one that still holds it.
 
     A conversion keeps the inputs and outputs. Among files that have them, one that was read for it comes first: two
-    conversions of one file share more with each other than with it. Then shared weights tell, and what was touched last.
+    conversions of one file share more with each other than with it. Then shared weights tell, and then the order.
     """
     own = traits(path)
     touched = {name: place for place, (_, name) in enumerate(earlier)}

@@ -38,7 +38,7 @@ class Answers:
 
     @property
     def first_for_ops(self) -> Sample:
-        """The first sample, or where that is large the smallest. An axis of 1, or a dummy of zeros, makes ops trivial."""
+        """The first sample, or the smallest if that is large. An axis of 1 or a dummy makes ops trivial."""
         first = self.samples[0]
         usable = [each for each in self.samples if not is_degenerate(each, first)]
         usable = [each for each in usable if not each.is_dummy] or usable

@@ -19,6 +19,7 @@ def watch(events: str) -> None:
     _events.append(events)
     sys.addaudithook(_audit)
     after_import("onnxruntime", _watch_optimizer)
+    after_import("onnx.shape_inference", _watch_shape_inference)
 
 
 def note(event: FileEvent, path: Any) -> None:
@@ -58,3 +59,16 @@ def _watch_optimizer() -> None:
                 note("wrote", target)
 
     session.__init__ = __init__
+
+
+def _watch_shape_inference() -> None:
+    """onnxruntime's quantizers read their model through this, in native code."""
+    module: Any = sys.modules["onnx.shape_inference"]
+    infer = module.infer_shapes_path
+
+    @functools.wraps(infer)
+    def infer_shapes_path(model_path: Any, *args: Any, **kwargs: Any) -> Any:
+        note("read", model_path)
+        return infer(model_path, *args, **kwargs)
+
+    module.infer_shapes_path = infer_shapes_path

@@ -193,6 +193,8 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return
         self._note_rows(index, int(table.shape[axis]))
         use = self._use(index)
+        if "rows" not in use:
+            return
         use["is_of_weights"] = use.get("is_of_weights", False) or isinstance(table, torch.nn.Parameter)
         use["must_differ"] = use.get("must_differ", False) or must_differ
 
