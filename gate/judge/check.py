@@ -176,6 +176,8 @@ class RuntimeJudge:
         if not self.is_random or self._has_failed_op():
             return
         inspection, outcome = self._inspect(sample), self._outcomes[sample.label]
+        if self._pardons.get(sample.label) == "flip":  # unpinned, the outputs differ by more than their draws
+            return
         if outcome.ok and outcome.got and not any(op.verdict.is_failure for op in inspection.ops):
             self._progress("ops", "comparing random draws")
             self._extend(inspection, deployed_draws.observe(inspection.aligned, inspection.ops, outcome))

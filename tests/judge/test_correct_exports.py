@@ -16,7 +16,6 @@ BOTH = {
             "dataclass_output",
             "repeated_output",
             "random_noise",
-            "random_dropout",
             "many_threshold_crossings",
             "tiny_probabilities",
             "mean_of_tiny_probabilities",

@@ -69,7 +69,7 @@ def trees(source, call=None):
 OTHERS = {
     "off": case("lost_bound", search="off"),
     "in-range": case("lost_bound", {**TOKENS, "range": [-5, 5]}),
-    "deep-in-range": case("deep_bound", {**TOKENS, "range": [-5, 5]}),
+    "bound-out-of-reach": case("bound_out_of_reach"),
     "in-dims": case("window", dims={"length": [8, 700]}),
     "other-rows": case("one_row", {**IDS, "range": [0, 1000]}),
     "real": case("lost_bound", samples="mild.npz"),

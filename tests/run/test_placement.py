@@ -17,7 +17,7 @@ def test_without_git_the_root_is_the_workspace_that_holds_the_config(tmp_path, m
         (Model("a", "a.onnx", steps=(Step("call", "call", call="code.py:convert"),)), ("onnx",)),
         (Model("a", "a.onnx", export=Export(call="code.py:convert")), ("onnx",)),
         (Model("a", "a.onnx", samples="code.py:samples"), ()),
-        (Model("a", "a-symbol.json"), (".sources.mx",)),
+        (Model("a", "a-symbol.json"), (".sources.mx.source",)),
     ],
 )
 def test_what_the_worker_itself_needs_is_imported_before_forking(project, model, preload):

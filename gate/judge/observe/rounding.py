@@ -125,13 +125,23 @@ class _Op:
         inputs = [known.get(name) for name in alignment.graph.needs(self.region.nodes)]
         rtol = alignment.matcher.rules.automatic(inputs).rtol
         input_scale = largest_scale(inputs)
-        measured = {name: Rounding(in_original.get(name), rtol * input_scale) for name in self.comparisons}
+        own = {name: self._own_atol_at_this_scale(name) for name in self.comparisons}
+        measured = {name: Rounding(in_original.get(name), rtol * input_scale, in_file=own[name]) for name in own}
         yield "rounding", measured
         in_file = self._in_file(rtol, input_scale, error)
-        measured = {name: replace(each, in_file=in_file[name]) for name, each in measured.items()}
+        measured = {name: replace(each, in_file=max(in_file[name], own[name])) for name, each in measured.items()}
         yield "rounding", measured
         for unstable in self._unstable():
             yield "flip", {name: replace(each, unstable=unstable.get(name)) for name, each in measured.items()}
+
+    def _own_atol_at_this_scale(self, name: str) -> float:
+        """An `atol` that the user sets is for the plain samples. On extremes it grows as the automatic one does."""
+        _, want, rule = self.comparisons[name]
+        is_extreme = self.aligned.sample.origin == "search" or bool(self.given)
+        ordinary = largest_scale([self.aligned.ordinary.fed.get(name)])
+        if rule.kind != "configured" or not is_extreme or not ordinary:
+            return 0.0
+        return thresholds.EXTREMES_FACTOR * rule.atol * max(1.0, scale(want) / ordinary)
 
     def _in_file(self, rtol: float, input_scale: float, error: float) -> dict[str, float]:
         """The error that the file's own nodes may add to each result.

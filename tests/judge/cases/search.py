@@ -60,6 +60,10 @@ def deep_bound(net, x):
     return h.clamp(-7, 8 if net.wrong else 7)  # deep_bound
 
 
+def bound_out_of_reach(net, x):
+    return (3 * functional.layer_norm(net.linear(x), [4])).clamp(-7, 8 if net.wrong else 7)
+
+
 def epsilon(net, x):
     return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + (1e-9 if net.wrong else 1e-8))  # epsilon
 

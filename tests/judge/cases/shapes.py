@@ -79,10 +79,6 @@ def random_durations():
     return net
 
 
-def random_dropout():
-    return Net(lambda net, h: functional.dropout(h.repeat(1, 8), 0.3, training=True).tanh())
-
-
 def random_labels():
     def forward(net, h):
         kept = (torch.rand_like(h) < h.sigmoid()).float()

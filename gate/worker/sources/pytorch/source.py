@@ -12,6 +12,7 @@ from typing import Any, Iterator
 import torch
 
 from ... import sample_names
+from ...ahead import Ahead
 from ...failures import ExportError
 from ...protocol import (
     Description,
@@ -147,13 +148,31 @@ class TorchSource:
         return [calls.save(output, self.context.store) for output in outputs]
 
     def state_writes(self, feed: Feed) -> list[StateWrite]:
-        """Finding them means putting attributes back, so it is done on a copy of the model."""
+        """Finding them means putting attributes back, so it is done in a fork, or else on a copy of the model."""
+
+        def in_the_fork() -> list[StateWrite]:
+            self.enter_fork()
+            self.context.store.split_off()
+            return self._probe_state(feed)
+
+        if sys.platform == "linux" and self.can_fork():  # many models cannot be copied, such as scripted ones
+            writes: list[StateWrite] = Ahead(in_the_fork, self.context.store.new_path(".json")).result() or []
+            return writes
         probe = copy.copy(self)
         probe.as_built = copy.deepcopy(self.as_built)
         probe.model = probe.as_built.model
-        recorder = Recorder(probe.model, Recording(), None)
-        probe._watch(feed, probe._unseen(feed, recorder))
-        return state.writes_that_matter(probe.as_built, lambda: probe._outputs(feed), recorder)
+        return probe._probe_state(feed)
+
+    def _probe_state(self, feed: Feed) -> list[StateWrite]:
+        recorder = Recorder(self.model, Recording(), None)
+        self._watch(feed, self._unseen(feed, recorder))
+        # After several runs on one sample, a short history looks like a fresh one.
+        tensors = self.arguments.tensors(feed)
+        with contextlib.suppress(Exception):
+            self._call(
+                self.model, {name: each / 2 if each.is_floating_point() else each for name, each in tensors.items()}
+            )
+        return state.writes_that_matter(self.as_built, lambda: self._outputs(feed), recorder)
 
     def run_bounded(self, feed: Feed, most_ops: int) -> list[Ref]:
         outputs = self._call(self.model, self.arguments.tensors(feed), probing.Bounded(most_ops))
