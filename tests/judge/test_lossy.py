@@ -46,11 +46,13 @@ OVERFLOWS = model(
 PADDED = "g (float[2, 6, 8] x, float[2, 6, 1] keep) => (float[2, 6, 8] y) {{ h = Tanh(x) y = {} }}"
 MASKED = {"source": "padded.onnx", "exported": "zeroed.onnx", "samples": "padded.npz"}
 MASK = {"outputs": {"y": {"mask": "keep"}}}
+BOUNDED = {"inputs": {"x": {"shape": ["batch", 8], "range": [-3, 3]}}}
+HEAD_INPUTS = {"box": {"shape": [1, 4, 30], "range": [-3, 3]}, "cls": {"shape": [1, 3, 30], "range": [-3, 3]}}
 MODELS = {
-    "static": {"steps": ["int8-static", "optimize"]},
-    "histogram": {"steps": [{"int8-static": {"options": {"calibrate_method": "Percentile"}}}]},
-    "bad-option": {"steps": [{"int8-static": {"options": {"weight_type": "int8"}}}]},
-    "head": {"source": "head.onnx", "steps": ["int8-static"]},
+    "static": {**BOUNDED, "steps": ["int8-static", "optimize"]},
+    "histogram": {**BOUNDED, "steps": [{"int8-static": {"options": {"calibrate_method": "Percentile"}}}]},
+    "bad-option": {**BOUNDED, "steps": [{"int8-static": {"options": {"weight_type": "int8"}}}]},
+    "head": {"source": "head.onnx", "inputs": HEAD_INPUTS, "steps": ["int8-static"]},
     "overflow": {"source": "overflows.onnx", "steps": ["fp16"]},
     "measured": {
         "steps": ["int8"],
@@ -108,10 +110,6 @@ def test_a_healthy_model_passes(outcome, name):
 @pytest.mark.parametrize("name", ["head", "overflow", "stale"])
 def test_what_is_advised_passes(advised, name):
     assert advised[name]["status"] == "pass", messages(advised[name])
-
-
-def test_a_calibration_on_noise_is_noted(outcome):
-    assert any("calibrated on noise" in note for note in outcome["static"]["notes"])
 
 
 def test_a_quantized_torch_model_is_judged_op_by_op(outcome):

@@ -21,7 +21,8 @@ UNDERFLOW = 1.2e-38
 OP_BUDGET = {"fp16": 2e-2, "int8": 0.25}
 OUTPUT_BUDGET = {"fp16": 3e-2, "int8": 0.5}
 # Past this share of an output, a lossy file has no verdict until a metric or a tolerance says that it will do.
-UNSTATED_LOSS = 0.1
+# Sound int8 files of untrained transformers and CNNs lose 9 to 13%, so a tenth would stop those.
+UNSTATED_LOSS = 0.2
 # Fewer values say little. They may be a tenth of their usual size by chance, or match another draw's.
 FEW_VALUES = 16
 

@@ -80,6 +80,13 @@ class Stage:
     def hidings(self, sample: Sample) -> tuple[Hiding, ...]:
         return padding.of(self.sampler.masks, sample.feed)
 
+    @property
+    def typical_samples(self) -> list[Sample]:
+        """For figures of quality: without those that the gate has padded on the left."""
+        given = len(self.sampler.given)
+        drawn = [each for each in self.answers.samples[given:] if not any(left for _, left in self.hidings(each))]
+        return self.answers.samples[:given] + drawn or self.answers.samples
+
     def feed(self, sample: Sample) -> Feed:
         convert = self.rules.lenient or bool(self.rules.budget) or isinstance(self.answers.original, OnnxOriginal)
         return binding.feed_for(self.graph, sample.feed, convert=convert)

@@ -19,7 +19,8 @@ def require_a_metric(checks: Sequence[RuntimeCheck]) -> None:
         stage = check.stage
         if not stage.rules.budget or stage.rules.is_mirrored:
             continue
-        plain = [each for each in check.outcomes if each.sample.origin == "sample" and each.differences]
+        labels = {sample.label for sample in stage.typical_samples}
+        plain = [each for each in check.outcomes if each.sample.label in labels and each.differences]
         ordinary = [each for each in plain if not is_tiny(each.sample, stage.answers.samples[0])]
         for place, output in enumerate(stage.outputs):
             found = [outcome.differences[place] for outcome in ordinary]

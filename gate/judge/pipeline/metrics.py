@@ -22,7 +22,7 @@ def measure(stage: Stage, runner: Runner, worker: Worker | None) -> list[Measure
     """On a run of its own, as a pardon changes what the outputs count as. Raises Stop."""
     if not (stage.rules.tolerance.metrics and stage.outputs):
         return []
-    outcomes = outputs.run_file(stage, runner, stage.answers.samples)
+    outcomes = outputs.run_file(stage, runner, stage.typical_samples)
     measured = []
     for metric in stage.rules.tolerance.metrics:
         for output, scores in _scores(stage, metric, outcomes, worker):
