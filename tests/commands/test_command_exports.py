@@ -75,7 +75,7 @@ def test_a_file_of_unknown_origin_is_only_checked(outcome):
 
 
 def test_an_axis_is_tried_within_the_bounds_that_the_call_gives_it(outcome):
-    assert sorted(outcome["m/bounded"]["tried"]["sizes"]["batch"]) == [1, 3, 5]
+    assert outcome["m/bounded"]["tried"]["sizes"]["batch"] == [1, 3, 4, 5]
 
 
 def test_the_command_writes_what_it_would_without_the_gate(outcome, shared_project):

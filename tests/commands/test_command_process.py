@@ -206,7 +206,7 @@ def test_shards_with_commands_merge(project):
         ({"command": "python a.py && python b.py"}, "no shell"),
         ({"command": "python 'a.py"}, "No closing quotation"),
         ({"command": ["python", {"out": None}]}, 'Quote "{out}"'),
-        ({"command": "python a.py", "inputs": {"x": [1]}}, "Remove this key, or 'command'"),
+        ({"command": "python a.py", "args": {"x": 1}}, "Remove this key, or 'command'"),
     ],
 )
 def test_a_bad_command_is_refused_with_its_line(project, keys, words):

@@ -36,8 +36,8 @@ def test_an_op_is_replayed_on_other_values(recorded):
     source, _, recording = recorded
     division = recording.ops[1]
     nines = source.context.store.save(np.full(8, 9, np.float32))
-    request = {"recording": recording.key, "ops": [1], "draws": 1, "values": [nines]}
-    ((result,),) = source.replay({**request, "given": division["inputs"], "wanted": division["outputs"]})
+    request = {"recording": recording.key, "ops": [1], "draw": 0, "values": [nines]}
+    (result,) = source.replay({**request, "given": division["inputs"], "wanted": division["outputs"]})
     assert values.load(result).tolist() == [3] * 8
 
 

@@ -170,8 +170,8 @@ def test_tried_says_what_a_pass_rests_on(outcome):
     assert outcome["real"]["tried"]["values"] == ["real samples"]
 
 
-def test_nan_is_only_a_note_for_a_tree_that_was_fitted_on_none(outcome):
-    assert any("rows with NaN" in note for note in outcome["tree"]["notes"])
+def test_a_tree_that_was_fitted_on_no_gaps_gets_none(outcome):
+    assert not [kind for kind in outcome["tree"]["tried"]["values"] if "NaN" in kind or "gap" in kind]
 
 
 def test_unnamed_axes_get_sizes_of_their_own(outcome):

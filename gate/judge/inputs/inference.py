@@ -60,16 +60,20 @@ def kind_of(name: str, evidence: Evidence) -> Kind:
 
 
 def _of_floats(spec: Input, example: np.ndarray) -> Kind:
-    numbers = example.astype(np.promote_types(example.dtype if example.dtype.kind == "f" else np.float32, np.float32))
-    distinct = np.unique(numbers)
-    is_added_mask = len(distinct) <= 2 and (distinct <= -thresholds.MASK_FILL).any()
-    if is_added_mask or not np.isfinite(distinct).any():
+    numbers = example if example.dtype.kind == "f" else example.astype(np.float32)
+    if not numbers.size:
+        return kinds.FloatsLike(numbers)
+    finite = numbers[np.isfinite(numbers)]
+    low, high = numbers.min(), numbers.max()
+    has_two_values = bool(((numbers == low) | (numbers == high)).all())
+    is_added_mask = has_two_values and low <= -thresholds.MASK_FILL
+    if is_added_mask or not finite.size:
         return kinds.Kept(example)
     if all(axis == 1 for axis in spec.shape):
-        return kinds.Setting(float(distinct[0]))
-    if distinct.tolist() == [0, 1]:
+        return kinds.Setting(float(low))
+    if has_two_values and (low, high) == (0, 1):
         return kinds.Flags()
-    return kinds.FloatsLike(np.where(np.isfinite(numbers), numbers, distinct[np.isfinite(distinct)][0]))
+    return kinds.FloatsLike(np.where(np.isfinite(numbers), numbers, finite[0]))
 
 
 def _of_integers(name: str, spec: Input, use: InputUse, evidence: Evidence) -> Kind:

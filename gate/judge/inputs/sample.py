@@ -1,5 +1,6 @@
 """One input of a model, with the original's answer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,5 +22,12 @@ class Sample:
 
 
 def is_finite(outputs: list[Ref]) -> bool:
-    floats = (values.load(ref) for ref in outputs if is_float(dtype_of(ref)))
-    return all(np.isfinite(array.astype(np.float32, copy=False)).all() for array in floats)
+    return all(np.isfinite(array).all() for array in _floats(outputs))
+
+
+def has_nan(outputs: list[Ref]) -> bool:
+    return any(np.isnan(array).any() for array in _floats(outputs))
+
+
+def _floats(outputs: list[Ref]) -> Iterator[np.ndarray]:
+    return (values.load(ref).astype(np.float32, copy=False) for ref in outputs if is_float(dtype_of(ref)))

@@ -15,7 +15,7 @@ from gate.judge.inputs import causality, inference, kinds, real, recipes, sizes
 from gate.judge.inputs.domain import Domain, contains
 from gate.judge.inputs.kinds import Described, Kind, Occasion, Side
 from gate.judge.inputs.recipes import Recipe
-from gate.judge.inputs.sample import Sample, is_finite
+from gate.judge.inputs.sample import Sample, has_nan
 from gate.judge.inputs.sizes import Sizes
 from gate.judge.stop import Note, Stop
 from gate.model.sample_size import check_sample_size
@@ -52,6 +52,7 @@ class Sampler:
         self.given = [(label, real.conform(label, feed, domain.configured, store)) for label, feed in given]
         settled = domain.inputs([feed for _, feed in self.given])
         self.inputs: Inputs = {name: Described(**vars(spec)) for name, spec in settled.items()}
+        self.fixed: frozenset[str] = frozenset()  # the inputs that have only one value in the whole domain
         self._cautious = self.inputs  # with the kinds to fall back on, where the original rejects an inferred one
         self.choices = sizes.Choices(self.axes.values(), domain.dims, domain.bounds)
         domain.require_operands(self.choices)
@@ -86,11 +87,6 @@ class Sampler:
     @property
     def masks(self) -> dict[str, kinds.Padding]:
         return {name: spec.kind for name, spec in self.inputs.items() if isinstance(spec.kind, kinds.Padding)}
-
-    @property
-    def fixed(self) -> frozenset[str]:
-        """The inputs that have only one value in the whole domain."""
-        return frozenset(filter(self._has_one_value, self.inputs))
 
     def _has_one_value(self, name: str) -> bool:
         """Floats that are all alike in real samples are a placeholder, and not what the model is for."""
@@ -153,7 +149,7 @@ class Sampler:
         later.given = [(label, real.conform(label, feed, self.inputs, self._store)) for label, feed in given]
         later.origin_of_real = origin
         label, first = later.given[0]
-        later.inputs = _from_sample(self.inputs, first)
+        later._set_inputs(_from_sample(self.inputs, first))
         labelled = list(later.given)
         for chosen in self.accepted:
             if chosen not in [self.sizes_of(feed) for _, feed in labelled]:
@@ -201,9 +197,8 @@ class Sampler:
         for name, columns in self.domain.columns(self.inputs).items():
             inferred[name] = kinds.Table(columns, inferred[name])
         inferred |= {name: kinds.Kept(examples[name]) for name in self.domain.settings}
-        self.inputs = {name: replace(spec, kind=inferred[name]) for name, spec in self.inputs.items()}
-        if self.given:
-            self.inputs = _from_sample(self.inputs, feed)
+        inputs = {name: replace(spec, kind=inferred[name]) for name, spec in self.inputs.items()}
+        self._set_inputs(_from_sample(inputs, feed) if self.given else inputs)
         self._cautious = {
             name: replace(spec, kind=_cautious(spec, examples.get(name))) for name, spec in self.inputs.items()
         }
@@ -288,13 +283,14 @@ class Sampler:
         if not guessed:
             return self._answered(run, name, bold)
         with contextlib.suppress(Unusable):
-            if is_finite((sample := self._answered(run, name, bold)).outputs):
+            sample = self._answered(run, name, bold)
+            if not has_nan(sample.outputs):  # an infinity may well be meant, as the score of what a mask hides
                 return sample
         safe = self._saved(kinds.feed(self._cautious, complete, self._generator, occasion))
         sample = self._answered(run, name, bold | {each: safe[each] for each in guessed})
-        for each in guessed if is_finite(sample.outputs) else ():
+        for each in () if has_nan(sample.outputs) else guessed:
             with contextlib.suppress(Rejected):
-                if is_finite(run(sample.feed | {each: bold[each]})):
+                if not has_nan(run(sample.feed | {each: bold[each]})):
                     continue
             self._withdraw(each, occasion)
         return sample
@@ -310,7 +306,11 @@ class Sampler:
             self._set_kind(name, self._cautious[name].kind)
 
     def _set_kind(self, name: str, kind: Kind) -> None:
-        self.inputs = self.inputs | {name: replace(self.inputs[name], kind=kind)}
+        self._set_inputs(self.inputs | {name: replace(self.inputs[name], kind=kind)})
+
+    def _set_inputs(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.fixed = frozenset(filter(self._has_one_value, inputs))
 
     def _check(self, chosen: Sizes) -> Sizes:
         """Returns them with the derived axes. Raises ValueError."""

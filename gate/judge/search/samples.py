@@ -246,7 +246,7 @@ class SearchSamples:
             self._uses = [attempted["uses"]]
         found = []
         for (recipe, feed), outputs in zip(chosen, attempted["outputs"], strict=True):
-            if outputs is None or not _is_ordinary(recipe, outputs, stage.answers.samples[0].outputs):
+            if outputs is None or not _is_ordinary(recipe, outputs, stage.answers.samples):
                 continue
             kind = recipe.kind(self.sampler.open_inputs)
             label = f"{kind} ({sizes.spell(recipe.sizes)})" if recipe.sizes else kind
@@ -276,7 +276,8 @@ def _key(recipe: Recipe) -> tuple[object, ...]:
     return recipe.pattern, recipe.scale, recipe.about, sizes.spell(recipe.sizes)
 
 
-def _is_ordinary(recipe: Recipe, outputs: list[Ref], plain: list[Ref]) -> bool:
-    """Whether the outputs are like the `plain` ones. What makes the original overflow is no ordinary data."""
-    overflows = (recipe.pattern != "plain" or bool(recipe.gaps)) and not is_finite(outputs) and is_finite(plain)
-    return len(outputs) == len(plain) and not overflows
+def _is_ordinary(recipe: Recipe, outputs: list[Ref], plain: Sequence[Sample]) -> bool:
+    """Whether the outputs are like the `plain` samples'. What makes the original overflow is no ordinary data."""
+    is_extreme = recipe.pattern != "plain" or bool(recipe.gaps)
+    overflows = is_extreme and not is_finite(outputs) and all(is_finite(sample.outputs) for sample in plain)
+    return len(outputs) == len(plain[0].outputs) and not overflows

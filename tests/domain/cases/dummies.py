@@ -115,7 +115,7 @@ def decoder_for_the_right_side(net, ids, mask):
 
 @traced(x=torch.randn(2, 12), action_mask=torch.ones(2, 3, dtype=torch.bool))
 def forbidden_actions_get_another_score(net, x, allowed):
-    return net.head(x).masked_fill(~allowed, 0 if exporting() else -20)
+    return net.head(x).masked_fill(~allowed, 0 if exporting() else -torch.inf)
 
 
 # Integers

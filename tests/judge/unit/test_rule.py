@@ -76,7 +76,8 @@ def test_of_several_samples_the_worst_verdict_counts():
 
 
 def test_outputs_that_nothing_explains_are_let_go_only_on_extreme_inputs_where_no_op_fails():
-    assert rule.pardon_for_outputs("search", has_failed_op=False, does_run=True) == "accumulation"
-    assert rule.pardon_for_outputs("search", has_failed_op=True, does_run=True) is None
-    assert rule.pardon_for_outputs("search", has_failed_op=False, does_run=False) is None
-    assert rule.pardon_for_outputs("sample", has_failed_op=False, does_run=True) is None
+    usual = {"has_failed_op": False, "does_run": True, "is_lossy": False}
+    assert rule.pardon_for_outputs("search", **usual) == "accumulation"
+    for key, value in usual.items():
+        assert rule.pardon_for_outputs("search", **usual | {key: not value}) is None
+    assert rule.pardon_for_outputs("sample", **usual) is None
