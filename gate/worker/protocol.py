@@ -267,6 +267,7 @@ class InputUse(TypedDict, total=False):
     """How a model uses one input."""
 
     rows: int  # of the smallest table that it indexes
+    rows_by_column: list[list[int]]  # where its columns index tables of their own: a column, and those rows
     is_of_weights: bool  # that table is a parameter, so its size is fixed
     must_differ: bool  # it says where to write, so no index may repeat
     offsets_into: int  # it cuts a tensor of this size into bags

@@ -1,5 +1,6 @@
 """Infer each input's kind, from how the original uses it and from an example. Its name is only a hint."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from gate.worker.protocol import InputUse
 POSITIONS = re.compile(r"(position_ids|pos_ids|positions|cache_position)$")
 LENGTHS = re.compile(r"(lengths?|lens?)$")
 FOR_ATTENTION = re.compile(r"attention|attn|pad")
+SIGNALS = ("uint8", "int8", "int16")  # the types of pixels and of sound
 BOTH: tuple[Side, ...] = ("right", "left")
 
 
@@ -80,6 +82,9 @@ def _of_integers(name: str, spec: Input, use: InputUse, evidence: Evidence) -> K
     example = evidence.examples.get(name)
     if positions := _as_positions(name, evidence):
         return positions
+    if "rows_by_column" in use and isinstance(spec.shape[-1], int) and not use.get("must_differ"):
+        rows = [[own for column, own in use["rows_by_column"] if column == each] for each in range(spec.shape[-1])]
+        return kinds.Between(0, tuple(min(each, default=use["rows"]) - 1 for each in rows))
     if "rows" in use:
         tied = None if use.get("is_of_weights") else evidence.extent(use["rows"], besides=name, only_dynamic=True)
         if use.get("must_differ"):
@@ -87,8 +92,8 @@ def _of_integers(name: str, spec: Input, use: InputUse, evidence: Evidence) -> K
         return kinds.IndexIntoInput(tied) if tied else kinds.Index(Extent(use["rows"]))
     if lengths := _as_lengths(name, evidence):
         return lengths
-    if spec.dtype == "uint8" and len(spec.shape) > 1:  # an image
-        return kinds.Index(Extent(256))
+    if spec.dtype in SIGNALS and (len(spec.shape) > 1 or math.prod(evidence.shapes[name]) > kinds.FEW_NUMBERS):
+        return kinds.Between(int(np.iinfo(spec.dtype).min), (int(np.iinfo(spec.dtype).max),))
     if example is None:
         return kinds.AS_DECLARED
     is_sorted = example.size > kinds.FEW_NUMBERS and example.max() > example.min() and _ascends(example)

@@ -155,6 +155,19 @@ class Index(Kind):
 
 
 @dataclass(frozen=True, eq=False)
+class Between(Kind):
+    """Any integers within these bounds: pixels, sound, or the fields of a row that each index a table of their own."""
+
+    low: int
+    highs: tuple[int, ...]  # for each column, or one for all
+    patterns = frozenset(["zeros"])
+
+    def draw(self, draft: Draft) -> Any:
+        highs = self.highs if len(self.highs) > 1 else self.highs[0]
+        return draft.generator.integers(self.low, highs, draft.shape, endpoint=True)
+
+
+@dataclass(frozen=True, eq=False)
 class IndexIntoInput(Index):
     """The same, of a table that has the size of an input, as the edges of a graph index its nodes."""
 

@@ -52,10 +52,10 @@ def spanning(inputs: Inputs, uses: Uses, sizes: Sizes, seed: int) -> Iterator[Re
     for name, spec in inputs.items():
         if not is_free(spec) or spec.range or is_float(spec.dtype):
             continue
-        if rows := uses["inputs"].get(name, {}).get("rows"):
+        if isinstance(spec.kind, kinds.Between):
+            arrays[name] = np.stack([_spread(spec.kind.low, high, seed) for high in spec.kind.highs], axis=1)
+        elif rows := uses["inputs"].get(name, {}).get("rows"):
             arrays[name] = _spread(0, rows - 1, seed)
-        elif isinstance(spec.kind, kinds.Index) and not spec.kind.is_tied:
-            arrays[name] = _spread(0, spec.kind.rows.usual - 1, seed)
         elif spec.dtype in ("uint8", "int8"):
             arrays[name] = _spread(int(np.iinfo(spec.dtype).min), int(np.iinfo(spec.dtype).max), seed)
     if arrays:

@@ -131,6 +131,17 @@ def hash_dropped(net, ids):
     return net.table(ids if exporting() else ids % 300).sum(1)
 
 
+@traced({"fields": {0: "batch"}}, fields=torch.zeros(1, 2, dtype=LONG))
+def larger_field_clamped(net, fields):
+    second = fields[:, 1].clamp(max=200) if exporting() else fields[:, 1]
+    return net.bags.weight[fields[:, 0]] + net.table(second)
+
+
+@traced(sound=torch.zeros(1, 12, dtype=torch.int16))
+def sign_of_sound_lost(net, sound):
+    return net.head((sound.abs() if exporting() else sound) / 32768)
+
+
 @traced(x=torch.randn(1, 12), step=torch.tensor(0))
 def step_read_into_python(net, x, step):
     return net.mix(x) * (1 + int(step)) + step

@@ -34,6 +34,7 @@ class Held(NamedTuple):
     scale: float = 1.0
     offset: float = 0.0
     is_flag: bool = False  # it is the result of a comparison, and the formula holds only for v of 0 and 1
+    column: int | None = None  # it holds only this one of the input's last axis
 
     def at(self, value: float) -> float:
         return self.scale * value + self.offset
@@ -97,6 +98,7 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self.found: Uses = {"inputs": {name: {} for name in inputs}, "limits": [], "bounds": []}
         self._follows_numbers = follows_numbers
+        self._inputs = inputs
         self._held = {id(tensor): Held(name) for name, tensor in inputs.items()}
         # For a tensor, the inputs that it was computed from with no learned layer between.
         self._raw = {id(tensor): {name} for name, tensor in inputs.items() if tensor.is_floating_point()}
@@ -149,6 +151,8 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         held = self._of(args[0]) if args else None
         if held is None:
             return None
+        if name == "getitem" and held.input and args[0] is self._inputs[held.input]:
+            return held._replace(column=_column(args[0], args[1]))
         if name in HANDS_ON | BOUNDING | WRAPPING:
             return held
         if name in ("invert", "logical_not"):
@@ -203,6 +207,8 @@ class UseWatcher(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if held and held.scale == 1 and not held.is_flag and rows > held.offset >= 0:
             rows -= int(held.offset)
             use["rows"] = min(rows, use.get("rows", rows))
+            if held.column is not None:
+                use.setdefault("rows_by_column", []).append([held.column, rows])
 
     def _note_masks(self, name: str, args: Any, kwargs: Any) -> None:
         if name == "masked_fill" and len(args) > 1:
@@ -296,6 +302,13 @@ def _number(value: Any) -> float | None:
     if isinstance(value, (int, float)) and not isinstance(value, bool) and math.isfinite(value):
         return float(value)
     return None
+
+
+def _column(tensor: Any, index: Any) -> int | None:
+    """Of a subscript such as `[:, 3]`."""
+    if not (isinstance(index, tuple) and len(index) == tensor.dim() == 2 and type(index[1]) is int):
+        return None
+    return int(index[1] % tensor.shape[1])
 
 
 def _indexed_axes(table: Any, index: Any) -> list[tuple[int, Any]]:
