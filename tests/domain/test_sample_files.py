@@ -29,7 +29,7 @@ SEQUENCE = model(
     "g (seq(float[2]) parts, optional(float[2]) more) => (float[4] y, bool z)"
     "{ y = ConcatFromSequence<axis = 0>(parts) z = OptionalHasElement(more) }"
 )
-READABLE = ["rows.pt", "batches.pt", "rows.safetensors", "rows.csv", "rows.parquet", "mixed", "extra.npz"]
+READABLE = ["rows.pt", "batches.pt", "rows.safetensors", "rows.csv", "typed.csv", "rows.parquet", "mixed", "extra.npz"]
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +42,9 @@ def outcome(shared_project):
     torch.save({"x": torch.tensor(ROWS), "when": datetime.date.min}, folder / "pickled.pt")
     safetensors.numpy.save_file({"x": ROWS}, folder / "rows.safetensors")
     TABLE.to_csv(folder / "rows.csv")
+    typed = TABLE.rename(columns={"label": " Label"}).to_csv(sep=";", index=False, lineterminator="\r\n")
+    shared_project.write("typed.csv", f"\ufeff{typed};;;;;;;;;\r\n".encode())
+    TABLE.assign(c=[1, 2, "#REF!", 4, 5]).to_csv(folder / "dirty.csv")
     TABLE.to_parquet(folder / "rows.parquet")
     np.savez(folder / "extra.npz", x=ROWS, when=np.array(["2020-01-01"], "datetime64[D]"), meta=np.array([{}]))
     np.savez(folder / "narrow.npz", x=ROWS[:, :7])
@@ -60,7 +63,7 @@ def outcome(shared_project):
         "onnx": {"source": "mlp.onnx"},
         "torch": {"source": "models.py:linear", "export": {"exporter": "torchscript"}},
     }
-    files = [*READABLE, "pickled.pt", "narrow.npz", "photos"]
+    files = [*READABLE, "dirty.csv", "pickled.pt", "narrow.npz", "photos"]
     models = {f"{kind}-{file}": {**keys, "samples": file} for kind, keys in sources.items() for file in files}
     models["ridge"] = {"source": "models.py:ridge", "samples": "rows.csv"}
     models["sequence"] = {"source": "sequence.onnx", "samples": "sets"}
@@ -86,6 +89,10 @@ def test_a_sample_that_does_not_fit_is_named_with_its_key_and_no_op_is_blamed(ou
     result = outcome[f"{kind}-narrow.npz"]
     assert result["status"] == "error" and not failed_ops(result)
     assert all(words in messages(result) for words in ("narrow.npz", "x", "[5, 7]"))
+
+
+def test_a_stray_text_in_a_column_of_numbers_is_named(outcome):
+    assert "dirty.csv: the column 'c' holds numbers, and text in row 3" in messages(outcome["onnx-dirty.csv"])
 
 
 def test_objects_in_a_checkpoint_are_not_unpickled(outcome):
