@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import onnx
@@ -11,7 +11,8 @@ import onnx
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import cast, dtype_of, is_same_kind, shape_of
-from gate.judge.inputs.sizes import Bound
+from gate.judge.inputs import real
+from gate.judge.inputs.sizes import Bound, axes_of
 from gate.judge.stop import Stop
 from gate.model import axes as arithmetic
 from gate.model.plan import Input
@@ -113,6 +114,22 @@ def inputs(leaves: Sequence[Leaf], names: Sequence[str | None], example: Feed, g
     for name, shape in shapes.items():
         axes = [_axis(labels[name].get(position), size, sizes) for position, size in enumerate(shape)]
         found[name] = Input(tuple(axes), dtype_of(example[name]))
+    return found
+
+
+def with_sums(inputs: Mapping[str, Input], example: Feed, dims: Container[str]) -> dict[str, Input]:
+    """A mask over a cache and the new tokens is as long as both, though the call gives its length a name of its own."""
+    sizes = real.sizes_of(example, {name: axes_of(spec) for name, spec in inputs.items()})
+    found = dict(inputs)
+    for name, spec in inputs.items():
+        own = spec.shape[-1] if len(spec.shape) > 1 and "mask" in name.lower() else None
+        others = {axis for other, each in inputs.items() if other != name for axis in each.shape[1:]}
+        if not (isinstance(own, str) and own.isidentifier()) or own in others or own in dims:
+            continue
+        parts = [axis for axis in sizes if axis in others and axis.isidentifier()]
+        sums = [pair for pair in itertools.combinations(parts, 2) if sizes[pair[0]] + sizes[pair[1]] == sizes[own]]
+        if len(sums) == 1:
+            found[name] = replace(spec, shape=(*spec.shape[:-1], " + ".join(sums[0])))
     return found
 
 

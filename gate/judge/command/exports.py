@@ -98,7 +98,8 @@ def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tupl
         return built, _of_types(job, visitor, graph, pipeline, about)
     feed = example.feed(leaves, names, graph, lenient=about.get("lenient", False))
     renamed = {leaf["place"]: name for leaf, name in zip(leaves, names, strict=True) if name}
-    inputs = example.with_config(example.inputs(leaves, names, feed, graph), job.model.inputs, renamed)
+    inputs = example.with_sums(example.inputs(leaves, names, feed, graph), feed, job.model.dims)
+    inputs = example.with_config(inputs, job.model.inputs, renamed)
     pipeline.input_names |= {*inputs, *renamed}
     bounds = example.bounds(visitor.caught.get("bounds", ()), leaves, names, inputs)
     domain = Domain(inputs, {}, job.model.dims, [], bounds=bounds, fitted_on=about.get("fitted_on"))

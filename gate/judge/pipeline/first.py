@@ -12,7 +12,8 @@ from gate.judge.graph.output_pairs import Naming
 from gate.judge.graph.refs import dtype_of, shape_of
 from gate.judge.inputs import generated
 from gate.judge.inputs.domain import Domain
-from gate.judge.inputs.sampler import WHEN_VALUES_STEER, Sampler, Unusable
+from gate.judge.inputs.plain import WHEN_VALUES_STEER, PlainSamples, Unusable
+from gate.judge.inputs.sampler import Sampler
 from gate.judge.numerics.tolerance import Rules
 from gate.judge.observe import known, refused
 from gate.judge.observe.answers import Answers
@@ -45,7 +46,8 @@ class FirstStage:
         self._pipeline = pipeline
         self._model = pipeline.model
         self._built = built
-        self._sampler = Sampler(domain, self._model.seed, pipeline.store, pipeline.note)
+        self._sampler = Sampler(domain, self._model.seed, pipeline.store)
+        self._plain = PlainSamples(self._sampler, built.original, pipeline.note)
         self._own_names: tuple[Naming, ...] = ()
         self._unread: list[str] = []  # inputs, by the original
 
@@ -90,7 +92,7 @@ class FirstStage:
         pipeline, built, model, sampler = self._pipeline, self._built, self._model, self._sampler
         pipeline.progress("build", "running the original")
         with built.original.running() as run:
-            sampler.draw(run, built.original)
+            self._plain.draw(run)
         named = names.of_outputs(model, built, sampler.samples, pipeline.note, in_file)
         self._own_names = named.own
         answers = Answers(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
@@ -109,7 +111,7 @@ class FirstStage:
 
     def _look_for_branches(self) -> None:
         with self._built.original.running() as run:
-            self._sampler.add_generated(run, WHEN_VALUES_STEER)
+            self._plain.add_generated(run, WHEN_VALUES_STEER)
 
     def _search(self, answers: Answers) -> SearchSamples | None:
         if self._model.search == "off":
@@ -195,11 +197,9 @@ class FirstStage:
         with self._built.original.running() as run:
             if any(_runs(run, feed) for feed in others):
                 return True
-            made_up = Sampler(
-                Domain({}, generated.declared_by(graph) or {}, {}, []), 0, self._pipeline.store, lambda _: None
-            )
+            made_up = Sampler(Domain({}, generated.declared_by(graph) or {}, {}, []), 0, self._pipeline.store)
             with contextlib.suppress(Unusable, Stop):
-                made_up.draw(run)
+                PlainSamples(made_up, self._built.original, lambda _: None).draw(run)
         return bool(made_up.samples)
 
     def _add_export_failure(self, failed: ExportFailed) -> None:

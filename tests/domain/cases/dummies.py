@@ -118,6 +118,17 @@ def forbidden_actions_get_another_score(net, x, allowed):
     return net.head(x).masked_fill(~allowed, 0 if exporting() else -torch.inf)
 
 
+CACHED = {"ids": {1: "new"}, "attention_mask": {1: "total"}, "cache": {1: "past"}}
+
+
+@traced(
+    CACHED, ids=torch.ones(1, 1, dtype=LONG), attention_mask=torch.ones(1, 4, dtype=LONG), cache=torch.zeros(1, 3, 12)
+)
+def long_cache_not_cut(net, ids, mask, cache):
+    cache = torch.cat([cache, net.table(ids)], 1) * mask[..., None]
+    return net.head((cache[:, -20:] if cache.shape[1] > 20 else cache).sum(1)), cache
+
+
 # Integers
 
 

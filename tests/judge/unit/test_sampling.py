@@ -5,7 +5,8 @@ import pytest
 
 from gate.judge.execute.original import Rejected
 from gate.judge.inputs.domain import Domain
-from gate.judge.inputs.sampler import Sampler, Unusable
+from gate.judge.inputs.plain import PlainSamples, Unusable
+from gate.judge.inputs.sampler import Sampler
 from gate.judge.stop import Stop
 from gate.model.plan import Input
 from gate.worker import values
@@ -23,8 +24,8 @@ def draw(tmp_path, inputs, *, dims=None, given=(), accepts=lambda arrays: True, 
         return list(feed.values())
 
     feeds = [(f"real {n}", {name: store.save(array) for name, array in each.items()}) for n, each in enumerate(given)]
-    sampler = Sampler(Domain(inputs, {}, dims or {}, feeds), seed, store, notes.append)
-    sampler.draw(run)
+    sampler = Sampler(Domain(inputs, {}, dims or {}, feeds), seed, store)
+    PlainSamples(sampler, None, notes.append).draw(run)
     return [{name: values.load(ref) for name, ref in sample.feed.items()} for sample in sampler.samples], notes
 
 
