@@ -9,8 +9,21 @@ import sys
 import warnings
 from typing import Any
 
-from . import frames, metrics, protocol, protos, sample_files, sample_names, samples, sources, usercode, values
+from . import (
+    calibration,
+    frames,
+    metrics,
+    protocol,
+    protos,
+    sample_files,
+    sample_names,
+    samples,
+    sources,
+    usercode,
+    values,
+)
 from .failures import ExportError, Misconfigured
+from .importing import after_import
 from .protocol import Feed, Ref
 from .recording import Recording
 from .searching import Probes, Searching
@@ -199,13 +212,25 @@ class SourceService:
     def versions(self, request: protocol.Empty) -> dict[str, str]:
         return sources.versions()
 
-    def convert(self, request: protocol.UserStep) -> None:
-        """A step of the user's own."""
+    def convert(self, request: protocol.UserStep) -> list[Feed]:
+        """A step of the user's own. Returns some of the batches that it calibrates on, if it does."""
         call = request["call"]
+        self._batches.clear()
         result = self._find(call)(protos.load(request["source"]), **request["options"])
         if not protos.is_model(result):
             raise TypeError(f"{call} must return a ModelProto, but returned {type(result).__name__}")
         protos.save(result, request["target"])
+        return self._batches
+
+    @functools.cached_property
+    def _batches(self) -> list[Feed]:
+        batches: list[Feed] = []
+
+        def keep(batch: Any) -> None:
+            batches.append({name: self.context.store.save(array) for name, array in batch.items()})
+
+        after_import(calibration.MODULE, lambda: calibration.watch(lambda: keep))
+        return batches
 
     def score(self, request: protocol.Score) -> float | None:
         return metrics.score(self._find(request["call"]), request)

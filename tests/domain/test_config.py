@@ -46,6 +46,19 @@ MODELS = """
         layers = [(torch.nn.Linear(64, 64, bias=False), torch.nn.LayerNorm(64), torch.nn.Tanh()) for _ in range(12)]
         return torch.nn.Sequential(*(part for layer in layers for part in layer)).eval()
 
+    def on_pixels(model):
+        import numpy, onnx
+        from onnxruntime.quantization import CalibrationDataReader, quantize_static
+
+        class Pixels(CalibrationDataReader):
+            left = iter(numpy.random.default_rng(0).uniform(0, 255, (12, 2, 3, 8, 8)).astype("f"))
+
+            def get_next(self):
+                return next(({"x": batch} for batch in self.left), None)
+
+        quantize_static(model, "pixels.onnx", Pixels())
+        return onnx.load("pixels.onnx")
+
     def four_bits(model):
         from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
@@ -79,6 +92,7 @@ def outcome(shared_project):
         "photos": source("photos", IMAGE),
         "cropped": source("cropped", IMAGE),
         "sound": source("sound", {"x": ["batch", 1, "samples"]}),
+        "pixels": source("photos", {"x": ["batch", 3, 8, 8]}, steps=[{"call": "models.py:on_pixels"}]),
         "noise": source("deep", {"x": ["batch", 64]}, steps=["int8-static"]),
         "lossy": source("deep", {"x": ["batch", 64]}, steps=[{"call": "models.py:four_bits"}]),
         "measured": source("deep", {"x": ["batch", 64]}, steps=[{"call": "models.py:four_bits", "tolerance": floor}]),
@@ -110,6 +124,11 @@ def test_a_model_that_needs_thousands_of_samples_gets_them(outcome):
 
 def test_a_failure_leads_with_an_ordinary_input(outcome):
     assert outcome["cropped"]["status"] == "fail" and "height=1," not in messages(outcome["cropped"])
+
+
+def test_a_step_of_the_users_own_is_judged_on_its_calibration(outcome):
+    assert outcome["pixels"]["status"] == "pass", messages(outcome["pixels"])
+    assert outcome["pixels"]["tried"]["values"] == ["its calibration data"]
 
 
 def test_int8_static_does_not_calibrate_on_noise(outcome):

@@ -5,23 +5,21 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gate.judge.command import calibration, example
+from gate.judge.command import example
 from gate.judge.command.exports import File, for_outputs_of
-from gate.judge.command.lineage import Event
+from gate.judge.command.lineage import Event, calibration_of
 from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.runner import RunFailure
 from gate.judge.graph import checker, description
 from gate.judge.inputs import generated
 from gate.judge.inputs.domain import Domain
-from gate.judge.lossy import budgets
-from gate.judge.pipeline import given, paths, rules, source, stages, steps
+from gate.judge.pipeline import calibrated, given, paths, rules, source, stages, steps
 from gate.judge.pipeline.first import FirstStage
 from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.source import Built
 from gate.judge.pipeline.stages import Earlier, Task
 from gate.judge.stop import Stop
 from gate.model.plan import is_callable
-from gate.model.result import Finding
 from gate.worker import protocol
 
 FINAL = "final"
@@ -67,8 +65,7 @@ def _task(pipeline: Pipeline, path: str, step: str | None, events: Sequence[Even
     label = paths.label(pipeline.job, path)
     graph = paths.open_graph(pipeline.job, path, "step", label)
     earlier = pipeline.earlier.with_own_inputs()
-    if budgets.added(earlier.graph, graph) == "int8":
-        earlier = _as_calibrated(pipeline, earlier, calibration.batches_for(path, earlier.graph, events), label, step)
+    earlier = calibrated.domain_for(pipeline, earlier, graph, calibration_of(path, events), label, step)
     if step is None:
         earlier = earlier.for_sizes_of(graph)
     answers = earlier.answers(pipeline.reference, label)
@@ -76,22 +73,6 @@ def _task(pipeline: Pipeline, path: str, step: str | None, events: Sequence[Even
     return stages.after(
         earlier, answers, graph, label, judged_by, pipeline.reference, step=step, maker="command", is_named_by_user=True
     )
-
-
-def _as_calibrated(pipeline: Pipeline, earlier: Earlier, batches: given.Given, label: str, step: str | None) -> Earlier:
-    """A quantized file is judged on its calibration, unless the config says what the model gets."""
-    if (number := calibration.constant(batches)) is not None:
-        message = (
-            f"{label} was calibrated on nothing but {number:g}, so its ranges fit no real input. Calibrate on data"
-        )
-        pipeline.results.findings.append(Finding("step", message, step=step))
-        return earlier
-    sampler = earlier.sampler
-    is_declared = sampler.has_real or any(spec.range or spec.values for spec in sampler.inputs.values())
-    if not batches or is_declared:
-        return earlier
-    pipeline.private = [*pipeline.private, *(feed for _, feed in batches)]
-    return earlier.with_calibration(batches)
 
 
 def _without_a_model(pipeline: Pipeline, parent: File) -> Earlier:

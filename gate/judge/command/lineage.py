@@ -17,6 +17,7 @@ from google.protobuf.message import DecodeError
 from gate.judge.graph import files
 from gate.judge.graph.files import BadFile
 from gate.worker.command.messages import FileEvent
+from gate.worker.protocol import Feed
 
 Event = tuple[FileEvent, str]
 TELLING_BYTES = 16  # smaller tensors, and those of few distinct bytes, are alike in unrelated models
@@ -49,6 +50,17 @@ def left_behind(events: Sequence[Event], out: str) -> list[str]:
 def before_writing(path: str, events: Sequence[Event]) -> Sequence[Event]:
     writes = [place for place, event in enumerate(events) if event == ("wrote", path)]
     return events[: max(writes, default=len(events))]
+
+
+def calibration_of(path: str, events: Sequence[Event]) -> list[Feed]:
+    """The batches of the last calibration before the file was written."""
+    names = [name for event, name in before_writing(path, events) if event == "calibrated"]
+    batches = []
+    for name in names:
+        if os.path.dirname(name) == os.path.dirname(names[-1]):
+            with open(name, encoding="utf-8") as file:
+                batches.append(json.load(file))
+    return batches
 
 
 def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -> str | None:

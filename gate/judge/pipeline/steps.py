@@ -12,7 +12,7 @@ from gate.judge.graph.load import Graph
 from gate.judge.graph.refs import size_of
 from gate.judge.observe.answers import Answers
 from gate.judge.observe.reach import open_floats
-from gate.judge.pipeline import float_nodes, paths, rules, stages
+from gate.judge.pipeline import calibrated, float_nodes, paths, rules, stages
 from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.stages import Earlier, Task
 from gate.judge.results import ResultBuilder
@@ -37,17 +37,20 @@ def links(pipeline: Pipeline) -> list[Link]:
 
 def _task(pipeline: Pipeline, step: Step, answers: Answers | None = None, target: str | None = None) -> Task:
     """Convert the file before the step. Raises Stop."""
-    earlier = pipeline.earlier
-    assert earlier
-    answers = answers or earlier.answers(pipeline.reference, step.id)
+    before = pipeline.earlier
+    assert before
+    answers = answers or before.answers(pipeline.reference, step.id)
     pipeline.progress("step", f"converting: {step.id}")
-    calibration = _calibration_set(step, earlier)
-    graph = _convert(pipeline.job, pipeline.workers, pipeline.worker, step, earlier.graph, calibration, target)
+    label, calibration = f"the result of {step.id}", _calibration_set(step, before)
+    graph, batches = _convert(pipeline.job, pipeline.workers, pipeline.worker, step, before.graph, calibration, target)
+    earlier = calibrated.domain_for(pipeline, before, graph, batches, label, step.id)
+    if earlier is not before:
+        answers = earlier.answers(pipeline.reference, step.id)
     return stages.after(
         earlier,
         answers,
         graph,
-        f"the result of {step.id}",
+        label,
         rules.for_step(pipeline.model, step, answers, earlier.graph, graph),
         pipeline.reference,
         step=step.id,
@@ -99,11 +102,13 @@ def _convert(
     before: Graph,
     calibration: Sequence[Feed] = (),
     target: str | None = None,
-) -> Graph:
+) -> tuple[Graph, list[Feed]]:
+    """The result, and the batches on which a step of the user's own has calibrated."""
+    batches = []
     target = target or os.path.join(paths.out_folder(job), f"model.{step.id}.onnx")
     if step.call and source_worker:
         own: protocol.UserStep = {"call": step.call, "source": before.path, "target": target, "options": step.options}
-        source_worker.insist(protocol.USER_STEP, own, "step", f"the step {step.call} fails")
+        batches = source_worker.insist(protocol.USER_STEP, own, "step", f"the step {step.call} fails")
     else:
         options = {"target_version": step.opset} if step.opset else step.options
         request: protocol.BuiltInStep = {
@@ -115,4 +120,4 @@ def _convert(
         }
         with contextlib.closing(workers.start("steps")) as worker:
             worker.insist(protocol.STEP, request, "step", f"the step {step.id} fails")
-    return paths.open_graph(job, target, "step", f"the result of {step.id}")
+    return paths.open_graph(job, target, "step", f"the result of {step.id}"), batches

@@ -21,8 +21,7 @@ from .messages import Settings
 def install(settings: Settings, hook: str) -> None:
     frames.set_project(settings["folder"], settings["root"])
     _report_stacks(settings["stack_file"])
-    written.watch(settings["events"])
-    after_import("onnxruntime.quantization.calibrate", functools.partial(_keep_calibration, settings))
+    written.watch(settings["events"], settings["scratch"])
     _keep_in_children(hook)
     gc.callbacks.append(collector.SeldomWhileImporting())
     if settings["journal"]:
@@ -36,10 +35,6 @@ def install(settings: Settings, hook: str) -> None:
 
 def _catch(module: str, catcher: str, settings: Settings) -> None:
     registry.load(catcher).catch(sys.modules[module], settings)
-
-
-def _keep_calibration(settings: Settings) -> None:
-    registry.load(".command.calibration").catch(settings)
 
 
 def _watch(watcher: str) -> None:

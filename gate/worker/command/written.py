@@ -9,17 +9,19 @@ import os
 import sys
 from typing import Any
 
+from .. import calibration
 from ..importing import after_import
 from .messages import FileEvent
 
 _events: list[str] = []  # the path of that file
 
 
-def watch(events: str) -> None:
+def watch(events: str, scratch: str) -> None:
     _events.append(events)
     sys.addaudithook(_audit)
     after_import("onnxruntime", _watch_optimizer)
     after_import("onnx.shape_inference", _watch_shape_inference)
+    after_import(calibration.MODULE, functools.partial(calibration.watch, functools.partial(_batch_keeper, scratch)))
 
 
 def note(event: FileEvent, path: Any) -> None:
@@ -72,3 +74,18 @@ def _watch_shape_inference() -> None:
         return infer(model_path, *args, **kwargs)
 
     module.infer_shapes_path = infer_shapes_path
+
+
+def _batch_keeper(scratch: str) -> calibration.Keep:
+    """The batches of one calibration share a folder."""
+    from ..values import Store  # not before the command has imported numpy itself
+
+    store = Store(scratch)
+
+    def keep(batch: Any) -> None:
+        path = store.new_path(".json")
+        with open(path, "w", encoding="utf-8") as file:
+            json.dump({name: store.save(array) for name, array in batch.items()}, file)
+        note("calibrated", path)
+
+    return keep
