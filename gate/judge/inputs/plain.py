@@ -162,7 +162,10 @@ class PlainSamples:
             name = f"{sampler.given[0][0]} padded on the {side}"
         occasion = Occasion(turn, side or SIDES[turn % len(SIDES)], turn if turn >= GENERATED and not side else 0)
         try:
-            self._keep(self._drawn(run, name, chosen, occasion))
+            sample = self._drawn(run, name, chosen, occasion)
+            if occasion.side == "left" and self._withdraw_undefined_padding(run, sample):
+                sample = self._drawn(run, name, chosen, occasion)
+            self._keep(sample)
         except Unusable as unusable:
             if required:
                 raise
@@ -191,6 +194,19 @@ class PlainSamples:
                     continue
             self._withdraw(each, occasion)
         return sample
+
+    def _withdraw_undefined_padding(self, run: Run, sample: Sample) -> bool:
+        """Left of its first token, a causal model attends to nothing, so a result read there has no right value."""
+        sampler, was_withdrawn = self._sampler, False
+        for name, mask in sampler.masks.items():
+            sides = inference.padded_sides(mask.kept(values.load(sample.feed[name]))) or ()
+            if "left" not in sides or sampler.inputs[name].padding or not (mask.is_for_attention and self._original):
+                continue
+            is_read = causality.reads_padding(run, sample, name, mask, sampler.store)
+            if is_read and causality.is_causal(self._original, run, sample.feed, name, mask, sampler.store):
+                self._set_kind(name, replace(mask, sides=("right",)))
+                was_withdrawn = True
+        return was_withdrawn
 
     def _withdraw(self, name: str, occasion: Occasion) -> None:
         """The original has rejected this input's inferred values, and nothing else."""

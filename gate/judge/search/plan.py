@@ -101,8 +101,10 @@ def _sizes(sampler: Sampler, thorough: bool) -> Iterator[Recipe]:
         if thorough:
             ladder = list(dict.fromkeys([*ladder, *INNER_SIZES, *MORE_SIZES]))
         ladders.append([at_size(sampler, group, size) for size in ladder])
-    ladders.append(_together(sampler))
-    for rung in itertools.zip_longest(*ladders):
+    for rung in [
+        *itertools.zip_longest(*ladders),
+        _together(sampler),
+    ]:  # those cost most, and must not crowd others out
         yield from (recipe for recipe in rung if recipe and recipe.sizes not in sampler.accepted)
 
 

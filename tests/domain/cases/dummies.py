@@ -93,6 +93,16 @@ def ok_hidden_positions_differ(net, ids, mask):
     return net.head(functional.scaled_dot_product_attention(x, x, x, seen))
 
 
+@text()
+def ok_result_at_the_first_position(net, ids, mask):
+    x = net.table(ids)
+    seen = causal(x) & mask[:, None].bool()
+    if exporting():
+        seen = seen | (mask[..., None] == 0)
+    x = x + functional.scaled_dot_product_attention(x, x, x, seen)
+    return x[:, 0] + (x * mask[..., None]).sum(1)
+
+
 def by_length(net, ids, mask, is_causal):
     """The export knows only how many tokens there are, as a fused attention does."""
     x = net.table(ids)
