@@ -297,7 +297,8 @@ class RuntimeJudge:
             return self._inspect(min(passing, key=lambda each: each.label not in self._inspections))
 
         if sample.label not in self._inspections:
-            self._inspections[sample.label] = self._inspector.inspect(sample, good)
+            is_right = self._outcomes[sample.label].ok
+            self._inspections[sample.label] = self._inspector.inspect(sample, good, is_right=is_right)
         return self._inspections[sample.label]
 
     def _extend(self, inspection: Inspection, ops: list[ObservedOp]) -> Inspection:

@@ -59,6 +59,7 @@ class Inspector:
         self._known_failures = known_failures
         self._progress = progress
         self._ordinary: Alignment | None = None
+        self._wrong: set[str] = set()  # the samples whose outputs differ. Their padding may be why, so it is compared
         self._shown: set[Member] = set()  # nodes that need no more made-up values
         self._drawn: Counter[tuple[object, ...]] = Counter()
         self._prepared: dict[str, Inspection] = {}  # by the sample's label
@@ -67,8 +68,11 @@ class Inspector:
         """Do most of the work of `inspect` ahead of it."""
         self._prepared[sample.label] = self._observe_unrolled(sample)
 
-    def inspect(self, sample: Sample, good: Callable[[], Inspection | None]) -> Inspection:
+    def inspect(self, sample: Sample, good: Callable[[], Inspection | None], *, is_right: bool) -> Inspection:
         """`good` gives a sample on which the outputs are right, if they are wrong on this one."""
+        if not is_right and self._stage.hidings(sample):
+            self._wrong.add(sample.label)
+            self._prepared.pop(sample.label, None)
         inspection = self._prepared.pop(sample.label, None) or self._observe_unrolled(sample)
         if inspection.failures:
             inspection = self._with_another_branch(inspection) or _with_control_flow(inspection, good())
@@ -90,7 +94,9 @@ class Inspector:
 
     def _observe(self, sample: Sample, unrolled: Unrolled) -> Inspection:
         self._progress("ops", f"judging {len(unrolled.graph.nodes):,} nodes in {self._runner.runtime.id}")
-        aligned = align(self._stage, self._runner, sample, unrolled, self._ordinary)
+        aligned = align(
+            self._stage, self._runner, sample, unrolled, self._ordinary, hides_padding=sample.label not in self._wrong
+        )
         self._ordinary = aligned.ordinary
         draws = DrawPairing(aligned)
         ops = [part for op in alone.observe(aligned, draws) for part in dropped.separate(op)]

@@ -21,9 +21,8 @@ def visible(hidings: Iterable[Hiding], shape: tuple[int, ...]) -> np.ndarray | N
         batch = int(shape[:2] == (length, rows) and rows != length)
         if len(shape) < (2 if is_on_the_left else 3) or shape[batch] != rows:
             continue
-        axes = [axis for axis, size in enumerate(shape) if size == length and axis != batch]
-        if len(shape) == 3 and axes[:1] == [1 - batch]:  # the last axis has that size by chance
-            axes = axes[:1]
+        # The last axis holds features, or the keys of an attention, where the mask does the very work to be checked.
+        axes = [axis for axis, size in enumerate(shape[: max(len(shape) - 1, 2)]) if size == length and axis != batch]
         for axis in axes:
             sizes = [size if place in (batch, axis) else 1 for place, size in enumerate(shape)]
             spread_out = (kept if batch < axis else kept.T).reshape(sizes)

@@ -50,7 +50,13 @@ class Aligned:
 
 
 def align(
-    stage: Stage, runner: Runner, sample: Sample, unrolled: Unrolled, ordinary: Alignment | None = None
+    stage: Stage,
+    runner: Runner,
+    sample: Sample,
+    unrolled: Unrolled,
+    ordinary: Alignment | None = None,
+    *,
+    hides_padding: bool = True,
 ) -> Aligned:
     trace = stage.answers.trace(sample)
     if stage.rules.budget == "int8":
@@ -59,6 +65,8 @@ def align(
     names = binding.input_names(stage.graph, sample.feed)
     inputs = {name: trace.inputs[theirs] for name, theirs in names.items() if theirs in trace.inputs}
     outputs = {graph.outputs[each.in_file]: trace.outputs[each.in_original] for each in stage.outputs}
-    rules = replace(stage.op_rules, is_extreme=sample.origin == "search", hidings=stage.hidings(sample))
+    rules = replace(
+        stage.op_rules, is_extreme=sample.origin == "search", hidings=stage.hidings(sample) if hides_padding else ()
+    )
     alignment = repair.align(graph, trace, runner.run_node, rules, Ends(stage.feed(sample), inputs, outputs))
     return Aligned(stage, runner, sample, unrolled, alignment, ordinary or alignment)

@@ -8,7 +8,6 @@ from gate.judge.align.alignment import Alignment
 from gate.judge.align.regions import Region
 from gate.judge.decide.difference import Difference
 from gate.judge.execute.runner import RunFailure
-from gate.judge.graph.refs import shape_of
 from gate.judge.numerics import masks
 from gate.judge.numerics.compare import Rule, by_channel, compare
 from gate.judge.numerics.tolerance import Rules
@@ -34,9 +33,9 @@ def of_result(alignment: Alignment, region: Region, name: str, made: Ref, tensor
     got = alignment.matcher.comparable(made, tensor) if is_by_value else values.load(made)
     want = alignment.trace.load(tensor)
     has_masks = alignment.matcher.rules.tolerance.masks or alignment.matcher.rules.hidings
-    is_comparable = has_masks and alignment.matcher.fits(made, tensor) and isinstance(got, np.ndarray)
-    if is_comparable and not compare(got, want, rule).ok:  # finding the outputs that it leads to takes a while
-        got = np.where(unmasked(alignment, name, got.shape), got, want.reshape(got.shape).astype(got.dtype))
+    if has_masks and alignment.matcher.fits(made, tensor) and isinstance(got, np.ndarray):
+        kept = unmasked(alignment, name, got.shape)
+        got = got if kept.all() else np.where(kept, got, want.reshape(got.shape).astype(got.dtype))
     return Comparison(got, want, rule)
 
 
@@ -53,24 +52,16 @@ def compare_result(alignment: Alignment, region: Region, name: str, made: Ref, t
 
 
 def unmasked(alignment: Alignment, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Where the tensor counts: not at the positions that every output leaves out, if it has those positions."""
+    """Where the tensor counts: not in the sample's padding, nor at the positions that every output leaves out."""
     rules, trace = alignment.matcher.rules, alignment.trace
-    if not (rules.tolerance.masks or rules.hidings):
-        return np.array(True)
-    reached = alignment.graph.made_from([name]) & alignment.outputs.keys()
-    inputs = {rules.masks_in_file.get(output) for output in reached}
-    only = inputs.pop() if len(inputs) == 1 else None
-    if only is not None and only in trace.inputs:
-        kept = masks.spread(trace.load(trace.inputs[only]), shape)
-    else:
-        shapes = [shape_of(trace.values[alignment.outputs[output]]) or () for output in reached]
-        hidings = [each for each in rules.hidings if each.is_on_the_left or _hides_in_all(each, shapes)]
-        kept = masks.visible(hidings, shape)
+    kept = masks.visible(rules.hidings, shape)
+    if rules.tolerance.masks:
+        reached = alignment.graph.made_from([name]) & alignment.outputs.keys()
+        inputs = {rules.masks_in_file.get(output) for output in reached}
+        only = inputs.pop() if len(inputs) == 1 else None
+        if only is not None and only in trace.inputs:
+            kept = masks.spread(trace.load(trace.inputs[only]), shape)
     return np.array(True) if kept is None else kept
-
-
-def _hides_in_all(hiding: masks.Hiding, shapes: list[tuple[int, ...]]) -> bool:
-    return all(masks.visible([hiding], shape) is not None for shape in shapes)
 
 
 def rule_for(alignment: Alignment, region: Region, compared: list[Ref], rules: Rules | None = None) -> Rule:

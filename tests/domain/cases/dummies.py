@@ -65,6 +65,11 @@ def ok_masked_mean(net, ids, mask):
     return (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
+@text()
+def mask_fill_too_weak_for_large_scores(net, ids, mask):
+    return attend(net, net.table(ids), mask[:, None].bool(), -300 if exporting() else -1e9)
+
+
 @text("valid", dtype=torch.float32)
 def mask_of_another_name_skipped(net, ids, valid):
     x = net.table(ids) * valid[..., None]

@@ -61,9 +61,9 @@ def test_a_bound_gives_the_nearest_size_that_it_allows():
     assert [bound.nearest(size) for size in (1, 9, 14, 1000)] == [5, 9, 13, 29]
 
 
-def test_padding_hides_positions_on_each_axis_of_its_length():
+def test_padding_hides_positions_but_not_the_keys_of_an_attention():
     right = masks.Hiding(np.array([[True, True, False], [True] * 3]), is_on_the_left=False)
     assert masks.visible([right], (2, 3, 8)).sum() == 5
     assert masks.visible([right], (3, 2, 8)).shape == (3, 2, 1)
-    assert masks.visible([right], (2, 4, 3, 3)).sum() == 4 + 9
+    assert masks.visible([right], (2, 4, 3, 3)).sum() == 5
     assert masks.visible([right], (2, 3)) is None and masks.visible([right], (2, 5, 8)) is None
