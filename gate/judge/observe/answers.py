@@ -73,7 +73,9 @@ class Answers:
                 raise _unrepeatable(writes, sample, f"{self.names[position]} differs from the first", difference)
             if not has_all:
                 raise Stop("build", "the original gives another number of outputs while its ops are recorded")
-            trace.replace(trace.outputs[position], sample.outputs[position])  # the plain run is the truth
+            # The plain run is the truth. But within rounding the recording stays whole, as later ops have read it.
+            if not self._is_rounding(sample, trace, position):
+                trace.replace(trace.outputs[position], sample.outputs[position])
 
     def _is_rounding(self, sample: Sample, trace: Trace, position: int) -> bool:
         """Another number of threads sums in another order, and a model may make much of that on extreme inputs."""

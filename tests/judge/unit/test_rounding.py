@@ -1,10 +1,14 @@
 """Rounding and ties are measured, and the same measurement holds on every sample and under every tolerance."""
 
+import contextlib
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from gate.judge.observe import ties
 from gate.model.plan import Bound, Input, Tolerance
+from gate.worker import values
 from tests.judge.unit.local import Pair, nodes_with, op_at, passes, renamed, small
 from tests.support import random
 
@@ -122,3 +126,14 @@ def test_breaking_ties_keeps_the_order_of_all_other_values():
     untied = ties._without_ties(array)
     assert np.unique(untied).size == array.size and np.allclose(untied, array, 1e-6, 1e-30)
     assert np.array_equal(np.argsort(untied), np.argsort(array, kind="stable"))
+
+
+def test_an_output_that_later_ops_read_stays_as_it_was_recorded(tmp_path, monkeypatch):
+    built = small("h = MatMul(x, w) y = Exp(h)", outputs="float[4, 8] h, float[4, 8] y", w=random(8, 8))
+    answers = Pair(tmp_path, built, built).stage.answers
+    first, original = answers.samples[0], answers.original
+    # As where the whole model sums in another order than its nodes do one by one, and makes much of that.
+    plain = [original.graph.store.save(values.load(ref) * F(1.001)) for ref in first.outputs]
+    monkeypatch.setattr(original, "running", lambda: contextlib.nullcontext(lambda feed: plain))
+    trace = answers.trace(replace(first, label="extreme", outputs=plain, origin="search"))
+    assert np.allclose(np.exp(trace.load(trace.outputs[0])), trace.load(trace.outputs[1]), rtol=1e-5)
