@@ -96,14 +96,15 @@ def test_a_correct_export_passes(outcome, name):
     [
         ("rent", ["In tree 1, leaf", "linear model"]),
         ("moved_split", ["In tree 2, the split x[", "the other way than the original's x["]),
-        ("zeros", ["= 0 the other way", "with 0 as missing"]),
+        ("zeros", ["sends the row the other way", "with 0 as missing", "x = [0, "]),
         ("wrong_leaf", ["In tree 2, leaf"]),
         ("logistic", ["All 4 trees give the original's values"]),
     ],
 )
 def test_a_failure_names_the_tree_the_split_or_leaf_and_a_row(outcome, name, words):
     (op,) = failed_ops(outcome[name])
-    assert all(word in op["reason"] for word in [*words, "shows it: x = ["]), op["reason"]
+    assert all(word in op["reason"] for word in [*words, "shows it"]), op["reason"]
+    assert ("x = [" in op["reason"]) == (name not in ("moved_split", "wrong_leaf"))  # their rows are real samples
 
 
 def test_files_that_native_code_reads_give_no_stale_pass(project, outcome):

@@ -32,7 +32,11 @@ NET = {"source": "net.py:build", "inputs": {"image": {"shape": ["batch", 3, 8, 8
 RIGHT = {
     "plain": NET,
     "int8": {**NET, "steps": ["int8"]},
-    "int8-static": {**NET, "steps": ["int8-static"]},
+    "int8-static": {
+        **NET,
+        "inputs": {"image": {"shape": ["batch", 3, 8, 8], "range": [0, 1]}},
+        "steps": ["int8-static"],
+    },
     "attention": {"source": "more.py:encoder", "inputs": {"src": {"shape": ["batch", 5, 8]}}},
     "keywords": {"source": "more.py:masked", "inputs": {"x": {"shape": ["n", 4]}, "mask": {"shape": ["n", 4]}}},
 }

@@ -118,6 +118,7 @@ def test_a_reproducer_uses_the_provider_that_failed(outcome, shared_project):
 def test_a_provider_that_comes_as_a_plugin_is_registered(project, libraries):
     project.write("mlp.onnx", mlp())
     plugin = {"name": "onnxruntime", "environment": "plugin", "provider": "QNN", "libraries": libraries}
+    plugin["options"] = {"backend_type": "htp"}  # it has no default on a machine without an NPU
     result = check(project, {"net": {"source": "mlp.onnx", "runtimes": [plugin]}}).model
     assert "QNNExecutionProvider" in [runtime["provider"] for runtime in result["runtimes"]]
     assert "QNNExecutionProvider ran no node" in messages(result)  # it takes no dynamic axis

@@ -14,6 +14,7 @@ RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLik
 VIEWS = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
 SELECTIONS = {"Gather", "GatherND", "GatherElements", "Slice", "Compress"}
 MOVING = {"Cast", "CastLike", "Expand", "Tile", "Split", "Concat", "Where", *VIEWS, *SELECTIONS}  # they compute nothing
+FILTERS = {"NonZero", "Compress", "NonMaxSuppression"}  # how much they give depends on values
 SHAPE_ONLY = {"Shape", "Size"}
 IGNORE_VALUES = {*SHAPE_ONLY, "RandomNormalLike", "RandomUniformLike", "EyeLike"}
 CONTROL = {"If", "Loop", "Scan"}

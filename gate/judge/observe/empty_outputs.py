@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gate.judge.align.regions import Region
 from gate.judge.decide.observation import Observation
+from gate.judge.graph import op_kinds
 from gate.judge.graph.refs import dtype_of, is_float, shape_of, size_of
 from gate.judge.observe.aligned import Aligned
 from gate.judge.observe.leads import MadeUpTrials
@@ -18,9 +19,16 @@ def always_empty(aligned: Aligned, outcomes: Sequence[Outcome]) -> list[str]:
         name = aligned.alignment.graph.outputs[output.in_file]
         refs = [outcome.got[place] for outcome in outcomes if outcome.got]
         is_empty = bool(refs) and all(shape_of(ref) is not None and not size_of(ref) for ref in refs)
-        if is_empty and name in aligned.variation.in_export and name in aligned.region_making:
+        if is_empty and name in aligned.region_making and _is_filtered(aligned, name):
             found.append(name)
     return found
+
+
+def _is_filtered(aligned: Aligned, name: str) -> bool:
+    """Whether the values of the inputs decide its size."""
+    graph = aligned.alignment.graph
+    filters = [index for index in graph.cone([name]) if graph.nodes[index].op_type in op_kinds.FILTERS]
+    return any(not aligned.variation.in_export.isdisjoint(graph.writes[index]) for index in filters)
 
 
 def observe(aligned: Aligned, ops: list[ObservedOp], names: list[str]) -> tuple[list[ObservedOp], bool]:
