@@ -61,6 +61,10 @@ def test_it_fails_or_the_report_admits_what_it_did_not_show(outcome, name, hider
     if name == "branch_on_size" and hider in ("threshold", "empty_filter", "saturation"):
         assert result["status"] == "pass"  # a tanh keeps either branch far from the threshold, which can be proved
         return
+    if result["status"] == "error":
+        assert hider == "empty_filter"
+        assert "is empty on every sample" in result["findings"][0]["message"]
+        return
     assert result["status"] == "fail" or (result["status"] == "pass" and result["coverage"] < 1)
 
 
