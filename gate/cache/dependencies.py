@@ -34,7 +34,7 @@ class DependencyRecorder:
         self.path = os.path.join(scratch, journal.NAME)
         self._events: dict[tuple[journal.Kind, str], Any] = {}  # the first sight of each thing
         self._own_products: set[str] = set()  # written before they were read
-        self._exports: set[str] = set()  # the files of a command that were judged
+        self._exports: set[str] = set()  # the ONNX files that a command has written, and their data
         self._installed: set[str] = set()
         self._globs: list[Fact] = []
         self._has_watched_files = False  # `watch` then answers for reads that cannot be followed
@@ -67,25 +67,26 @@ class DependencyRecorder:
             raise Unsettled("the files under 'watch' or 'samples' changed during the run")
         named = list(self._variables())
         named += self._ages()
+        named += [Fact("staged", path) for path in sorted(self._exports)]
         named += places.by_site(self._installed, self.sites)
         valued = [replace(fact, value=self.world.value(fact, self.sites)) for fact in named]
-        return [*valued, *self._globs, *self._imports(), *self._paths()]
+        left = [Fact("product", path, self.world.digests.of(path)) for path in sorted(self._exports)]
+        return [*valued, *left, *self._globs, *self._imports(), *self._paths()]
 
     def _named(self, wanted: journal.Kind) -> list[str]:
         return [name for kind, name in self._events if kind == wanted]
 
     def _note_declared(self) -> None:
         """The files that the config names count whether or not the run reads them."""
-        model = self.model
-        names = [name for name in (model.source, model.exported) if name and not is_callable(name)]
-        patterns = list(model.watch)
-        if model.samples and not is_callable(model.samples):
-            patterns.append(model.samples)
-        for pattern in patterns:
+        models = self.model.with_entries
+        names = [name for each in models for name in (each.source, each.exported) if name and not is_callable(name)]
+        watched = [pattern for each in models for pattern in each.watch]
+        samples = [each.samples for each in models if each.samples and not is_callable(each.samples)]
+        for pattern in dict.fromkeys([*watched, *samples]):
             self._globs.append(Fact("glob", pattern, self.world.value(Fact("glob", pattern), ())))
             matched = self.world.matches(pattern)
             names += matched
-            if matched and pattern in model.watch:
+            if matched and pattern in watched:
                 self._has_watched_files = True
         for name in names:
             path = places.tidy(os.path.join(self.world.folder, name))

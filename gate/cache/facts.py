@@ -1,5 +1,6 @@
 """What a verdict rests on, and whether it still holds."""
 
+import functools
 import glob
 import os
 import time
@@ -9,6 +10,7 @@ from typing import Literal
 
 from gate.cache import hub, toolchain
 from gate.cache.digests import Digests, of_text, size_in
+from gate.process.index import Index
 from gate.process.needs import child_environment
 from gate.worker.reads import states
 
@@ -25,6 +27,8 @@ Kind = Literal[
     "installed",
     "root",
     "ages",  # the order in time of its `members`
+    "product",  # a file that a command has written, which need not be there
+    "staged",  # what git has staged for such a file
     "download",  # a file of one commit on the hub, which need not be on this machine
     "branch",  # on the hub; `members` is a file to ask for
 ]
@@ -51,6 +55,10 @@ class World:
         self._fresh: dict[str, bool] = {}
         self._site_values: dict[tuple[str, str], str] = {}
         self.hub_answers: dict[hub.Branch, str | None] = {}
+
+    @functools.cached_property
+    def _index(self) -> Index:
+        return Index.of(self.root)
 
     def path(self, name: str) -> str:
         return os.path.join(self.root, name)
@@ -83,8 +91,10 @@ class World:
                 return self.root
             case "ages":
                 return self._order_in_time(fact.members.split("\n"))
-            case "download":
+            case "download" | "product":
                 return self._of_file(fact) if os.path.exists(self.path(fact.name)) else fact.value
+            case "staged":
+                return self._index.entry(self.path(fact.name)) or states.ABSENT
             case "branch":
                 return self._of_branch(fact)
         raise ValueError(fact.kind)
@@ -175,8 +185,10 @@ class World:
 def describe(fact: Fact, now: str) -> str:
     """How a fact stopped holding."""
     match fact.kind:
-        case "file" | "exists" | "link" | "download":
+        case "file" | "exists" | "link" | "download" | "product":
             return f"{fact.name} {_change(fact.value, now)}"
+        case "staged":
+            return f"what is staged for {fact.name} changed"
         case "variable":
             return f"the variable {fact.name} {_change(fact.value, now)}"
         case "import":

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gate.cache.digests import size_in
 from gate.cache.facts import Fact, World
 
-OF_PATHS = ("file", "exists", "listing", "link", "import", "download", "branch")
+OF_PATHS = ("file", "exists", "listing", "link", "import", "download", "branch", "product", "staged")
 # On the judge's path where the gate is an editable install; no project reaches it as a neighbour.
 GATE_CHECKOUT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 LARGEST_SEARCHED = 1 << 20  # bytes; code and settings, which may spell out a path, are smaller
@@ -77,7 +77,7 @@ def _placed(fact: Fact, roots: Sequence[str], search_path: Sequence[str]) -> Ite
         return
     yield fact
     # A neighbour of the repository may have been reached as ../name, so a clone's neighbour must agree too.
-    if fact.kind not in ("download", "branch") and _is_neighbour(fact, roots[-1], search_path):
+    if fact.kind not in ("download", "branch", "staged") and _is_neighbour(fact, roots[-1], search_path):
         yield replace(fact, name=os.path.relpath(fact.name, roots[-1]))
 
 

@@ -101,10 +101,12 @@ def _check(arguments: argparse.Namespace, config: str) -> Report:
         enabled=not arguments.no_cache,
         keeps_files=not arguments.cache_verdicts_only,
     )
-    options = schedule.Options(arguments.jobs, arguments.out, python_flag(arguments.python), cache)
+    options = schedule.Options(
+        arguments.jobs, arguments.out, python_flag(arguments.python), cache, guards_tracked_files=True
+    )
     models = select.by_name(plan.models, arguments.model)
     if arguments.search:
-        models = [replace(model, search=arguments.search) for model in models]
+        models = [_with_search(model, arguments.search) for model in models]
     part = None
     if arguments.shard:
         part = _shard_of(plan, models, *arguments.shard)
@@ -114,6 +116,11 @@ def _check(arguments: argparse.Namespace, config: str) -> Report:
             stack.enter_context(tracked.telling_of_changes(repository_root(plan.folder)))
         report = run_models(plan, models, options, verbose=arguments.verbose, brief=arguments.brief)
     return replace(report, shard=part, selection=tuple(arguments.model))
+
+
+def _with_search(model: Model, search: Search) -> Model:
+    files = tuple(replace(entry, model=replace(entry.model, search=search)) for entry in model.files)
+    return replace(model, search=search, files=files)
 
 
 def _shard_of(plan: Plan, selected: Sequence[Model], index: int, count: int) -> Shard:

@@ -1,12 +1,17 @@
 """`onnx-gate run`: a config of one `command`, made from flags."""
 
 import argparse
+import itertools
 import os
+import re
 
 from gate.commands import check, compare, reports
 from gate.errors import GateError
 from gate.model.result import Report
 from gate.run import schedule
+
+PYTHON = re.compile(r"python[\d.]*( -\w+)*$")
+SCRIPT = re.compile(r"([^/\\=]+?)\.(py|ipynb|sh)(::.*)?$")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs=argparse.REMAINDER,
         help="run as it is, with no shell; {out} is a scratch folder",
     )
+    parser.add_argument("--source", metavar="FILE:CALLABLE", help="builds the model that the files must match")
     compare.configure_judging(parser)
     parser.add_argument("--timeout", metavar="N", help="seconds for the command and its checks; default: 900")
     check.configure_running(parser)
@@ -32,13 +38,24 @@ def _run(arguments: argparse.Namespace) -> Report:
         words = words[1:]
     if not words:
         raise GateError("there is no command to run. Give one as in: onnx-gate run -- python export.py")
-    model = {"command": words, "timeout": arguments.timeout, **compare.judging_keys(arguments)}
+    model = {
+        "command": words,
+        "source": arguments.source,
+        "timeout": arguments.timeout,
+        **compare.judging_keys(arguments),
+    }
     plan = compare.plan_of(_name(words), model)
     options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
     return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
 
 
 def _name(words: list[str]) -> str:
-    """That of the script, or else of the program."""
-    script = next((word for word in words if word.endswith(".py")), words[0])
-    return os.path.basename(script).removesuffix(".py").strip() or "command"
+    """That of the script, the notebook or the module, or else of the program."""
+    parts = [part for word in words for part in word.split()]  # a shell is given its line as one word
+    for before, part in itertools.pairwise(["", *parts]):
+        if before == "-m" and PYTHON.search(" ".join(parts[: parts.index("-m")])):
+            return part
+        if script := SCRIPT.search(part):
+            return script[1]
+    programs = [part for part in parts if not (os.path.basename(part) == "env" or "=" in part or part[0] == "-")]
+    return os.path.basename(next(iter(programs), "")) or "command"

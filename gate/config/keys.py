@@ -259,7 +259,11 @@ MODEL: Keys = {
     "source": _source(),
     "command": (
         Kind(_command, {"type": ["string", "array"], "items": {"type": ["string", "number", "boolean"]}}),
-        "Your own export command, in place of `source` and `export`: a string or a list, with no shell.",
+        "Your own export command, in place of `export`: a string or a list, with no shell.",
+    ),
+    "files": (
+        Kind(UNREAD.parse, {"type": "object", "additionalProperties": {"$ref": "#/definitions/file"}}),
+        "For a command: a file's stem, or a glob on it, to [keys for that file alone](command.md#one-file).",
     ),
     "args": (OPTIONS, "Keyword arguments for that callable."),
     "adapter": (CALLABLE, "Brings a framework of your own: `file.py:name`, called with what `source` returns."),
@@ -275,7 +279,7 @@ MODEL: Keys = {
     ),
     "outputs": (list_of(nullable(TEXT), 1), "Names for the original's outputs; `null` drops one."),
     "export": (record(EXPORT, _export), "How to export."),
-    "exported": (PATH, "An existing `.onnx` to judge against `source`, instead of exporting."),
+    "exported": (PATH, "An existing `.onnx` to judge instead of exporting. Beside a command, its committed twin."),
     "steps": (Kind(_steps, STEPS.schema), "ONNX-to-ONNX conversions, each judged against the file before it."),
     "runtimes": (
         list_of(short(record(RUNTIME, _runtime, ["name"]), "name", RUNTIME_NAME), 1),
@@ -297,6 +301,11 @@ MODEL: Keys = {
 }
 BESIDE_A_COMMAND: Keys = {
     "inputs": (map_of(short(record(INPUT, tensors.build_partial_input), "shape", tensors.SHAPE)), MODEL["inputs"][1])
+}
+FOR_THE_WHOLE_COMMAND = ("command", "files", "export", "matrix", "cache", "timeout")
+FILE: Keys = {
+    "skip": (TEXT, "Why this file gets no verdict."),
+    **{key: entry for key, entry in (MODEL | BESIDE_A_COMMAND).items() if key not in FOR_THE_WHOLE_COMMAND},
 }
 ENVIRONMENT: Keys = {
     "python": (PYTHON, "A version such as `3.10`, or an interpreter's path."),

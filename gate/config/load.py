@@ -9,13 +9,15 @@ from typing import Any
 from gate.config import document, keys, kinds, limits, variants
 from gate.config.document import Invalid, Node, Problem
 from gate.errors import GateError, suggest
-from gate.model.plan import KnownFailure, Model, Plan
+from gate.model.plan import FileEntry, KnownFailure, Model, Plan
 from gate.model.sample_size import check_sample_size
 
 NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
 MODEL = kinds.record(keys.MODEL, dict, ["source"])
 COMMAND = kinds.record({**keys.MODEL, **keys.BESIDE_A_COMMAND}, dict)
-NOT_WITH_A_COMMAND = ("source", "args", "constants", "export", "exported")
+FILE = kinds.record(keys.FILE, dict)
+NOT_INHERITED_BY_A_COMMAND = ("source", "args", "constants", "export", "exported", "inputs")
+OF_A_SOURCE = ("args", "constants")
 
 
 def find(start: str) -> str:
@@ -103,29 +105,59 @@ def _models(root: Node, problems: list[Problem]) -> Iterator[Model]:
 
 
 def _model(variant: variants.Variant, environments: list[str]) -> Model:
-    node, choice = variant.node, variant.choice
-    base = variant.base if choice else None
-    model = Model(variant.name, base=base, **_keys(variant))
-    if found := list(_conflicts(model, variant.own, environments, choice)):
-        raise Invalid(*((node.value.get(key, node).line, f"{variant.path}.{key}: {text}") for key, text in found))
-    return replace(model, known_failures=tuple(_applicable(model.known_failures, choice)))
+    node = _own_and_inherited(variant)
+    is_command = "command" in node.value and node.value["command"].value is not None
+    parsed = (COMMAND if is_command else MODEL).parse(node, variant.path)
+    entries = parsed.pop("files", None)
+    model = _checked(variant, parsed, node, variant.own, variant.path, environments)
+    if entries is None:
+        return model
+    if not isinstance(entries.value, dict):
+        raise kinds.refuse(entries, f"{variant.path}.files", "a mapping from a file's stem to its keys")
+    shared = replace(node, value={key: each for key, each in node.value.items() if key in keys.FILE})
+    files = []
+    for pattern, own in entries.value.items():
+        path = f"{variant.path}.files.{pattern}"
+        _require_keys_of_a_file(own, path)
+        merged = variants.merge(shared, own)
+        keys_of_file = {key: parsed[key] for key in ("command", "cache", "timeout") if key in parsed}
+        for_file = _checked(variant, keys_of_file | FILE.parse(merged, path), merged, own, path, environments)
+        files.append(FileEntry(pattern, tuple(own.value), for_file))
+    return replace(model, files=tuple(files))
 
 
-def _keys(variant: variants.Variant) -> dict[str, Any]:
+def _require_keys_of_a_file(entry: Node, path: str) -> None:
+    if not isinstance(entry.value, dict):
+        raise kinds.refuse(entry, path, "a mapping, such as {skip: only for profiling}")
+    for key, node in entry.value.items():
+        if key in keys.FOR_THE_WHOLE_COMMAND:
+            raise Invalid((node.line, f"{path}.{key}: that is for the command as a whole. Move it out of 'files'."))
+
+
+def _checked(
+    variant: variants.Variant, parsed: dict[str, Any], node: Node, own: Node, path: str, environments: list[str]
+) -> Model:
+    """`node` has all keys, and `own` those that were written at `path`."""
+    model = Model(variant.name, base=variant.base if variant.choice else None, **parsed)
+    if found := list(_conflicts(model, own, environments, variant.choice)):
+        raise Invalid(*((node.value.get(key, node).line, f"{path}.{key}: {text}") for key, text in found))
+    return replace(model, known_failures=tuple(_applicable(model.known_failures, variant.choice)))
+
+
+def _own_and_inherited(variant: variants.Variant) -> Node:
     """What `defaults` says of sources is not meant for a command, nor its `command` for a source."""
     node = variant.node
     present = {key: each for key, each in node.value.items() if each.value is not None}
     own = {*variant.own.value, *(key.partition(".")[0] for key in variant.choice)} & present.keys()
-    kind, ignored = MODEL, ["command"]
     if "command" in own or ("command" in present and "source" not in own):
-        kind, ignored = COMMAND, list(NOT_WITH_A_COMMAND)
-        ignored += [] if "inputs" in own else ["inputs"]
-    if clashing := [key for key in ignored if key in own]:
-        message = "the command's own call of the exporter says that. Remove this key, or 'command'."
-        raise Invalid(*((present[key].line, f"{variant.path}.{key}: {message}") for key in clashing))
-    kept = {key: each for key, each in node.value.items() if key not in ignored}
-    parsed: dict[str, Any] = kind.parse(replace(node, value=kept), variant.path)
-    return parsed
+        ignored = [key for key in NOT_INHERITED_BY_A_COMMAND if key not in own]
+        clashing, message = "export", "the command's own call of the exporter says that. Remove this key, or 'command'."
+    else:
+        ignored = ["command", "files"]
+        clashing, message = "files", "that is for the files of a 'command'. Remove this key, or add one."
+    if clashing in own:
+        raise Invalid((present[clashing].line, f"{variant.path}.{clashing}: {message}"))
+    return replace(node, value={key: each for key, each in node.value.items() if key not in ignored})
 
 
 def _applicable(entries: tuple[KnownFailure, ...], choice: variants.Choice) -> Iterator[KnownFailure]:
@@ -154,6 +186,9 @@ def _conflicts(model: Model, own: Node, environments: list[str], choice: variant
     for axis in model.dims:
         if model.inputs and not model.command and axis not in axes and axis in own_dims:
             yield "dims", f"no input has an axis named '{axis}'.{suggest(axis, axes)}"
+    for key in OF_A_SOURCE if model.command and not model.source else ():
+        if key in own.value and getattr(model, key):
+            yield key, "that is for a 'source'. Remove this key, or 'command', or add a source."
     if model.exported and model.export.call:
         yield "exported", "set either 'exported' or 'export.call'."
     for name in model.constants.keys() & model.inputs.keys():

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from gate.config import keys
-from gate.config.kinds import Kind, Schema
+from gate.config.kinds import Kind, Schema, record
 
 
 def key_tables() -> dict[str, keys.Keys]:
@@ -34,6 +34,7 @@ def render() -> str:
         return inner
 
     shortened(keys.CONFIG.schema)
+    shortened(record(keys.FILE, dict).schema)
     schema = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "onnx-gate.yaml",

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from gate.judge.check import RuntimeCheck
 from gate.judge.decide.difference import Difference
-from gate.judge.decide.observation import Observation
+from gate.judge.decide.observation import Doubt, Observation
 from gate.judge.decide.rule import decide
 from gate.judge.explain import lossy, reasons, repro, trees, would_pass
 from gate.judge.explain.advice import Provenance, advise
@@ -18,7 +18,7 @@ from gate.judge.observe.answers import is_tiny
 from gate.judge.observe.op import FileOp
 from gate.judge.observe.outputs import Outcome
 from gate.model.plan import KnownFailure
-from gate.model.result import Evidence, File, Finding, Measured, Op, Output, Phase, Tried
+from gate.model.result import Evidence, File, Finding, Measured, Node, Op, Output, Phase, Tried
 
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
 RANKED = 3  # ops in the note on what quantization costs
@@ -258,10 +258,13 @@ def _is_tiny(check: RuntimeCheck, outcome: Outcome) -> bool:
 def _too_new(check: RuntimeCheck) -> Op:
     """All nodes of a file that the runtime refuses as a whole."""
     nodes = tuple(member.label for each in outline(check.stage.graph) for member in (*each.inner(), each))
-    verdict = decide([Observation(doubt="too new")])
-    runtime, step = check.runner.runtime.id, check.stage.step
+    return never_compared(nodes, "too new", check.runner.runtime.id, check.stage.step)
+
+
+def never_compared(nodes: tuple[Node, ...], doubt: Doubt, runtime: str, step: str | None) -> Op:
+    verdict = decide([Observation(doubt=doubt)])
     return Op(
-        verdict.status, nodes, reason=reasons.DOUBTS["too new"], runtime=runtime, step=step, evidence=verdict.evidence
+        verdict.status, nodes, reason=reasons.DOUBTS[doubt], runtime=runtime, step=step, evidence=verdict.evidence
     )
 
 

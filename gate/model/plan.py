@@ -1,7 +1,10 @@
 """What a config asks for, after defaults and matrices are resolved. Paths are relative to `Plan.folder`."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+from gate.model.patterns import any_matches
 
 Budget = Literal["fp16", "int8"]
 Search = Literal["quick", "thorough", "off"]
@@ -92,7 +95,7 @@ class Policy:
 @dataclass(frozen=True)
 class Model:
     name: str
-    source: str = ""  # empty where there is a `command`
+    source: str = ""  # may be empty where there is a `command`
     command: tuple[str, ...] = ()
     base: str | None = None  # the name in the config, for a variant of a matrix
     adapter: str | None = None
@@ -115,6 +118,24 @@ class Model:
     seed: int = 0
     timeout: float = 900.0
     search: Search = "quick"
+    files: "tuple[FileEntry, ...]" = ()  # of a command
+    skip: str | None = None  # why a file of a command is not judged
+
+    @property
+    def with_entries(self) -> "list[Model]":
+        """Itself, and what each entry under `files` makes of it."""
+        return [self, *(entry.model for entry in self.files)]
+
+    def entries_for(self, names: Sequence[str]) -> "list[FileEntry]":
+        """Those under `files` that match a file of these names. One that spells it out comes last, and wins."""
+        matching = [entry for entry in self.files if any_matches([entry.pattern], names)]
+        return sorted(matching, key=lambda entry: entry.pattern in names)
+
+    def for_file(self, names: Sequence[str]) -> "Model":
+        model = replace(self, files=())
+        for entry in self.entries_for(names):
+            model = replace(model, **{key: getattr(entry.model, key) for key in entry.keys})
+        return model
 
     @property
     def callables(self) -> list[str]:
@@ -126,6 +147,13 @@ class Model:
     def metric_calls(self) -> list[str]:
         tolerances = [self.tolerance, *(step.tolerance for step in self.steps)]
         return [metric.call for tolerance in tolerances for metric in tolerance.metrics if metric.call]
+
+
+@dataclass(frozen=True)
+class FileEntry:
+    pattern: str
+    keys: tuple[str, ...]  # those that it sets
+    model: Model  # the command's, with these keys merged in
 
 
 @dataclass(frozen=True)

@@ -180,6 +180,7 @@ class ModelResult:
     tried: Tried | None = None  # of the last file. None where no sample ran, and in a report of version 1.0
     tried_earlier: tuple[Tried, ...] = ()  # of each file before it
     metrics: tuple[Measured, ...] = ()
+    compared_with: str | None = None  # what the file was judged against; None where it was not, and before 1.1
     exporter: str | None = None  # where the gate made the export, and the framework has several
     file: File | None = None  # None where none was made, and in a report of version 1.0
     stable_interface: bool = False  # its policy, which `merge` has no config to read from

@@ -235,6 +235,8 @@ def model_line(model: ModelResult) -> str:
         line += "; nothing compared"
     if coverage.is_mostly_merged(model):
         line += "; judged mostly as merged ops"
+    if model.compared_with and model.name.startswith(f"{model.base}/"):  # the config does not say, for a command's file
+        line += f"; against {model.compared_with}"
     if model.unenforced:
         line += "; stable_interface not enforced"
     return line

@@ -8,6 +8,7 @@ from gate.errors import GateError
 from gate.model.plan import Model, Plan, Runtime
 from gate.process import interpreters
 from gate.process.interpreters import Interpreter
+from gate.process.job import for_entry
 from gate.process.needs import Need, Role
 from gate.process.placement import Placement
 from gate.run import imports
@@ -38,6 +39,15 @@ class Placer:
     def place(self, model: Model) -> Placement:
         """Raises GateError where an interpreter cannot be had."""
         used: list[Interpreter] = []
+        needs = self._needs(model, used)
+        for entry in model.files:
+            for name, need in self._needs(entry.model, used).items():
+                if need != needs.get(name):
+                    needs[for_entry(entry.pattern, name)] = need
+        return Placement(needs, tuple(dict.fromkeys(used)))
+
+    def _needs(self, model: Model, used: list[Interpreter]) -> dict[str, Need]:
+        """Adds their interpreters to `used`."""
 
         def need(interpreter: Interpreter, role: Role, preload: tuple[str, ...], paths: tuple[str, ...] = ()) -> Need:
             used.append(interpreter)
@@ -49,7 +59,7 @@ class Placer:
 
         needs = {}
         paths = imports.search_paths(self.plan.folder)
-        if model.command:  # this worker only starts it
+        if model.command:  # a worker starts it, and others hold the user's code once it has ended
             needs["source"] = need(self._of_source(model), "source", (".command.launcher",), paths)
         elif self._has_user_code(model) or not model.source.lower().endswith(".onnx"):  # first: the slowest to start
             needs["source"] = need(self._of_source(model), "source", self._scan(model).preload, paths)
@@ -59,12 +69,12 @@ class Placer:
         needs |= {f"runtime:{runtime.id}": runtime_need(runtime) for runtime in model.runtimes}
         if any(not step.call for step in model.steps):
             needs["steps"] = runtime_need(Runtime(), "onnx")
-        return Placement(needs, tuple(dict.fromkeys(used)))
+        return needs
 
     @functools.cached_property
     def project(self) -> Interpreter:
         # From all models, so that --model and --shard do not change the choice.
-        models = [model for model in self.plan.models if not model.environment]
+        models = [each for model in self.plan.models for each in model.with_entries if not each.environment]
         packages = frozenset({registry.NUMPY.name}).union(*(self._scan(model).packages for model in models))
         runtimes = {runtime.name for model in models for runtime in model.runtimes if not runtime.environment}
         runtimes.discard(registry.DEFAULT_RUNTIME.name)  # the gate brings its own

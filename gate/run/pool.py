@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gate.cache.verdicts import Cache
@@ -15,7 +15,8 @@ from gate.model.plan import Model, Plan
 from gate.model.result import ModelResult
 from gate.process import log, resources, secrets
 from gate.process.artifacts import OutFolder
-from gate.process.job import LOG, OUT, Job
+from gate.process.index import Index
+from gate.process.job import LOG, OUT, SCRATCH_PREFIX, Job
 from gate.process.placement import Placement
 from gate.process.servers import Servers
 from gate.process.supervise import Supervisor
@@ -42,6 +43,7 @@ class Pool:
     plan: Plan
     cache: Cache | None
     out: OutFolder | None
+    index: Index | None  # as in `Job`
     working: Callable[[str, str], None]  # a model's name, and what it is doing
     finished: Callable[[Model, Sequence[ModelResult], str], None]  # with what it printed
 
@@ -66,11 +68,12 @@ class Pool:
             with admission.of(self._memory(task)):
                 if supervisor.cancelled:
                     return True
-                folder = tempfile.mkdtemp(dir=scratch)
+                folder = tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=scratch)
                 try:
                     launches = {name: servers.acquire(need) for name, need in task.placement.needs.items()}
                     follow = self._is_cacheable(task) or self._may_read_earlier_files
                     job = Job(task.model, self.plan.folder, root, folder, launches, threads, follow)
+                    job = replace(job, index=self.index, own_folders=self._own_folders)
                     return self._judge(job, task, supervisor, is_alone=jobs == 1)
                 finally:
                     for need in set(task.placement.needs.values()):
@@ -91,6 +94,13 @@ class Pool:
 
     def _is_cacheable(self, task: Task) -> bool:
         return self.cache is not None and self.cache.follows(task.model, task.placement)
+
+    @property
+    def _own_folders(self) -> tuple[str, ...]:
+        """`--out` itself may be where a command writes, so only the models' folders in it count."""
+        folders = [self.cache.store.folder] if self.cache else []
+        folders += [self.out.folder_of(model.name) for model in self.plan.models] if self.out else []
+        return tuple(map(os.path.realpath, folders))
 
     @property
     def _may_read_earlier_files(self) -> bool:

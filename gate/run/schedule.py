@@ -13,6 +13,7 @@ from gate.model.plan import Model, Plan
 from gate.model.result import Finding, ModelResult
 from gate.process import artifacts
 from gate.process.artifacts import OutFolder
+from gate.process.index import Index
 from gate.process.job import LOG
 from gate.process.log import without_sample_data
 from gate.process.placement import Placement
@@ -25,6 +26,7 @@ class Options:
     out: str | None = None
     python: str | None = None
     cache: verdicts.Options | None = None
+    guards_tracked_files: bool = False  # that a command rewrites
 
 
 class Observer(Protocol):
@@ -57,7 +59,7 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
 
 def _named_files(plan: Plan) -> Iterator[str]:
     """The sources, exports and samples that the config names, also for models that this run leaves out."""
-    for model in plan.models:
+    for model in (each for shared in plan.models for each in shared.with_entries):
         for pattern in filter(None, (model.source, model.exported, model.samples)):
             for name in (pattern, *glob.glob(pattern, root_dir=plan.folder, recursive=True)):
                 yield os.path.join(plan.folder, name)
@@ -108,7 +110,8 @@ def _results(
         from gate.run import pool  # a run that is all hits does not pay for importing it
 
         tasks = [pool.Task(*each) for each in missed]
-        pool.Pool(plan, cache, out, observer.working, finished).run(tasks, options.jobs)
+        index = Index.of(repository_root(plan.folder)) if options.guards_tracked_files else None
+        pool.Pool(plan, cache, out, index, observer.working, finished).run(tasks, options.jobs)
     if cache:
         cache.close()
     return results

@@ -162,6 +162,7 @@ class Build(TypedDict):
     is_file: bool
     adapter: str | None  # the user's own
     args: Json
+    options: Json  # the exporter's
     constants: Json
 
 
@@ -202,6 +203,7 @@ class Description(TypedDict, total=False):
     outputs: list[str]
     notes: list[str]
     lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]
+    parameters: list[str]  # of a module's `forward`
     image_size: list[int]  # the height and width that it was made for
     path: str  # the file of an ONNX source
     remedies: Remedies
@@ -418,8 +420,14 @@ class RunSession(SessionKey):
     feed: Feed
 
 
+class Unpack(TypedDict):
+    path: str  # of an .ort file
+    target: str
+
+
 RUNTIME_START: Call[RuntimeStart, RuntimeDescription] = Call("runtime.start")
 LOAD: Call[Load, None] = Call("runtime.load")
+UNPACK: Call[Unpack, None] = Call("runtime.unpack")
 RUN_SESSION: Call[RunSession, list[Ref]] = Call("runtime.run")
 KERNELS: Call[SessionKey, list[Kernel] | None] = Call("runtime.kernels")
 DROP: Call[SessionKey, None] = Call("runtime.drop")

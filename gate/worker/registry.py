@@ -201,6 +201,8 @@ FRAMEWORKS = (
         catchers={
             "torch.onnx": ".command.torch_exporters",
             "torch.onnx.utils": ".command.torch_exporters",
+            "torch.onnx._internal.torchscript_exporter.utils": ".command.torch_exporters",
+            "torch.nn.modules.module": ".command.torch_checkpoints",
             "torch.jit": ".command.torch_captures",
             "torch.export": ".command.torch_captures",
         },

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import importlib
 import os
+from typing import Any
 
 from . import protocol, registry, runtimes, values
 from .failures import Misconfigured, Unavailable
@@ -31,6 +32,11 @@ class RuntimeService:
     def load(self, request: protocol.Load) -> None:
         model = request["path"] or base64.b64decode(request["data"])
         self.sessions[request["key"]] = self.runtime.load(model, request["optimize"])
+
+    def unpack(self, request: protocol.Unpack) -> None:
+        """Only ever asked of onnxruntime."""
+        runtime: Any = self.runtime
+        runtime.unpack(request["path"], request["target"])
 
     def run(self, request: protocol.RunSession) -> list[Ref]:
         arrays = {name: values.load(ref) for name, ref in request["feed"].items()}

@@ -56,6 +56,8 @@ class SourceService:
             if not isinstance(self.source, samples.TakesArguments):
                 raise Misconfigured("'constants' is for torch models. Give this one its settings under 'args'")
             self.source.set_constants(request["constants"])
+        if isinstance(self.source, sources.FollowsOptions):
+            self.source.follow_options(request["options"])
         about = self.source.describe()
         if not request["is_file"] and hasattr(self.source.model, "feature_names_in_"):
             about["columns"] = list(map(str, self.source.model.feature_names_in_))

@@ -65,14 +65,14 @@ def _pairings(leaves: Sequence[Leaf], free: list[int], inputs: list[str], graph:
         yield {}
         return
     number, *rest = free
-    if inputs and _fits(leaves[number], graph.inputs[inputs[0]]):
+    if inputs and fits(leaves[number], graph.inputs[inputs[0]]):
         for pairing in _pairings(leaves, rest, inputs[1:], graph):
             yield {number: inputs[0], **pairing}
     if leaves[number]["may_be_dropped"]:
         yield from _pairings(leaves, rest, inputs, graph)
 
 
-def _fits(leaf: Leaf, declared: onnx.TypeProto) -> bool:
+def fits(leaf: Leaf, declared: onnx.TypeProto) -> bool:
     dtype, have = binding.declared_dtype(declared) or "", dtype_of(leaf["value"])
     if dtype != have and not is_same_kind(dtype, have):
         return False

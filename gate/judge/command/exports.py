@@ -1,24 +1,24 @@
 """Judge what an exporter wrote against the live model, while the command's process still holds it."""
 
 import os
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from gate import records
-from gate.judge.command import example, lineage
+from gate.judge.command import call_domain, example, fewer_outputs, lineage, signs, wider
+from gate.judge.command.files import File, Version
+from gate.judge.command.memory import Memory
 from gate.judge.command.visits import Visitor
-from gate.judge.execute.live_original import LiveOriginal
-from gate.judge.execute.processes import Workers
+from gate.judge.execute.remembered import RememberedOriginal
 from gate.judge.execute.trace import source_from
 from gate.judge.graph.load import Graph
-from gate.judge.inputs import generated, real
-from gate.judge.inputs.domain import Domain
-from gate.judge.pipeline import given, paths
+from gate.judge.pipeline import paths
 from gate.judge.pipeline.export import Obtained
 from gate.judge.pipeline.first import FirstStage
 from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.source import Built
-from gate.judge.stop import Progress, Stop
-from gate.model.plan import Input, Model
+from gate.judge.stop import Stop
+from gate.model.plan import Model
+from gate.model.result import Finding, Op
 from gate.process.job import Job
 from gate.worker import protocol
 from gate.worker.command import messages
@@ -27,47 +27,60 @@ from gate.worker.reads import journal
 NEEDS_SAMPLES = "The call has no example, so the inputs were made up. Give it one, or give 'samples'"
 
 
-@dataclass(eq=False)
-class File:
-    """An ONNX file that the command wrote or read. Each that has a pipeline is one model of the report."""
-
-    path: str  # as the command knew it
-    held_at: str  # the same content, which stays as it is
-    pipeline: Pipeline | None = None
-    data: list[str] = field(default_factory=list)  # the names of its external data
-    is_in_memory: bool = False
-    shipped: str | None = None  # where it is when the command has ended
-    python: str | None = None  # that exported it
-
-
-def judge(job: Job, workers: Workers, visitor: Visitor, progress: Progress) -> File:
+def receive(job: Job, visitor: Visitor) -> File:
+    """Keep a copy of the export in the job's folder, and let the command go on."""
     caught = visitor.caught
     held_at = os.path.join(paths.out_folder(job), "model.onnx")
-    data = lineage.copy(caught["path"], held_at)
+    file = File(caught["path"], caught, lineage.copy(caught["path"], held_at), test=caught.get("test"))
+    file.exported = Version(file, held_at)
     visitor.release_file()
-    note_products(caught["path"], data)
-    pipeline = Pipeline(job, workers, progress)
-    pipeline.attempt(lambda: _judge_export(pipeline, visitor, held_at))
-    if pipeline.earlier and pipeline.earlier.search:
-        pipeline.earlier.search.let_model_go()
-    return File(caught["path"], held_at, pipeline, data, caught["is_in_memory"], python=visitor.python)
+    note_products(caught["path"], file.data)
+    return file
 
 
-def _judge_export(pipeline: Pipeline, visitor: Visitor, held_at: str) -> None:
-    """The config's steps start from the file that ships, so they wait until the command has ended."""
-    job, caught = pipeline.job, visitor.caught
-    graph = paths.open_graph(job, caught.get("comparable", held_at), "export", "the export")
+def judge(pipeline: Pipeline, version: Version, visitor: Visitor) -> None:
+    """The config's steps start from the file that ships, so they wait until the command has ended. Raises Stop."""
+    caught = visitor.caught
+    graph = comparable(pipeline.job, version)
     pipeline.model = for_outputs_of(graph, pipeline.model)
-    built, domain = _adopt(job, visitor, graph, pipeline)
+    pipeline.compared_with = f"the exported {caught['model_type']}"
+    names = example.feed_names(caught["leaves"], graph) if caught["leaves"] else []
+    about = visitor.insist(messages.BIND, messages.Bind(names=names), "build", "the exported model")
+    for text in about.get("notes", ()):
+        pipeline.note(text)
+    original = RememberedOriginal(visitor, pipeline.store, pipeline.note)
+    built = Built(original, about, visitor, None)
+    domain = call_domain.of(pipeline, built, caught, names, graph)
     try:
-        if task := FirstStage(pipeline, built, domain).task(_obtained(caught, graph)):
-            pipeline.judge([Link(None, lambda: task)], ends_deployed=not job.model.steps)
+        task = FirstStage(pipeline, built, domain).task(obtained(caught, graph))
+        if task is None:
+            return
+        task = fewer_outputs.paired(pipeline, task)
+        in_file = [name if name in graph.inputs else None for name in names]
+        wrong = signs.find(visitor, in_file, task.stage.sampler.samples[0].feed)
+        add_signs(pipeline, wrong)
+        memory = version.memory = Memory(pipeline.job, task, pipeline.results, wrong)
+        pipeline.judge([Link(None, lambda: task)], ends_deployed=not pipeline.model.steps)
+        memory.probes = wider.probes(task.stage)
     except Stop as stop:
         if stop.phase == "build" and not domain.given and domain.example is None:
             raise Stop("build", f"{stop}\n{NEEDS_SAMPLES}", "error") from None
         raise
-    if pipeline.earlier and "comparable" in caught:  # later files are made from the whole one
-        pipeline.handed_on[-1] = replace(pipeline.earlier, graph=paths.open_graph(job, held_at, "export", "the export"))
+    finally:
+        original.let_go()
+        if version.memory and version.memory.task.search:
+            version.memory.task.search.let_model_go()
+
+
+def add_signs(pipeline: Pipeline, wrong: Sequence[Op]) -> None:
+    pipeline.results.ops += wrong
+    pipeline.results.findings += [Finding("ops", op.reason or "") for op in wrong]
+
+
+def comparable(job: Job, version: Version) -> Graph:
+    """The export, without the outputs that the original has no counterpart for. Raises Stop."""
+    caught = version.file.caught or {}
+    return paths.open_graph(job, caught.get("comparable", version.path), "export", "the export")
 
 
 def for_outputs_of(graph: Graph, model: Model) -> Model:
@@ -87,49 +100,7 @@ def note_products(path: str, data: list[str]) -> None:
         journal.note("product", product)
 
 
-def _adopt(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline) -> tuple[Built, Domain]:
-    leaves = visitor.caught["leaves"]
-    names = example.feed_names(leaves, graph) if leaves else []
-    about = visitor.insist(messages.BIND, messages.Bind(names=names), "build", "the exported model")
-    for text in about.get("notes", ()):
-        pipeline.note(text)
-    built = Built(LiveOriginal(visitor, pipeline.store, pipeline.note), about, visitor, None)
-    if not leaves:
-        return built, _of_types(job, visitor, graph, pipeline, about)
-    feed = example.feed(leaves, names, graph, lenient=about.get("lenient", False))
-    renamed = {leaf["place"]: name for leaf, name in zip(leaves, names, strict=True) if name}
-    inputs = example.with_sums(example.inputs(leaves, names, feed, graph), feed, job.model.dims)
-    inputs = example.with_config(inputs, job.model.inputs, renamed)
-    pipeline.input_names |= {*inputs, *renamed}
-    bounds = example.bounds(visitor.caught.get("bounds", ()), leaves, names, inputs)
-    domain = Domain(inputs, {}, job.model.dims, [], bounds=bounds, fitted_on=about.get("fitted_on"))
-    if not job.model.samples:
-        numbers = {name for leaf, name in zip(leaves, names, strict=True) if name and leaf["is_number"]}
-        configured = {renamed.get(name, name) for name in job.model.inputs}
-        return built, replace(domain, example=feed, settings=frozenset(numbers - configured))
-    samples = []
-    for label, sample in given.read(job, visitor, pipeline.store, [], pipeline.note, graph, list(graph.inputs)):
-        if not graph.inputs.keys() <= sample.keys():  # it has the names of forward's parameters
-            sample = {renamed.get(key, key): ref for key, ref in sample.items()}
-        samples.append((label, sample))
-    taken = [name for name in feed if name in graph.inputs]
-    completed = []
-    for label, sample in given.fitted(samples, taken, pipeline.note):
-        sample = real.conform(label, sample, {name: inputs[name] for name in taken}, pipeline.store, "the export")
-        completed.append((label, feed | sample))  # of what the file does not take, people have no samples
-    return built, replace(domain, given=completed)
-
-
-def _of_types(job: Job, visitor: Visitor, graph: Graph, pipeline: Pipeline, about: protocol.Description) -> Domain:
-    """For a call without an example."""
-    declared = records.load(dict[str, Input], visitor.caught.get("inputs", {})) or generated.declared_by(graph) or {}
-    pipeline.input_names |= declared.keys()
-    inputs = example.with_config(declared, job.model.inputs, {})
-    samples = given.read(job, visitor, pipeline.store, list(declared), pipeline.note, graph)
-    return Domain(inputs, {}, job.model.dims, samples, fitted_on=about.get("fitted_on"))
-
-
-def _obtained(caught: messages.Caught, graph: Graph) -> Obtained:
+def obtained(caught: messages.Caught, graph: Graph) -> Obtained:
     request: protocol.Export = {
         "path": graph.path,
         "feed": {},

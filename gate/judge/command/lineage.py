@@ -1,4 +1,4 @@
-"""Which ONNX files a command left behind, and which earlier file each was made from."""
+"""Which earlier file one of a command's was made from."""
 
 import contextlib
 import filecmp
@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import onnx
@@ -16,10 +16,10 @@ from google.protobuf.message import DecodeError
 
 from gate.judge.graph import files
 from gate.judge.graph.files import BadFile
-from gate.worker.command.messages import FileEvent
+from gate.judge.ledger import Event
 from gate.worker.protocol import Feed
 
-Event = tuple[FileEvent, str]
+FEW_NAMES = 50
 TELLING_BYTES = 16  # smaller tensors, and those of few distinct bytes, are alike in unrelated models
 SAMPLED_BYTES = 4096
 
@@ -32,29 +32,19 @@ class Traits:
     inner_names: frozenset[str]
 
 
-def read_events(path: str) -> list[Event]:
-    if not os.path.exists(path):
-        return []
-    with open(path, "rb") as file:
-        return [(event, name) for event, name in map(json.loads, file)]
-
-
-def left_behind(events: Sequence[Event], out: str) -> list[str]:
-    """In the order in which they were last written. Whatever is in the folder `out` is the command's too."""
-    written = list(dict.fromkeys(path for event, path in reversed(events) if event == "wrote"))[::-1]
-    for folder, _, names in os.walk(out):
-        written += [os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(".onnx")]
-    return [path for path in dict.fromkeys(written) if os.path.isfile(path)]
-
-
 def before_writing(path: str, events: Sequence[Event]) -> Sequence[Event]:
-    writes = [place for place, event in enumerate(events) if event == ("wrote", path)]
-    return events[: max(writes, default=len(events))]
+    return events[: last_write(path, events)]
+
+
+def last_write(path: str, events: Sequence[Event]) -> int:
+    """Its place among the events. A write that Python did not see is taken to be the last."""
+    writes = [place for place, event in enumerate(events) if (event.kind, event.path) == ("wrote", path)]
+    return max(writes, default=len(events))
 
 
 def calibration_of(path: str, events: Sequence[Event]) -> list[Feed]:
     """The batches of the last calibration before the file was written."""
-    names = [name for event, name in before_writing(path, events) if event == "calibrated"]
+    names = [event.path for event in before_writing(path, events) if event.kind == "calibrated"]
     batches = []
     for name in names:
         if os.path.dirname(name) == os.path.dirname(names[-1]):
@@ -63,51 +53,57 @@ def calibration_of(path: str, events: Sequence[Event]) -> list[Feed]:
     return batches
 
 
-def parent_of(path: str, candidates: dict[str, str], earlier: Sequence[Event]) -> str | None:
-    """`candidates` maps the path that the command knew a file by to one that still holds it.
+def parent_of(path: str, own: Traits, candidates: Mapping[str, Traits], earlier: Sequence[Event]) -> str | None:
+    """The file that it is a conversion of. `candidates` go by the path that the command knew them by.
 
     A conversion keeps the inputs and outputs. Among files that have them, one that was read for it comes first: two
     conversions of one file share more with each other than with it. Then shared weights tell, and then the order.
     """
-    own = traits(path)
-    touched = {name: place for place, (_, name) in enumerate(earlier)}
-    just_before = list(
-        itertools.takewhile(lambda event: event[0] in ("read", "calibrated") or event[1] == path, reversed(earlier))
-    )
-    last_write = max(
-        (place for place, (event, name) in enumerate(earlier) if event == "wrote" and name in candidates), default=-1
-    )
-    read_since = {name for event, name in earlier[last_write + 1 :] if event == "read"}
+    touched = {event.path: place for place, event in enumerate(earlier)}
+    leading_up = itertools.takewhile(lambda event: event.kind != "wrote" or event.path == path, reversed(earlier))
+    just_read = {event.path for event in leading_up if event.kind == "read"}
+    writes = [place for place, event in enumerate(earlier) if event.kind == "wrote" and event.path in candidates]
+    read_since = {event.path for event in earlier[max(writes, default=-1) + 1 :] if event.kind == "read"}
     ranked = []
-    for name, held_at in candidates.items():
-        other = traits(held_at)
-        if own is None or other is None or name not in touched:
-            continue
+    for name, other in candidates.items():
         shared = len(own.weights & other.weights)
+        is_related = bool(shared or own.inner_names & other.inner_names)
         is_renamed = own.types == other.types and shared > 0
-        has_ties = bool(shared or own.inner_names & other.inner_names) or ("read", name) in just_before
-        if is_renamed or (own.names == other.names and has_ties):
-            is_related = bool(shared or own.inner_names & other.inner_names)
-            ranked.append((is_related and name in read_since, shared, touched[name], name))
-    if not ranked:
-        return None
-    return max(ranked)[-1]
+        if is_renamed or (own.names == other.names and (is_related or name in just_read)):
+            ranked.append((is_related and name in read_since, shared, touched.get(name, -1), name))
+    return max(ranked)[-1] if ranked else None
+
+
+def may_contain(own: Traits, other: Traits) -> bool:
+    """Whether it has most of the other's weights, or of its names. A prefix may have been put before these."""
+    if 2 * len(own.weights & other.weights) > len(other.weights):
+        return True
+    if len(other.inner_names) > FEW_NAMES:
+        return 2 * len(own.inner_names & other.inner_names) > len(other.inner_names)
+    all_names = "\0".join((*own.inner_names, ""))
+    return bool(other.inner_names) and all(f"{name}\0" in all_names for name in other.inner_names)
 
 
 @functools.cache
 def traits(path: str) -> Traits | None:
+    """None for a file that cannot be read."""
     try:
-        graph = files.read(path).graph
+        model = files.read(path)
     except BadFile:
         return None
+    graph, nodes = model.graph, list(files.all_nodes(model))
     stored = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in stored]
     names = frozenset(value.name for value in inputs), frozenset(value.name for value in graph.output)
     types = (len(inputs), *(_type(value.type.tensor_type) for value in (*inputs, *graph.output)))
-    starts = [_first_bytes(tensor, os.path.dirname(path)) for tensor in graph.initializer]
-    starts += [each.SerializeToString() for node in graph.node for each in node.attribute if each.floats]
+    tensors = [
+        *graph.initializer,
+        *(each for node in nodes for body in files.subgraphs(node) for each in body.initializer),
+    ]
+    starts = [_first_bytes(tensor, os.path.dirname(path)) for tensor in tensors]
+    starts += [each.SerializeToString() for node in nodes for each in node.attribute if each.floats]
     weights = frozenset(hashlib.sha256(start).digest() for start in starts if _is_telling(start))
-    inner = frozenset(name for node in graph.node for name in (node.name, *node.output) if name) - names[1]
+    inner = frozenset(name for node in nodes for name in (node.name, *node.output) if name) - names[1]
     return Traits(names, types, weights, inner)
 
 

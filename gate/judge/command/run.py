@@ -1,37 +1,33 @@
 """The path of a command: judge each export as it happens, and then the files that are left when it has ended."""
 
+import functools
 import itertools
 import os
-import re
+import shutil
+from collections.abc import Iterator
 from dataclasses import replace
 
-from gate.judge import privacy
-from gate.judge.command import exports, later, lineage
-from gate.judge.command.exports import File
-from gate.judge.command.visits import Running
+from gate.errors import suggest
+from gate.judge import ledger, privacy
+from gate.judge.command import ending, exports, files, left, lineage, unpack
+from gate.judge.command.family import Family
+from gate.judge.command.files import File
+from gate.judge.command.shipping import Shipping
+from gate.judge.command.visits import Running, Visitor
 from gate.judge.execute.processes import Workers
-from gate.judge.execute.trace import source_from
-from gate.judge.explain import advice
-from gate.judge.observe import refused
-from gate.judge.pipeline import paths, refusal
+from gate.judge.pipeline import paths
 from gate.judge.pipeline.pipeline import Pipeline, stale_known_failures
 from gate.judge.stop import Progress, Stop
+from gate.model.plan import Model
 from gate.model.result import Finding, ModelResult
 from gate.names import file_name
-from gate.process import stacks
-from gate.process.child import signal_name
-from gate.process.job import Job
-from gate.worker import frames, registry
-from gate.worker.protocol import Error
+from gate.process.job import Job, for_entry
+from gate.worker.command.messages import Caught
 from gate.worker.reads import journal
 
-ANOTHER_WAY = "Write this op another way, or try the other exporter."  # no known failure excuses a command that fails
-LAST_LINES = 6
-LONGEST_LINE = 300
 NOTHING_EXPORTED = (
-    "the command ended without exporting anything that could be compared. The gate sees torch.onnx.export, Keras's "
-    "Model.export, tf2onnx's from_keras, jax2onnx, skl2onnx, and onnxmltools for XGBoost and LightGBM, in any Python "
-    "that is not started with -I, -E or -S. For another exporter, use 'source' with 'exported'"
+    "the command ended without exporting anything, and left no .onnx or .ort file. The gate looks in the repository "
+    "and in {out}, and at what is written by any Python that is not started with -I, -E or -S"
 )
 
 
@@ -39,10 +35,10 @@ class Command:
     def __init__(self, job: Job, workers: Workers, running: Running, progress: Progress) -> None:
         self._job, self._workers, self._progress = job, workers, progress
         self._running = running
+        self._visits: list[Caught] = []
         self._files: list[File] = []
-        self._errors: list[Error] = []  # that exporters raised, or the hook
-        self._notes: list[str] = []
         self._parts = itertools.count(1)
+        self._folders: dict[File, list[str]] = {}  # for what the user may keep, the export first
 
     def judge(self) -> list[ModelResult]:
         """The command has a result of its own, which comes first, only where it is at fault."""
@@ -50,200 +46,179 @@ class Command:
             self._follow()
             self._require_success()
             self._judge_what_is_left()
-            if not self._files:
-                raise Stop("export", NOTHING_EXPORTED, "error")
-            self._require_configured_inputs()
+            stops = ending.unmended(self._job, self._visits, self._files) or list(self._misses_of_the_config())
         except Stop as stop:
+            files.give_names(self._files)
+            stops = [stop]
+        if stops:
             journal.doubt("the command did not succeed, which may not happen again")
-            own = self._own_result(Finding(stop.phase, str(stop)))
-            own = replace(own, status=stop.status, ops=stop.ops, notes=tuple(self._notes))
-            examples = [feed for pipeline in self._pipelines for feed in pipeline.private]
+            own = self._own_result(*(Finding(stop.phase, str(stop)) for stop in stops))
+            status = "error" if any(stop.status == "error" for stop in stops) else own.status
+            own = replace(own, status=status, ops=tuple(op for stop in stops for op in stop.ops))
+            examples = [feed for file in self._files if file.pipeline for feed in file.pipeline.private]
             return [privacy.without_samples(own, examples), *self._results()]
-        matched = [entry for pipeline in self._pipelines for entry in pipeline.results.matched]
-        stale = stale_known_failures(self._job.model, matched)
-        if stale and not any(pipeline.stopped for pipeline in self._pipelines):
+        if stale := self._stale_known_failures():
             return [self._own_result(*stale), *self._results()]
         return self._results()
 
-    @property
-    def _pipelines(self) -> list[Pipeline]:
-        return [file.pipeline for file in self._files if file.pipeline]
+    def _follow(self) -> None:
+        self._progress("export", "running the command")
+        for visitor in self._running.visitors():
+            self._visits.append(visitor.caught)
+            if "error" not in visitor.caught:
+                self._receive(visitor)
+                self._progress("export", "running the command")
 
-    def _require_configured_inputs(self) -> None:
-        """A misspelt name would leave an input at its inferred values without a word."""
-        names = sorted({name for pipeline in self._pipelines for name in pipeline.input_names})
-        for name in self._job.model.inputs:
+    def _receive(self, visitor: Visitor) -> None:
+        model, caught = self._job.model, visitor.caught
+        part = f"_{next(self._parts)}"
+        file = exports.receive(replace(self._job, part=part), visitor)
+        self._files = [each for each in self._files if each.path != caught.get("replaces")]
+        self._files.append(file)
+        self._folders[file] = [part]
+        if all(each.source for each in model.with_entries):  # the live model is not the one to match
+            return
+        file.name = "" if file.is_in_memory else file.stem
+        file.model = file.model_when_exported = model.for_file([""] if file.is_in_memory else file.names)
+        pipeline = file.pipeline = self._pipeline(file, replace(file.model, source=""), part)
+        pipeline.attempt(lambda: exports.judge(pipeline, file.versions[0], visitor))
+        if memory := file.versions[0].memory:
+            memory.has_failed = pipeline.has_failed
+
+    def _require_success(self) -> None:
+        errors = [caught["error"] for caught in self._visits if "error" in caught]
+        if status := self._running.status:
+            raise ending.failure(status, self._workers.log.last_words(), errors)
+        for error in errors:
+            if error["kind"] == "gate":
+                raise Stop("export", f"an export could not be followed: {error['message']}", "error")
+
+    def _judge_what_is_left(self) -> None:
+        job, events = self._job, ledger.read(self._job)
+        self._progress("export", "looking for the files that the command has left")
+        as_onnx = functools.cache(functools.partial(unpack.as_onnx, job, self._workers))
+        family = Family(self._files, events, as_onnx)
+        paths_left = left.find(job, self._running, events, family.is_made_from_an_export)
+        for path in paths_left:
+            exports.note_products(path, lineage.data_files(path))
+        self._files = family.sort_out(paths_left)
+        files.give_names(self._files)
+        for file in self._files:
+            file.model = job.model.for_file(file.names)
+        self._find_the_twins_file()
+        Shipping(self._files, events, self._new_pipeline, as_onnx).judge()
+
+    def _find_the_twins_file(self) -> None:
+        """`exported` beside the command is for its only file, or for the one of that name. Raises Stop."""
+        twin = self._job.model.exported
+        heirs = [file for file in self._files if twin and file.model.exported == twin and not file.model.skip]
+        chosen = [file for file in heirs if file.shipped] or heirs
+        if twin and len(chosen) > 1:
+            chosen = [file for file in chosen if file.shown == os.path.basename(twin)]
+        if heirs and not chosen:
+            message = "the command leaves several files. Move 'exported' to the entry of one of them under 'files'"
+            raise Stop("build", message, "error")
+        for file in heirs:
+            if file not in chosen:
+                file.model = replace(file.model, exported=None)
+
+    def _new_pipeline(self, file: File) -> Pipeline:
+        part = f"_{next(self._parts)}"
+        self._folders.setdefault(file, []).append(part)
+        return self._pipeline(file, file.model, part)
+
+    def _pipeline(self, file: File, model: Model, part: str) -> Pipeline:
+        """To the stages, `exported` would be the file to judge."""
+        launches = dict(self._job.launches)
+        for entry in self._job.model.entries_for(file.names):
+            prefix = for_entry(entry.pattern, "")
+            own = {name.removeprefix(prefix): each for name, each in launches.items() if name.startswith(prefix)}
+            launches |= own
+        job = replace(self._job, model=replace(model, exported=None), launches=launches, part=part)
+        return Pipeline(job, self._workers.for_job(job), self._progress)
+
+    def _misses_of_the_config(self) -> Iterator[Stop]:
+        """A misspelt name would leave a file or an input without its settings, and without a word."""
+        model = self._job.model
+        if not self._files:
+            yield Stop("export", NOTHING_EXPORTED, "error")
+            return
+        if not self._reported():
+            yield Stop("export", "every file of the command is skipped, so nothing was judged", "error")
+        for entry in model.files:
+            matched = [file for file in self._files if entry in model.entries_for(file.names)]
+            if not matched and not entry.model.skip:
+                listed = [file.name for file in self._files]
+                hint = suggest(entry.pattern, listed) or f" It leaves {', '.join(listed)}."
+                yield Stop(
+                    "build", f"'files' names '{entry.pattern}', but the command leaves no such file.{hint}", "error"
+                )
+        pipelines = [file.pipeline for file in self._files if file.pipeline]
+        names = sorted({name for pipeline in pipelines for name in pipeline.input_names})
+        for name in dict.fromkeys(name for each in model.with_entries for name in each.inputs):
             if names and name not in names:
-                message = f"'inputs' names '{name}', but the command's files take {', '.join(names)}"
-                raise Stop("build", message, "error")
+                yield Stop(
+                    "build", f"'inputs' names '{name}', but the command's files take {', '.join(names)}", "error"
+                )
+
+    def _stale_known_failures(self) -> list[Finding]:
+        """An entry must match in one of the files that it is for."""
+        pipelines = [file.pipeline for file in self._reported() if file.pipeline]
+        if any(pipeline.stopped for pipeline in pipelines):
+            return []
+        entries = []
+        for entry in (each for pipeline in pipelines for each in pipeline.model.known_failures):
+            if entry not in entries:
+                entries.append(entry)
+        matched = [entry for pipeline in pipelines for entry in pipeline.results.matched]
+        return stale_known_failures(replace(self._job.model, known_failures=tuple(entries)), matched)
 
     def _own_result(self, *findings: Finding) -> ModelResult:
         model = self._job.model
         python = self._job.launches["source"].python
         return ModelResult(model.name, "fail", base=model.base, python=python, findings=findings)
 
-    def _next_job(self) -> Job:
-        return replace(self._job, part=f"_{next(self._parts)}")
+    def _reported(self) -> list[File]:
+        return [file for file in self._files if file.pipeline and not (file.model.skip or self._is_superseded(file))]
 
-    def _follow(self) -> None:
-        self._progress("export", "running the command")
-        for visitor in self._running.visitors():
-            if "error" in visitor.caught:
-                self._errors.append(visitor.caught["error"])
-                continue
-            self._files.append(exports.judge(self._next_job(), self._workers, visitor, self._progress))
-            self._progress("export", "running the command")
-
-    def _require_success(self) -> None:
-        if status := self._running.status:
-            raise self._failure(status)
-        for error in self._errors:
-            if error["kind"] == "gate":
-                raise Stop("export", f"an export could not be followed: {error['message']}", "error")
-        if self._errors and not self._files:  # many scripts print the error and carry on
-            raise _refused(self._errors[-1], "the command exports nothing")
-        for error in self._errors:
-            self._notes.append(f"the command carried on after an export had failed: {error['message']:.200}")
-
-    def _failure(self, status: int) -> Stop:
-        how = f"the command exited with status {status}"
-        if status < 0:
-            how = f"the command was killed by {signal_name(-status)}"
-        printed = self._workers.log.last_words()
-        if dump := stacks.last_crash(printed):
-            return Stop("export", how + stacks.trail(stacks.own_frames(dump)))
-        if problem := _unusable_package(printed):
-            advice = "Install a version that works there, or name the right interpreter under 'python' in the config"
-            return Stop("environment", f"{how}: {problem}. {advice}.", "error")
-        if self._errors and self._errors[-1]["message"].partition(":")[0] in printed:
-            return _refused(self._errors[-1], how)
-        _, raised, trace = printed.rpartition("Traceback (most recent call last):")
-        lines = [line[:LONGEST_LINE] for line in re.split(r"[\r\n]+", printed) if line.strip()]
-        if raised and (message := re.search(r"(?m)^\S.{0,600}", trace)):
-            places = filter(None, (frames.place(*frame) for frame in frames.in_text(trace)))
-            return Stop("export", f"{how}: {message[0]}{stacks.trail(places)}")
-        return Stop("export", "\n  ".join([how, *lines[-LAST_LINES:]]))
-
-    def _judge_what_is_left(self) -> None:
-        events = lineage.read_events(self._running.events)
-        latest = {file.path: file for file in self._files if not file.is_in_memory}
-        exported = list(self._files)
-        for path, file in list(latest.items()):
-            later_ones = [each for each in exported[exported.index(file) + 1 :] if each.is_in_memory]
-            if any(lineage.is_same(path, each.held_at, each.data) for each in later_ones):
-                del latest[path]  # another export was saved over it
-            elif os.path.isfile(path):
-                file.shipped = path
-        for path in lineage.left_behind(events, self._running.out):
-            if path not in latest:
-                self._judge_other(path, events, exported)
-        for file in exported:
-            self._finish(file, events)
-
-    def _judge_other(self, path: str, events: list[lineage.Event], exported: list[File]) -> None:
-        """A file that no exporter wrote by that name."""
-        homeless = [file for file in exported if not file.shipped]
-        for file in homeless:
-            if lineage.is_same(path, file.held_at, file.data):
-                file.shipped = path
-                exports.note_products(path, file.data)
-                return
-        parent = self._parent(path, events)
-        if parent is None:
-            self._inspect(path)
-            return
-        exports.note_products(path, lineage.data_files(path))
-        if parent.is_in_memory and not parent.shipped:
-            parent.shipped = path
-            return
-        pipeline = Pipeline(self._next_job(), self._workers, self._progress)
-        pipeline.attempt(lambda: later.judge_new(pipeline, parent, path, events))
-        self._files.append(File(path, path, pipeline, shipped=path))
-
-    def _parent(self, path: str, events: list[lineage.Event]) -> File | None:
-        earlier = lineage.before_writing(path, events)
-        known = {}
-        for name in {file.path for file in self._files}:  # a script may export each model to the same place in turn
-            in_turn = [file for file in self._files if file.path == name]
-            known[name] = in_turn[min(earlier.count(("exported", name)), len(in_turn)) - 1]
-        written = {name for event, name in events if event != "read"}
-        for event, name in earlier:
-            if event == "read" and name not in written and os.path.isfile(name):  # it was there before the command
-                known[name] = File(name, name, shipped=name)
-        found = lineage.parent_of(path, {name: file.held_at for name, file in known.items()}, earlier)
-        return known.get(found or "")
-
-    def _inspect(self, path: str) -> None:
-        """Nothing is shown of such a file, so it is a model only where it fails."""
-        pipeline = Pipeline(self._next_job(), self._workers, self._progress)
-        pipeline.attempt(lambda: later.inspect(pipeline, path))
-        if pipeline.stopped:
-            self._files.append(File(path, path, pipeline, shipped=path))
-            return
-        why = "as it is not known what it was made from. It passes onnx.checker, and loads"
-        self._notes.append(f"the command also wrote {os.path.basename(path)}, which was not compared, {why}")
-
-    def _finish(self, file: File, events: list[lineage.Event]) -> None:
-        """Judge the file as it ships, and the config's steps."""
-        pipeline = file.pipeline
-        is_changed = file.shipped is not None and not lineage.is_same(file.shipped, file.held_at, file.data)
-        if pipeline is None or pipeline.earlier is None or not (is_changed or pipeline.model.steps):
-            return
-        path = file.shipped or file.held_at
-        exports.note_products(path, lineage.data_files(path))
-        pipeline.attempt(lambda: later.judge_changes(pipeline, path if is_changed else None, events))
+    def _is_superseded(self, file: File) -> bool:
+        """Whether it is an export that is not left, and that a file which is left speaks for."""
+        if file.shipped or not (file.caught and file.pipeline):
+            return False
+        heirs = [each for each in self._files if file.exported in each.versions[-1].origins and not each.model.skip]
+        if file.model.source or (file.pipeline.has_failed and not file.test):
+            exports_to_its_path = [each.caught for each in self._files if each.caught and each.shipped == file.path]
+            is_exported_again = any(caught["model"] == file.caught["model"] for caught in exports_to_its_path)
+            is_mended = bool(heirs) and all(each.versions[-1].is_right for each in heirs)
+            return is_exported_again or is_mended or bool(heirs and file.model.source)
+        return False
 
     def _results(self) -> list[ModelResult]:
-        model = self._job.model
-        results = []
-        for file, stem in zip(self._files, _stems(self._files), strict=True):
+        model, results = self._job.model, []
+        for file in self._reported():
             assert file.pipeline
-            job, folder = file.pipeline.job, file_name(stem)
-            os.rename(paths.out_folder(job), paths.out_folder(replace(job, part=folder)))
+            for text in file.notes:
+                file.pipeline.note(text)
+            folder = file_name(file.name)
+            self._move_to(folder, file)
             result = _with_reproducers_in(folder, file.pipeline.result(holds_known_failures=False))
-            python = file.python or result.python
-            results.append(replace(result, name=f"{model.name}/{stem}", base=model.base or model.name, python=python))
+            python = file.caught["python"] if file.caught else result.python
+            named = replace(result, name=f"{model.name}/{file.name}", base=model.base or model.name, python=python)
+            results.append(named)
+        for part in itertools.chain.from_iterable(self._folders.values()):
+            shutil.rmtree(paths.out_folder(replace(self._job, part=part)), ignore_errors=True)
+        skipped = [f"{file.shown} is skipped: {file.model.skip}" for file in self._files if file.model.skip]
         if results:
-            results[-1] = replace(results[-1], notes=(*results[-1].notes, *self._notes))
+            results[-1] = replace(results[-1], notes=(*results[-1].notes, *skipped))
         return results
 
-
-def _unusable_package(printed: str) -> str | None:
-    """Where the last traceback shows that a framework or an exporter is missing, or cannot be imported."""
-    _, raised, trace = printed.rpartition("Traceback (most recent call last):")
-    error = re.search(r"(?m)^\S.{0,600}", trace)
-    if not (raised and error):
-        return None
-    for name, package in registry.packages().items():
-        if error[0].strip() == f"ModuleNotFoundError: No module named '{name}'":
-            return f"the package {package.installed_as} is not installed"
-        if re.search(rf'-packages[\\/]{name}[\\/]__init__\.py", line \d+, in <module>', trace):
-            return f"the package {package.installed_as} cannot be imported: {error[0]}"
-    return None
-
-
-def _refused(error: Error, how: str) -> Stop:
-    reason = error["message"]
-    message = f"{how}, as the export fails: {reason}{stacks.trail(error['frames'])}"
-    if error["kind"] != "model":
-        return Stop("environment", message, "error")
-    if not error["sources"]:
-        return Stop("export", message)
-    next_step = refusal.higher_opset(reason) or advice.for_refused_export(error["layer"], reason) or ANOTHER_WAY
-    op = refused.as_op(tuple(map(source_from, error["sources"])), reason, error["layer"], next_step)
-    return Stop("export", message, ops=(op,))
-
-
-def _stems(files: list[File]) -> list[str]:
-    """A repeated one gets a number. The files that ship have the first choice."""
-    stems: dict[int, str] = {}
-    for place, file in sorted(enumerate(files), key=lambda pair: not pair[1].shipped):
-        wanted = os.path.splitext(os.path.basename(file.shipped or file.path))[0]
-        if file.is_in_memory and not file.shipped:
-            wanted = "model"
-        choices = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
-        stems[place] = next(stem for stem in choices if stem not in stems.values())
-    return [stems[place] for place in range(len(files))]
+    def _move_to(self, folder: str, file: File) -> None:
+        """Its pipeline's files, and the export if another pipeline has that."""
+        assert file.pipeline
+        target = paths.out_folder(replace(self._job, part=folder))
+        os.rename(paths.out_folder(file.pipeline.job), target)
+        if file.exported and os.path.exists(file.exported.path):
+            lineage.copy(file.exported.path, os.path.join(target, os.path.basename(file.exported.path)))
 
 
 def _with_reproducers_in(folder: str, result: ModelResult) -> ModelResult:

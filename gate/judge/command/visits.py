@@ -11,10 +11,11 @@ import threading
 from collections.abc import Iterator
 from typing import IO
 
+from gate.judge import ledger
 from gate.judge.execute.processes import Worker, Workers
 from gate.process import stacks
 from gate.process.child import Died, Raised
-from gate.process.job import OUT, STACK, WRITTEN, Job
+from gate.process.job import EVENTS, OUT, STACK, WRITTEN, Job
 from gate.process.log import Log
 from gate.worker.command import messages
 from gate.worker.command.messages import Caught
@@ -54,13 +55,15 @@ class Running:
     """Making one starts the command."""
 
     def __init__(self, job: Job, workers: Workers) -> None:
-        self.events = os.path.join(job.scratch, "onnx-files.jsonl")
+        self.events = job.scratch + EVENTS
         self.out = os.path.join(job.scratch, OUT, WRITTEN)
         self.status = 0
         self._job, self._workers = job, workers
         self._key = secrets.token_hex(16)
         self._arrivals: queue.SimpleQueue[Visitor | Raised | int] = queue.SimpleQueue()
         os.makedirs(self.out)
+        self.started_ns = os.stat(self.out).st_ctime_ns  # by the clock that files get their times from
+        self.earlier_jobs = frozenset(ledger.of_ended_jobs(job))
         self._launcher = workers.start("source")
         self._listener = _listener()
         threading.Thread(target=self._accept, args=(self._listener, self._launcher.log), daemon=True).start()

@@ -57,6 +57,7 @@ Doubt = (
         "blocked",  # a node before it cannot run
         "path not taken",
         "inside a whole",  # it is in a body that was run as one op
+        "added",  # by a command, around its export
         "too new",  # for the runtime
         "fell back",  # to another provider
         "only in file",  # the runtime loads it only within the whole file

@@ -15,7 +15,7 @@ from gate.judge.decide.observation import Doubt, Observation, Origin, Pardon, Ta
 from gate.model.result import Evidence, OpStatus
 
 NEVER_RAN: frozenset[Doubt] = frozenset(
-    ["no input", "blocked", "path not taken", "inside a whole", "too new", "fell back", "only in file"]
+    ["no input", "blocked", "path not taken", "inside a whole", "too new", "added", "fell back", "only in file"]
 )
 RAN_ELSEWHERE: frozenset[Doubt] = frozenset(["fell back", "only in file"])
 

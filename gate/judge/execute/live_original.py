@@ -53,7 +53,10 @@ class LiveOriginal:
         return trace
 
     def _record_as_one_op(self, feed: Feed) -> Trace:
-        outputs = self._worker.insist(protocol.RUN_SOURCE, protocol.WithFeed(feed=feed), "build", "the original fails")
+        try:
+            outputs = self._run(feed)
+        except Rejected as rejected:
+            raise rejected.stop("a sample") from None
         whole = Recording()
         whole.inputs = {name: whole.tensor(ref) for name, ref in feed.items()}
         whole.outputs = [whole.tensor(ref) for ref in outputs]
@@ -70,7 +73,9 @@ class LiveOriginal:
         measured = self._ask(protocol.ROUNDING, request)
         if measured is not None:
             return [values.load(ref) for ref in measured]
+        return self._rounding_by_nudging(feed, trace, tensors)
 
+    def _rounding_by_nudging(self, feed: Feed, trace: Trace, tensors: list[int]) -> Noise:
         def recompute(nudge: nudging.Nudge) -> list[Ref]:
             again = self.record({name: nudge(ref) for name, ref in feed.items()})
             if len(again.values) != len(trace.values):  # it took another path

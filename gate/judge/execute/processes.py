@@ -1,6 +1,7 @@
 """The workers of one model, and what their errors mean for its verdict."""
 
 import contextlib
+import copy
 import os
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -75,6 +76,12 @@ class Workers:
         worker = Worker(self._launches[launch], self.log, self.journal)
         self._started.append(worker)
         return worker
+
+    def for_job(self, job: Job) -> "Workers":
+        """The same workers, where new ones are launched as that job says."""
+        other = copy.copy(self)
+        other._launches = job.launches
+        return other
 
     @contextlib.contextmanager
     def for_one_file(self) -> Iterator[None]:

@@ -47,6 +47,7 @@ class Provenance:
     frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
     call: str | None = None  # the user's own export code, which made it
     has_private_data: bool = False  # the samples are the user's, and may not be quoted
+    source: str | None = None  # the config's, where a command has made the file
 
 
 def advise(check: RuntimeCheck, judged: FileOp, provenance: Provenance, clue: Clue | None) -> Advice:
@@ -135,6 +136,11 @@ def _for_export(stage: Stage, judged: FileOp, provenance: Provenance, clue: Clue
         )
     if any(_trains(member.node) for member in judged.members):
         return Advice("capture", "It was exported in training mode. Export in eval mode, with no `training` option.")
+    if provenance.source:
+        same = f"Check that the command exports what {provenance.source} builds: the same weights, ops and mode."
+        if fault in ("dropped", "weights"):
+            return Advice(None, same)
+        return Advice(None, f"{same} If it fails without 'source' too, the exporter is at fault.")
     if provenance.call:
         same = f"Check that {provenance.call} exports the source as it is: the same weights, ops, mode and options."
         return Advice(None, f"{same} If it fails without export.call too, the exporter is at fault.")

@@ -30,6 +30,7 @@ DOUBTS: dict[Doubt, str] = {
     "blocked": "a node before it cannot run",
     "path not taken": "no sample takes this path. Give 'samples', or a 'value' or 'dims', that do",
     "inside a whole": "it is in a body that was run as a whole, so it is not known whether it ran",
+    "added": "it was added after the export. Give a 'source' that computes it too, to have it compared",
     "too new": "the runtime is too old for the file",
     "fell back": "it fell back to {detail}, where it is right. Use ops and types that {asked} has kernels for",
     "only in file": "{runtime} loads it only within the whole file, so only the outputs speak for it",

@@ -16,6 +16,8 @@ LONGEST_COMPLAINT = 400
 
 def check(graph: Graph) -> str | None:
     """The checker's complaint. It goes by path, as a model past 2 GB has no other form."""
+    if graph.path.lower().endswith(".ort"):  # it is no ONNX, and has ops that only onnxruntime knows
+        return None
     if portability.in_default_domain(graph.model):
         return _complaint(_without_external_weights(graph.path))
     return _complaint(graph.path)

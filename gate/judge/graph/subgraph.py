@@ -127,6 +127,28 @@ def of_any_size(graph: Graph, outputs: Sequence[str], pins: Mapping[str, Ref]) -
     return model
 
 
+def save_between(
+    graph: Graph, inputs: Mapping[str, onnx.TypeProto], outputs: Sequence[tuple[str, onnx.TypeProto | None]]
+) -> str:
+    """Save the nodes from these tensors to those as a model of its own, and return its path."""
+    names = [name for name, _ in outputs]
+    nodes = graph.cone([name for name in names if name not in inputs], inputs)
+    model = _empty_like(graph, nodes)
+    model.graph.node.extend(graph.nodes[index] for index in nodes)
+    _cut_off(model, inputs)
+    weights = [name for name in dict.fromkeys([*graph.needs(nodes), *names]) if name in graph.weights]
+    embed = weight_bytes(graph, weights) <= EMBEDDED_BYTES
+    model.graph.initializer.extend(_initializer(graph, name, graph.weights[name], embed=embed) for name in weights)
+    model.ir_version = max(model.ir_version, 4)  # before it, weights had to be inputs
+    for name, declared in inputs.items():
+        model.graph.input.add(name=name, type=declared)
+    for name, known in outputs:
+        model.graph.output.add(name=name, type=known)
+    path = graph.store.new_path(".onnx")
+    onnx.save(model, path)
+    return path
+
+
 def weight_bytes(graph: Graph, names: Iterable[str]) -> int:
     return sum(_file_bytes(graph.weights.get(name)) for name in names)
 

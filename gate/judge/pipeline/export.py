@@ -4,6 +4,7 @@ import os
 import shutil
 from dataclasses import dataclass
 
+from gate.judge import ledger
 from gate.judge.execute.processes import Worker
 from gate.judge.execute.trace import source_from
 from gate.judge.graph.load import Graph
@@ -70,6 +71,7 @@ def obtain(job: Job, built: Built, answers: Answers, axes: Axes, progress: Progr
     graph = paths.open_graph(job, done["path"], "export", "the export")
     if done["path"] != request["path"]:  # the user's own code chose where
         _copy(graph, request["path"])
+        ledger.add(job, "claimed", [done["path"]])
     return Obtained(graph, done["opset"], request, done["optimized"], tuple(map(source_from, done["frozen"])))
 
 

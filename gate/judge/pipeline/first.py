@@ -33,6 +33,7 @@ def judge_source(pipeline: Pipeline) -> None:
     """Build the config's `source`, export it, and judge the export and each step. Raises Stop."""
     pipeline.progress("build", "building")
     built = source.build(pipeline.job, pipeline.workers, pipeline.reference, pipeline.store, pipeline.note)
+    pipeline.compared_with = pipeline.model.source
     pipeline.results.exporter = export.exporter_of(pipeline.model, built)
     domain = source.domain(pipeline.job, built, pipeline.store, pipeline.note)
     if task := FirstStage(pipeline, built, domain).task():
@@ -41,7 +42,9 @@ def judge_source(pipeline: Pipeline) -> None:
 
 class FirstStage:
     def __init__(self, pipeline: Pipeline, built: Built, domain: Domain) -> None:
-        pipeline.private = [feed for _, feed in domain.given] + ([domain.example] if domain.example else [])
+        pipeline.private = (
+            pipeline.private + [feed for _, feed in domain.given] + ([domain.example] if domain.example else [])
+        )
         pipeline.worker = built.worker
         self._pipeline = pipeline
         self._model = pipeline.model
@@ -131,7 +134,12 @@ class FirstStage:
     def _provenance(self, obtained: Obtained) -> advice.Provenance:
         remedies, model = self._built.about.get("remedies", {}), self._model
         return advice.Provenance(
-            remedies, bool(model.exported), obtained.frozen, model.export.call, self._sampler.has_private_data
+            remedies,
+            bool(model.exported),
+            obtained.frozen,
+            model.export.call,
+            self._sampler.has_private_data,
+            model.source if model.command else None,
         )
 
     def _exporter(self, obtained: Obtained) -> experiments.Exporter | None:

@@ -28,6 +28,6 @@ def require_a_metric(checks: Sequence[RuntimeCheck]) -> None:
             losses = [(each.ratio or 0.0) * thresholds.OUTPUT_BUDGET[stage.rules.budget] for each in budgeted]
             if losses and rule.needs_a_metric(loss := float(np.mean(losses))):
                 lost = f"{output.name} of {stage.label} errs by {percent(loss)} of its scale"
-                where = "under the step" if stage.maker == "step" else "under the model"
+                where = "under the step" if stage.maker == "step" else "for this file"
                 advice = ADVICE.format(output.name)
                 raise Stop("outputs", f"{lost}, and nothing says that this will do. {advice} {where}", "error")

@@ -34,6 +34,8 @@ def label(job: Job, path: str) -> str:
     """The user's own file goes by its name."""
     if path.startswith(os.path.join(job.scratch, OUT, WRITTEN)):
         return os.path.basename(path)
-    if path.startswith(os.path.dirname(job.scratch)):
+    if path.startswith(job.scratch):
         return "the export"
+    if path.startswith(os.path.dirname(job.scratch)):  # in the temporary folder of the user's code
+        return os.path.basename(path) if job.model.command else "the export"
     return os.path.relpath(path, job.folder).replace(os.sep, "/")

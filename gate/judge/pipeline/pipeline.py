@@ -53,11 +53,11 @@ class Pipeline:
         self.private: list[protocol.Feed] = []  # the user's own samples
         self.input_names: set[str] = set()  # by which the config may speak of an input of a command's export
         self.worker: Worker | None = None  # which holds the user's code
-        self.inherited: Earlier | None = None  # for a file that was made from another model's
+        self.compared_with: str | None = None  # in words
         self.handed_on: list[Earlier] = []  # by each stage
         self.stopped: Status | None = None
         self._runtimes = Runtimes(job, workers)
-        self._step: str | None = None  # the one being judged
+        self.step: str | None = None  # the one being judged
         self._deployed: Graph | None = None
 
     @property
@@ -74,9 +74,19 @@ class Pipeline:
         return self._runtimes.reference
 
     @property
+    def runners(self) -> list[Runner]:
+        """Of the configured runtimes."""
+        return self._runtimes.configured
+
+    @property
+    def has_failed(self) -> bool:
+        """Or has no verdict."""
+        return bool(self.results.findings)
+
+    @property
     def earlier(self) -> Earlier | None:
         """What the next stage starts from."""
-        return self.handed_on[-1] if self.handed_on else self.inherited
+        return self.handed_on[-1] if self.handed_on else None
 
     def attempt(self, work: Callable[[], None]) -> None:
         """Do the work with the runtimes started. Whatever stops it becomes a finding."""
@@ -86,34 +96,53 @@ class Pipeline:
         except Stop as stop:
             journal.doubt(f"it stopped at the stage '{stop.phase}', which may not happen again")
             self.results.ops += stop.ops
-            self._stop(stop.status, Finding(stop.phase, str(stop), step=self._step))
+            self._stop(stop.status, Finding(stop.phase, str(stop), step=self.step))
         except Exception as error:
             traceback.print_exc()
-            self._stop("error", Finding("environment", _own_fault(error), step=self._step))
+            self._stop("error", Finding("environment", _own_fault(error), step=self.step))
         self.worker = None
 
     def judge(self, links: Sequence[Link], *, ends_deployed: bool = True) -> None:
         """Judge each stage in turn. Only the file that is deployed must run in every runtime. Raises Stop."""
-        if self._deployed:  # a command has changed it since
-            self.results.keep_only(self.reference.runtime.id)
-            self._deployed = None
         for link in links:
-            self._step = link.step
-            start, findings, ops = time.monotonic(), len(self.results.findings), len(self.results.ops)
+            self.step = link.step
+            start, findings = time.monotonic(), len(self.results.findings)
             task = link.make()
             is_deployed = ends_deployed and link is links[-1]
-            if is_deployed:
-                self.results.file = description.describe(task.stage.graph)
-            checks = self.stage_judge().judge(task, self._runtimes.configured if is_deployed else [self.reference])
+            runners = self.begin_file(task.stage.graph, is_deployed=is_deployed)
+            ops = len(self.results.ops)
+            checks = self.judge_task(task, runners)
             if link.on_failure and len(self.results.findings) > findings:
                 link.on_failure(task, checks, time.monotonic() - start)
-            if not self.results.findings:
-                losses.require_a_metric(checks)
             self.handed_on.append(Earlier.of(task, self.results.ops[ops:]))
-            if is_deployed:
-                self._deployed = task.stage.graph
-            elif not task.stage.outputs:
+            if not is_deployed and not task.stage.outputs:
                 return
+
+    def begin_file(self, graph: Graph, *, is_deployed: bool) -> list[Runner]:
+        """Returns the runtimes in which that file must be right."""
+        if self._deployed:  # a command has changed it since
+            self.results.keep_only(self.reference.runtime.id)
+        self._deployed = graph if is_deployed else None
+        if not is_deployed:
+            return [self.reference]
+        self.results.file = description.describe(graph)
+        return self.runners
+
+    def judge_task(self, task: Task, runners: Sequence[Runner]) -> list[RuntimeCheck]:
+        """Raises Stop."""
+        checks = self.stage_judge().judge(task, runners)
+        if not self.results.findings:
+            losses.require_a_metric(checks)
+        return checks
+
+    def try_also(self, task: Task) -> None:
+        """Judge a file that has been judged on other samples already, and keep only what fails. Raises Stop."""
+        more = ResultBuilder(paths.out_folder(self.job))
+        self.stage_judge(more).judge(task, self.runners if self._deployed else [self.reference])
+        self.results.findings += more.findings
+        self.results.ops += [op for op in more.ops if op.status == "fail"]
+        tried, labels = self.results.tried[-1], [sample.label for sample in task.stage.answers.samples]
+        self.results.tried[-1] = replace(tried, samples=tried.samples + len(labels), values=(*tried.values, *labels))
 
     def stage_judge(self, results: ResultBuilder | None = None) -> StageJudge:
         """By default, one that adds to this model's results."""
@@ -143,6 +172,7 @@ class Pipeline:
             notes=tuple(results.notes),
             outputs=tuple(results.outputs),
             ops=tuple(results.ops),
+            compared_with=self.compared_with if results.outputs else None,
             exporter=results.exporter,
             file=results.file,
             stable_interface=model.policy.stable_interface,
@@ -156,7 +186,7 @@ class Pipeline:
     def _policy_breaches(self) -> list[Finding]:
         rules, coverage = self.model.policy, self.results.coverage
         breaches = policy.breaches(rules, self._deployed) if self._deployed else ()
-        findings = [Finding("policy", text, step=self._step) for text in breaches]
+        findings = [Finding("policy", text, step=self.step) for text in breaches]
         if rules.min_coverage is not None and coverage < rules.min_coverage:
             message = f"{coverage:.1%} of the nodes were judged, below the min_coverage of {rules.min_coverage:.1%}"
             findings.append(Finding("policy", message))

@@ -32,7 +32,12 @@ def for_later_file(model: Model, answers: Answers, before: Graph, after: Graph) 
     """For a file that a command made from another. A bound may be for an output of another of its files."""
     bounds = {name: bound for name, bound in model.tolerance.outputs.items() if name in answers.names}
     budget = model.tolerance.budget or budgets.added(before, after)
-    return _with_mirroring(Rules(replace(model.tolerance, outputs=bounds), budget), answers, after)
+    return _with_mirroring(Rules(replace(model.tolerance, outputs=bounds), budget, answers.lenient), answers, after)
+
+
+def for_twin(model: Model, answers: Answers, twin: Graph) -> Rules:
+    """For a committed file, against the fresh one. What the config allows the export is not allowed a second time."""
+    return _with_mirroring(Rules(Tolerance(masks=model.tolerance.masks), None), answers, twin)
 
 
 def _with_mirroring(rules: Rules, answers: Answers, graph: Graph) -> Rules:

@@ -53,6 +53,7 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
             "args": model.args,
             "adapter": model.adapter,
             "constants": model.constants,
+            "options": model.export.options,
         }
         about = worker.insist(protocol.BUILD, request, "build", model.source)
     for text in about.get("notes", ()):

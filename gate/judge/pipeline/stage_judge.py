@@ -58,7 +58,7 @@ class StageJudge:
         stage, results = task.stage, self.results
         interface.admit(stage, results.note)
         search = task.search if stage.outputs else None
-        complaint, first, found, runs = self._begin(stage, search, runners[0])
+        complaint, first, found, runs = self._begin(task, search, runners[0])
         if task.is_named_by_user:
             interface.refuse_swaps(stage, runners[0], runs.plain, results)
         results.findings += interface.breaches(stage, task.opset)
@@ -87,14 +87,15 @@ class StageJudge:
         for check in checks:
             self.results.add(check, task.provenance, experiments.find_clue(check, task.exporter))
 
-    def _begin(self, stage: Stage, search: SearchSamples | None, runner: Runner) -> _Begun:
+    def _begin(self, task: Task, search: SearchSamples | None, runner: Runner) -> _Begun:
         """Run the file, and do meanwhile whatever need not wait for its outputs."""
+        stage = task.stage
         is_apart = self.job.threads > 1 and file_run.is_worth_running_apart(stage, runner)
         if not is_apart:  # an ONNX original runs in the same process
             found = self._search_samples(stage, search)
         with file_run.started(stage, runner, apart=is_apart) as finish:
             self.progress("checker", f"checking {stage.label}")
-            complaint = checker.check(stage.graph)
+            complaint = None if task.is_a_part else checker.check(stage.graph)
             judge = self.runtime_judge(stage, runner, complaint)
             if is_apart:
                 judge.prepare()

@@ -31,6 +31,7 @@ class Task:
     is_named_by_user: bool  # the gate's own export and steps cannot mix names up
     opset: int | None = None  # the one that the file must have
     exporter: Exporter | None = None
+    is_a_part: bool = False  # of a file that onnx.checker has seen as a whole
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ def after(
     *,
     step: str | None,
     maker: Maker,
-    is_named_by_user: bool,
+    is_named_by_user: bool = True,
     opset: int | None = None,
 ) -> Task:
     """The task of a file that was made from an earlier one. `runner` is the reference runtime."""

@@ -14,9 +14,12 @@ from . import collector, visit
 from .messages import Caught, Settings
 
 Arguments = Dict[str, Any]  # by the exporter's parameters
+TARGETS = ("f", "filepath", "output_path")  # what exporters call the path to write
 
 
 class ExporterCall(Protocol):
+    model: Any
+
     def show(self, made: Any) -> None:
         """Receive the judge. `made` is what the exporter returned."""
 
@@ -42,9 +45,9 @@ def caught(
         if given is not None and not visit.is_exporting():
             with visit.contained(settings):
                 call = follow(settings, given)
-        if call is None:
+        if call is None or given is None:
             return exporter(*args, **kwargs)
-        with visit.exporting(), collector.seldom():
+        with visit.exporting(call.model, _target(given)), collector.seldom():
             try:
                 with around(call):
                     made = exporter(*args, **kwargs)
@@ -64,6 +67,13 @@ def _arguments(exporter: Any, args: Any, kwargs: Any) -> Arguments | None:
         return dict(inspect.signature(exporter).bind(*args, **kwargs).arguments)
     except TypeError:
         return None
+
+
+def _target(given: Arguments) -> str | None:
+    for name in TARGETS:
+        if isinstance(given.get(name), (str, os.PathLike)):
+            return str(os.path.realpath(given[name]))
+    return None
 
 
 def context(settings: Settings) -> sources.Context:

@@ -25,7 +25,7 @@ def catch(module: Any, settings: Settings) -> None:
 
 class _Call:
     def __init__(self, settings: Settings, given: calls.Arguments) -> None:
-        self.settings, self.given = settings, given
+        self.settings, self.given, self.model = settings, given, given["fn"]
 
     def show(self, made: Any) -> None:
         caught = self._file(made)
@@ -41,7 +41,7 @@ class _Call:
             visit.receive_judge(self.settings, caught, adopt, None)
 
     def blame(self, error: Exception) -> ExportError:
-        return jax_function.JaxSource(self.given["fn"], calls.context(self.settings)).blame(error)
+        return jax_function.JaxSource(self.model, calls.context(self.settings)).blame(error)
 
     def _file(self, made: Any) -> Caught:
         if isinstance(made, str):

@@ -31,6 +31,7 @@ class CommandService:
         with journal.unobserved():
             hook = _write_hook({**settings, "worker": os.path.dirname(HERE), "prefix": sys.prefix})
             env = programs.with_hook(os.environ, hook)
+            env.pop("PYTEST_CURRENT_TEST", None)  # of a test that runs the gate
             env["PATH"] = os.pathsep.join([*_program_folders(hook), env.get("PATH", os.defpath)])
             first, *rest = request["words"]
             program = _locate(first, env["PATH"])

@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict
 
-from ..protocol import Call, DeclaredInput, Description, Error, OpSource, Ref
+from ..protocol import Call, DeclaredInput, Description, Error, Json, OpSource, Ref, WithFeed
 
 SETTINGS = "settings.json"  # beside the copy of sitecustomize.py
-FileEvent = Literal["read", "wrote", "exported", "calibrated"]  # the last is of a file with one batch
+MODEL_SUFFIXES = (".onnx", ".ort")
+FileEvent = Literal[
+    "read",
+    "wrote",
+    "exported",
+    "calibrated",  # the file holds one batch
+    "named",  # in the arguments of a program that the command started
+    "claimed",  # by the judge, for a file that another program wrote
+    "ended",  # the job will claim no more
+]
 
 
 class Settings(TypedDict):
@@ -19,7 +28,7 @@ class Settings(TypedDict):
     seed: int
     address: Any  # the judge's: the name of a Unix socket, or a host and a port
     key: str  # only who can read the scratch folder may call there
-    events: str  # a file of JSON lines: a FileEvent, and the path of an ONNX file
+    events: str  # a file of JSON lines: a FileEvent, a path, and the id of the running test
     journal: str | None
     stack_file: str
 
@@ -54,10 +63,17 @@ class Caught(TypedDict, total=False):
 
     key: str
     python: str
+    model: str  # the same for all exports of one object
+    model_type: str
+    test: str | None  # the id of the running test
+    target: str | None  # the path that the call was given
+    replaces: str  # the `path` of an earlier visit, whose program has now been given other weights
     path: str  # holds what the exporter made
     is_in_memory: bool  # `path` is our own copy of it
     comparable: str  # the same without the outputs that the original has no counterpart for
     leaves: list[Leaf]
+    parameters: list[str]  # of the model's `forward`
+    options: Json  # the exporter's, where they change what the file computes
     inputs: dict[str, DeclaredInput]  # where the call has only their types, and the file does not tell all
     bounds: list[dict[str, AxisBound]]  # for each leaf that is a tensor, by the position of an axis
     frozen: list[OpSource]
@@ -69,5 +85,14 @@ class Bind(TypedDict):
     names: list[str | None]  # for each leaf, its name in a feed; None keeps the example's value
 
 
+class MissedWeight(TypedDict):
+    """A weight that a lenient load has missed, and that nothing has changed since."""
+
+    name: str
+    unused: str  # the key of a tensor of its shape, which that load left unused
+    source: OpSource  # the line of the load
+
+
 RUN_COMMAND: Call[Start, int] = Call("command.run")  # the reply is its exit status, negative for a signal
 BIND: Call[Bind, Description] = Call("source.bind")
+MISSED_WEIGHTS: Call[WithFeed, list[MissedWeight]] = Call("source.missed_weights")

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import protos, sources, values
 from ..failures import ExportError, Misconfigured
-from ..sources import converted
+from ..sources import converted, scikit_answers
 from . import calls, visit
 from .messages import Leaf, Settings
 
@@ -24,25 +24,34 @@ def catch(module: ModuleType, settings: Settings) -> None:
 
 class _Call:
     def __init__(self, settings: Settings, given: calls.Arguments) -> None:
-        self.settings, self.estimator, self.rows = settings, given["model"], given.get("X")
+        self.settings, self.model, self.rows = settings, given["model"], given.get("X")
+        self.options = given.get("options") or {}
 
     def show(self, made: Any) -> None:
         if not protos.is_model(made):
             return
         store = values.Store(self.settings["scratch"])
         caught = calls.in_memory(made, self.settings)
+        options = caught["options"] = scikit_answers.options_of(self.model, self.options)
         comparable = copy.deepcopy(made)
-        answers = 2 if hasattr(self.estimator, "predict_proba") else 1
-        converted.keep_outputs(comparable, [output.name for output in made.graph.output][:answers], "skl2onnx")
+        answered = [output.name for output in made.graph.output][: scikit_answers.count(self.model, options)]
+        converted.keep_outputs(comparable, answered, "skl2onnx")
         if len(comparable.graph.output) < len(made.graph.output):
             caught["comparable"] = store.new_path(".model")
             protos.save(comparable, caught["comparable"])
         caught["leaves"] = _leaves(self.rows, len(made.graph.input), store)
-        visit.receive_judge(self.settings, caught, lambda names, context: sources.adopt(self.estimator, context), None)
+
+        def adopt(names: list[str | None], context: sources.Context) -> sources.SourceAdapter:
+            source = sources.adopt(self.model, context)
+            if isinstance(source, sources.FollowsOptions):
+                source.follow_options(options)
+            return source
+
+        visit.receive_judge(self.settings, caught, adopt, None)
 
     def blame(self, error: Exception) -> ExportError:
         try:
-            return sources.adopt(self.estimator, calls.context(self.settings)).blame(error)
+            return sources.adopt(self.model, calls.context(self.settings)).blame(error)
         except Misconfigured:  # it is no estimator
             return ExportError([], "translation")
 

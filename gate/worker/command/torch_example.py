@@ -48,7 +48,8 @@ class Example:
         self._given, self._is_dynamo = given, is_dynamo
         parameters = calls.parameters_of(model)
         args, kwargs = _arguments(given, is_dynamo)
-        named = [each.name for each in parameters if each.kind not in VARIADIC]
+        self.parameters = [each.name for each in parameters if each.kind not in VARIADIC]
+        named = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
         named += [f"args.{place}" for place in range(len(named), len(args))]
         self._arguments = [_Argument.of(name, value, is_keyword=False) for name, value in zip(named, args)]
         if is_dynamo:
@@ -149,7 +150,9 @@ def _arguments(given: dict[str, Any], is_dynamo: bool) -> tuple[tuple[Any, ...],
         args = tuple(args)
     if not isinstance(args, tuple):
         args = (args,)
-    if kwargs is None and not is_dynamo and args and isinstance(args[-1], dict):  # the tracer's form for keywords
+    has_no_keywords = not kwargs if is_dynamo else kwargs is None
+    is_bound_already = "model_args" in given or type(given["model"]).__name__ == "ExportedProgram"
+    if has_no_keywords and not is_bound_already and args and isinstance(args[-1], dict):  # the older form of keywords
         return args[:-1], dict(args[-1])
     return args, dict(kwargs or {})
 

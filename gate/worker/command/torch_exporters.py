@@ -1,22 +1,28 @@
-"""Catch `torch.onnx.export`. This is imported while torch still is, so it leaves the rest to `torch_call`."""
+"""Catch torch's exporters. This is imported while torch still is, so it leaves the rest to `torch_call`."""
 
 from __future__ import annotations
 
 import functools
 import importlib
-from types import ModuleType
+import inspect
 from typing import Any
 
 from .messages import Settings
 
+EXPORTERS = ("export", "_export", "dynamo_export")
+
 
 def catch(module: Any, settings: Settings) -> None:
-    export = getattr(module, "export", None)
-    if export is None or isinstance(export, ModuleType):
-        return
+    for name in EXPORTERS:
+        exporter = getattr(module, name, None)
+        is_only_a_front = name == "_export" and module.__name__ == "torch.onnx"  # with no parameters of its own
+        if inspect.isfunction(exporter) and not is_only_a_front:
+            setattr(module, name, _caught_when_called(exporter, settings))
 
-    @functools.wraps(export)
+
+def _caught_when_called(exporter: Any, settings: Settings) -> Any:
+    @functools.wraps(exporter)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return importlib.import_module(".torch_call", __package__).caught(export, settings)(*args, **kwargs)
+        return importlib.import_module(".torch_call", __package__).caught(exporter, settings)(*args, **kwargs)
 
-    module.export = wrapper
+    return wrapper

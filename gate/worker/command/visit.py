@@ -12,7 +12,9 @@ import socket
 import sys
 import threading
 import traceback
+import uuid
 import warnings
+import weakref
 from typing import Any, Callable, Iterator
 
 import numpy as np
@@ -21,25 +23,40 @@ from .. import channel, failures, protocol, sources, usercode, values
 from ..reads import journal
 from ..source_service import SourceService
 from . import written
-from .messages import Bind, Caught, Settings
+from .messages import Bind, Caught, MissedWeight, Settings
 
 # From the name in a feed of each leaf, to the live model.
 Adopt = Callable[["list[str | None]", sources.Context], sources.SourceAdapter]
 _local = threading.local()
+_identities: dict[int, str] = {}
+IDLE_THREADS = ("TMonitor",)  # by class. tqdm leaves this one behind, and nothing waits for it
 
 
 def is_exporting() -> bool:
     """Whether this thread is within an exporter's call, of which any other is only a part."""
-    return bool(getattr(_local, "is_exporting", False))
+    return bool(getattr(_local, "call", None))
 
 
 @contextlib.contextmanager
-def exporting() -> Iterator[None]:
-    _local.is_exporting = True
+def exporting(model: Any, target: str | None) -> Iterator[None]:
+    """Each visit meanwhile says which model is exported, and to which path."""
+    _local.call = {"model": _identity(model), "model_type": type(model).__name__.strip("_")}
+    _local.call.update(target=target, test=written.running_test())
     try:
         yield
     finally:
-        _local.is_exporting = False
+        _local.call = None
+
+
+def _identity(model: Any) -> str:
+    """Not its `id`, which Python gives to another object once this one is freed."""
+    if id(model) not in _identities:
+        try:
+            weakref.finalize(model, _identities.pop, id(model), None)
+        except TypeError:
+            return uuid.uuid4().hex
+        _identities[id(model)] = uuid.uuid4().hex
+    return _identities[id(model)]
 
 
 class VisitService(SourceService):
@@ -50,6 +67,10 @@ class VisitService(SourceService):
     def bind(self, request: Bind) -> protocol.Description:
         self.source = self._adopt(request["names"], self.context)
         return self.source.describe()
+
+    def missed_weights(self, request: protocol.WithFeed) -> list[MissedWeight]:
+        find = getattr(self.source, "missed_weights", None)
+        return find(request["feed"]) if find else []
 
     def start_attempt(self, request: protocol.Attempt) -> None:
         """It forks, and the command itself must have no child that it does not know of."""
@@ -87,11 +108,18 @@ def receive_judge(settings: Settings, caught: Caught, adopt: Adopt, in_copy: Cal
     """Where `in_copy` can prepare one, a forked copy answers: nothing that the model then does reaches the command."""
     written.note("exported", caught["path"])
     with _call(settings, caught) as connection:
-        if in_copy and sys.platform == "linux" and not os.environ.get("ONNX_GATE_NO_FORK"):
+        if in_copy and _can_fork():
             _in_a_copy(in_copy, lambda: _serve_as_copy(connection, settings, adopt))
         else:
             with _process_kept():
                 _serve(connection, VisitService(settings, adopt, is_a_copy=False))
+
+
+def _can_fork() -> bool:
+    """A fork has no other threads, so a model that waits for one, as for a logger's queue, would hang there."""
+    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
+    has_threads = any(type(thread).__name__ not in IDLE_THREADS for thread in others)
+    return sys.platform == "linux" and not has_threads and not os.environ.get("ONNX_GATE_NO_FORK")
 
 
 @contextlib.contextmanager
@@ -108,7 +136,8 @@ def _call(settings: Settings, caught: Caught) -> Iterator[_socket.socket]:
         connection.settimeout(None)
         with journal.unobserved():
             connection.connect(address)
-        connection.sendall(json.dumps({**caught, "key": settings["key"], "python": sys.executable}).encode() + b"\n")
+        greeting = {**(getattr(_local, "call", None) or {}), **caught, "key": settings["key"], "python": sys.executable}
+        connection.sendall(json.dumps(greeting).encode() + b"\n")
         connection.recv(1)
         yield connection
 

@@ -6,13 +6,16 @@ import contextlib
 import functools
 import json
 import os
+import re
 import sys
 from typing import Any
 
 from .. import calibration
 from ..importing import after_import
-from .messages import FileEvent
+from ..reads import journal
+from .messages import MODEL_SUFFIXES, FileEvent
 
+LONGEST_PATH = 1024
 _events: list[str] = []  # the path of that file
 
 
@@ -28,10 +31,17 @@ def note(event: FileEvent, path: Any) -> None:
     if not isinstance(path, (str, bytes, os.PathLike)):
         return
     name = os.fsdecode(path)
-    if event in ("read", "wrote") and not name.lower().endswith(".onnx"):
+    if event in ("read", "wrote") and not name.lower().endswith(MODEL_SUFFIXES):
         return
-    with contextlib.suppress(OSError), open(_events[0], "ab", buffering=0) as file:
-        file.write(json.dumps([event, os.path.realpath(name)]).encode() + b"\n")
+    with journal.unobserved(), contextlib.suppress(OSError, ValueError), open(_events[0], "ab", buffering=0) as file:
+        file.write(json.dumps([event, os.path.realpath(name), running_test()]).encode() + b"\n")
+
+
+def running_test() -> str | None:
+    """Under pytest, its id without the file."""
+    with journal.unobserved():
+        current = os.environ.get("PYTEST_CURRENT_TEST", "")
+    return current.partition("::")[2].rpartition(" (")[0] or None
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:
@@ -41,6 +51,27 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     elif event in ("os.rename", "os.link"):
         note("read", args[0])
         note("wrote", args[1])
+    elif event == "subprocess.Popen":
+        _note_arguments(args[1], args[2])
+    elif event == "os.system":
+        _note_arguments(args[0], None)
+
+
+def _note_arguments(words: Any, folder: Any) -> None:
+    """Another program may write where they point, which can be outside the repository."""
+    if isinstance(words, (str, bytes, os.PathLike)):
+        words = [words]
+    for word in words:
+        if not isinstance(word, (str, bytes, os.PathLike)):
+            continue
+        for path in paths_in(os.fsdecode(word)):
+            note("named", os.path.join(os.fsdecode(folder or ""), path))
+
+
+def paths_in(word: str) -> list[str]:
+    """The parts of an argument that may be a path. It may be a whole line for a shell."""
+    parts = dict.fromkeys([word, *re.split(r"[\s=;&|<>'\"]+", word)])
+    return [part for part in parts if os.sep in part and len(part) < LONGEST_PATH]
 
 
 def _watch_optimizer() -> None:

@@ -72,6 +72,13 @@ class OnnxRuntime:
         options.profile_file_prefix = os.path.join(tempfile.gettempdir(), f"profile-{uuid.uuid4().hex}")
         return ProfiledSession(self._start(model, options), self._reseed)
 
+    def unpack(self, path: str, target: str) -> None:
+        """Write the graph of a file in onnxruntime's own format as ONNX."""
+        options = self._session_options(optimize=False)
+        options.optimized_model_filepath = target
+        options.add_session_config_entry("session.save_model_format", "ONNX")
+        self._start(path, options)
+
     def _reseed(self) -> None:
         """Random ops would take the clock, and Dropout the next number on each run, whose first draws hardly differ."""
         onnxruntime.set_seed(self._seeds.randrange(1 << 31))

@@ -126,3 +126,9 @@ class ConformsSamples(Protocol):
 class HasTrees(Protocol):
     def tree_paths(self, request: TreeRow) -> list[TreePath] | None:
         """The row's way through each tree. None where that op is no ensemble of trees."""
+
+
+@runtime_checkable
+class FollowsOptions(Protocol):
+    def follow_options(self, options: Json) -> None:
+        """Answer from now on as a file does that was exported with these options."""

@@ -17,7 +17,7 @@ from ..failures import ExportError, Misconfigured, frames_of
 from ..pairing import pair_names
 from ..protocol import Description, Feed, Json, OpSource, Ref, TreePath, TreeRow
 from ..recording import Recording
-from . import Context, ExportFacts, ExportRequest, converted, fitted
+from . import Context, ExportFacts, ExportRequest, converted, fitted, scikit_answers
 from .boosters import source as boosters
 
 ML_OPSET_OF_BOOSTERS = 3  # from 5 on, the tree ops that their converters write are gone
@@ -37,6 +37,10 @@ class ScikitSource:
         self.needs_float64 = False  # fitted on it, KMeans and a few others take nothing else
         self.columns = [str(name) for name in getattr(model, "feature_names_in_", ())]
         self._boosters: dict[tuple[int, int], tuple[Any, Any]] = {}  # by recording and op: the step and its input
+        self._options: Json = {}
+
+    def follow_options(self, options: Json) -> None:
+        self._options = scikit_answers.options_of(self.model, options)
 
     def describe(self) -> Description:
         about: Description = {"framework": "sklearn", "lenient": True}
@@ -47,7 +51,7 @@ class ScikitSource:
 
     def run(self, feed: Feed) -> list[Ref]:
         try:
-            return [self._save(result) for result in _answers(self.model, self._table(feed))]
+            return [self._save(result) for result in self._answers(self.model, self._table(feed))]
         except ValueError as error:
             if self.needs_float64 or "Buffer dtype mismatch" not in str(error):
                 raise
@@ -100,6 +104,11 @@ class ScikitSource:
             return None
         paths: list[TreePath] = library.wrap(step).paths(_safe_indexing(data, [request["row"]]))
         return paths
+
+    def _answers(self, model: Any, data: Any) -> list[Any]:
+        answers = scikit_answers.of(model, data, self._options)
+        is_booster = boosters.library_of(model[-1] if isinstance(model, Pipeline) else model)
+        return boosters.as_exported(answers) if is_booster and hasattr(model, "predict") else answers
 
     def _register_boosters(self) -> bool:
         """skl2onnx has no converters for them. Returns whether there are any."""
@@ -161,7 +170,7 @@ class ScikitSource:
                 recording.op(_source(step, name), given, inputs, view=True)
             _, branch = self._record(recording, part.estimator, part.name, selected, inputs)
             branches += branch
-        results = _answers(step, data) if final else [step.transform(data)]
+        results = self._answers(step, data) if final else [step.transform(data)]
         made = [recording.tensor(self._save(result)) for result in results]
         op = recording.op(_source(step, name), [*branches, *given], made)
         if boosters.library_of(step):
@@ -200,17 +209,6 @@ def _columns(arrays: dict[str, Any]) -> dict[str, Any]:
         else:
             columns.update({f"{name}[{position}]": column for position, column in enumerate(table.T)})
     return columns
-
-
-def _answers(model: Any, data: Any) -> list[Any]:
-    if not hasattr(model, "predict"):
-        return [model.transform(data)]
-    answers = [model.predict(data)]
-    if hasattr(model, "predict_proba"):
-        answers.append(model.predict_proba(data))
-    if boosters.library_of(model[-1] if isinstance(model, Pipeline) else model):
-        return boosters.as_exported(answers)
-    return answers
 
 
 def _source(step: Any, name: str | None) -> OpSource:

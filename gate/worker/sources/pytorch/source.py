@@ -75,6 +75,7 @@ class TorchSource:
     def describe(self) -> Description:
         about: Description = {"framework": "torch", "notes": self.notes, "remedies": self.remedies}
         about["exporter"] = releases.default_exporter()
+        about["parameters"] = [parameter.name for parameter in calls.parameters_of(self.model)]
         if size := _image_size(self.model):
             about["image_size"] = size
         return about
@@ -189,7 +190,7 @@ class TorchSource:
         return {op: probing.weights_in(call.arguments) for op, call in self.kept[recording].calls.items()}
 
     def can_fork(self) -> bool:
-        return not torch.cuda.is_initialized()
+        return can_fork(self.model)
 
     def enter_fork(self) -> None:
         torch.set_num_threads(1)  # OpenMP's threads do not survive a fork
@@ -277,6 +278,13 @@ def adopt(built: Any, context: Context) -> TorchSource | None:
     if not isinstance(built, torch.nn.Module):
         return None
     return TorchSource(built, context)
+
+
+def can_fork(model: Any) -> bool:
+    """Whether a fork would be a true copy. Shared memory is not copied, and CUDA does not survive."""
+    tensors = (*model.parameters(), *model.buffers())
+    is_shared = any(each.layout == torch.strided and each.is_cpu and each.is_shared() for each in tensors)
+    return not (is_shared or torch.cuda.is_initialized())
 
 
 def _image_size(model: Any) -> list[int]:
