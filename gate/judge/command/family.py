@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from gate.judge.command import lineage
 from gate.judge.command.files import File, Version
@@ -9,6 +10,12 @@ from gate.judge.command.lineage import Traits
 from gate.judge.ledger import Event
 
 OF_AN_OLD_FILE = "it was made from {}, which the command has not written, so it is compared with this run's {}"
+
+
+class _Candidate(NamedTuple):
+    name: str  # the path that the command knew it by
+    traits: Traits
+    version: Version
 
 
 class Family:
@@ -91,35 +98,35 @@ class Family:
 
     def _parent(self, version: Version) -> Version | None:
         own, candidates = lineage.traits(version.as_onnx), self._candidates(version)
-        traits: dict[str, Traits] = {}
-        for name, candidate in candidates.items():
-            if found := lineage.traits(candidate.as_onnx):
-                traits[name] = found
         earlier = lineage.before_writing(version.path, self._events)
-        return candidates.get((own and lineage.parent_of(version.path, own, traits, earlier)) or "")
+        described = [(each.name, each.traits) for each in candidates]
+        place = lineage.parent_of(version.path, own, described, earlier) if own else None
+        return None if place is None else candidates[place].version
 
     def _relatives(self, version: Version) -> list[Version]:
         """The latest first."""
         own, found = lineage.traits(version.as_onnx), []
-        for candidate in reversed(self._candidates(version).values()):
-            other = lineage.traits(candidate.as_onnx)
+        read = {event.path for event in lineage.before_writing(version.path, self._events) if event.kind == "read"}
+        for name, traits, candidate in reversed(self._candidates(version)) if own else ():
+            was_read = version.parent is None and (name in read or candidate.file.is_in_memory)
             is_new = candidate.file is not version.file and candidate not in found
-            if is_new and own and other and lineage.may_contain(own, other):
+            if is_new and own and lineage.may_contain(own, traits, was_read=was_read):
                 found.append(candidate)
         return found
 
-    def _candidates(self, version: Version) -> dict[str, Version]:
-        """What each path held when that version was written, as far as it is known yet."""
+    def _candidates(self, version: Version) -> list[_Candidate]:
+        """What each path has held before that version was written."""
         earlier = lineage.before_writing(version.path, self._events)
         read = {event.path for event in earlier if event.kind == "read"}
-        known = {path: file.versions[0] for path, file in self._inputs.items() if path in read}
+        known = [(path, file) for path, file in self._inputs.items() if path in read]
         exported = [event.path for event in earlier if event.kind == "exported"]
         for path in dict.fromkeys(file.path for file in self._exports):
             in_turn = [file for file in self._exports if file.path == path]  # a script may use one path for each
             file = in_turn[min(exported.count(path), len(in_turn)) - 1]
-            known[file.shipped or path] = file.versions[-1]
-            known.setdefault(path, file.versions[0])
-        return known | {file.path: file.versions[0] for file in self._others}
+            known += [(name, file) for name in dict.fromkeys([path, file.shipped or path])]
+        known += [(file.path, file) for file in self._others]
+        versions = [(name, each) for name, file in known for each in file.versions]
+        return [_Candidate(name, traits, each) for name, each in versions if (traits := lineage.traits(each.as_onnx))]
 
 
 def _is_at(export: File, path: str) -> bool:

@@ -29,6 +29,7 @@ class Version:
     relatives: "list[Version]" = field(default_factory=list)  # others that it may contain
     # These are known once it has been judged.
     is_right: bool = False
+    made_from: "list[Version]" = field(default_factory=list)  # those of its origins that were found in it
     memory: Memory | None = None  # of the model, where it computes what that does
     earlier: Earlier | None = None  # None where the model's domain is not its own
     example: Feed | None = None  # on which it then runs

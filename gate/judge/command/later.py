@@ -51,6 +51,7 @@ class LaterFile:
         """Raises Stop."""
         pipeline, version = self._pipeline, self._version
         found = self._cores()
+        version.made_from = [origin for origin, _ in found]
         is_conversion = len(found) == 1 and found[0][1].is_whole
         if self._model.source and not (is_conversion and self._stands_for_the_source(found[0][0])):
             against_source.judge(pipeline, version, self._graph, self._step)
@@ -66,15 +67,19 @@ class LaterFile:
 
     def _cores(self) -> list[tuple[Version, Core]]:
         """What it contains of the files that it was made from."""
-        version, graph = self._version, self._graph
-        origins = {origin.open(self._pipeline.job): origin for origin in version.origins}
-        if version.parent:
-            before = next(iter(origins))
+        job, parent, graph = self._pipeline.job, self._version.parent, self._graph
+        origins = {}
+        if parent:
+            before = parent.open(job)
+            origins[before] = parent
             has_its_names = (before.inputs.keys(), set(before.outputs)) == (graph.inputs.keys(), set(graph.outputs))
             # Casts and quantizers at the ends are part of a conversion. A failed export may have been mended there.
-            if has_its_names and (budgets.added(before, graph) or not version.parent.is_right):
-                return [(version.parent, containment.as_whole(before, graph))]
-        cores = containment.find(list(origins), graph, is_first_its_parent=bool(version.parent))
+            if has_its_names and (budgets.added(before, graph) or not parent.is_right):
+                return [(parent, containment.as_whole(before, graph))]
+            if whole := [core for core in containment.find([before], graph, is_first_its_parent=True) if core.is_whole]:
+                return [(parent, whole[0])]
+        origins |= {relative.open(job): relative for relative in self._version.relatives}
+        cores = containment.find(list(origins), graph, is_first_its_parent=bool(parent))
         return [(origins[core.earlier], core) for core in cores]
 
     def _stands_for_the_source(self, origin: Version) -> bool:

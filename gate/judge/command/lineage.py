@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import onnx
@@ -53,8 +53,8 @@ def calibration_of(path: str, events: Sequence[Event]) -> list[Feed]:
     return batches
 
 
-def parent_of(path: str, own: Traits, candidates: Mapping[str, Traits], earlier: Sequence[Event]) -> str | None:
-    """The file that it is a conversion of. `candidates` go by the path that the command knew them by.
+def parent_of(path: str, own: Traits, candidates: Sequence[tuple[str, Traits]], earlier: Sequence[Event]) -> int | None:
+    """The place of the file that it is a conversion of. `candidates` have the path that the command knew them by.
 
     A conversion keeps the inputs and outputs. Among files that have them, one that was read for it comes first: two
     conversions of one file share more with each other than with it. Then shared weights tell, and then the order.
@@ -62,26 +62,33 @@ def parent_of(path: str, own: Traits, candidates: Mapping[str, Traits], earlier:
     touched = {event.path: place for place, event in enumerate(earlier)}
     leading_up = itertools.takewhile(lambda event: event.kind != "wrote" or event.path == path, reversed(earlier))
     just_read = {event.path for event in leading_up if event.kind == "read"}
-    writes = [place for place, event in enumerate(earlier) if event.kind == "wrote" and event.path in candidates]
+    names = {name for name, _ in candidates}
+    writes = [place for place, event in enumerate(earlier) if event.kind == "wrote" and event.path in names]
     read_since = {event.path for event in earlier[max(writes, default=-1) + 1 :] if event.kind == "read"}
+    most_shared = max((len(own.weights & other.weights) for _, other in candidates), default=0)
     ranked = []
-    for name, other in candidates.items():
+    for place, (name, other) in enumerate(candidates):
         shared = len(own.weights & other.weights)
         is_related = bool(shared or own.inner_names & other.inner_names)
         is_renamed = own.types == other.types and shared > 0
-        if is_renamed or (own.names == other.names and (is_related or name in just_read)):
-            ranked.append((is_related and name in read_since, shared, touched.get(name, -1), name))
+        was_read = is_related and name in read_since
+        is_only_alike = not was_read and shared < most_shared  # as the same edit of another model
+        if not is_only_alike and (is_renamed or (own.names == other.names and (is_related or name in just_read))):
+            other_names = len(own.inner_names ^ other.inner_names)
+            ranked.append((was_read, shared, touched.get(name, -1), -other_names, place))
     return max(ranked)[-1] if ranked else None
 
 
-def may_contain(own: Traits, other: Traits) -> bool:
-    """Whether it has most of the other's weights, or of its names. A prefix may have been put before these."""
-    if 2 * len(own.weights & other.weights) > len(other.weights):
+def may_contain(own: Traits, other: Traits, *, was_read: bool) -> bool:
+    """Whether one has most of the other's weights. Without weights in common, most of its names, maybe prefixed."""
+    if 2 * len(own.weights & other.weights) > min(len(own.weights), len(other.weights)):
         return True
-    if len(other.inner_names) > FEW_NAMES:
-        return 2 * len(own.inner_names & other.inner_names) > len(other.inner_names)
-    all_names = "\0".join((*own.inner_names, ""))
-    return bool(other.inner_names) and all(f"{name}\0" in all_names for name in other.inner_names)
+    if not was_read:
+        return False
+    fewer, more = sorted((own.inner_names, other.inner_names), key=len)
+    if len(fewer) > FEW_NAMES:
+        return 2 * len(fewer & more) > len(fewer)
+    return 2 * sum(any(each.endswith(name) for each in more) for name in fewer) > len(fewer)
 
 
 @functools.cache

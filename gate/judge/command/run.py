@@ -185,7 +185,7 @@ class Command:
         """Whether it is an export that is not left, and that a file which is left speaks for."""
         if file.shipped or not (file.caught and file.pipeline):
             return False
-        heirs = [each for each in self._files if file.exported in each.versions[-1].origins and not each.model.skip]
+        heirs = [each for each in self._files if file.exported in each.versions[-1].made_from and not each.model.skip]
         if file.model.source or (file.pipeline.has_failed and not file.test):
             exports_to_its_path = [each.caught for each in self._files if each.caught and each.shipped == file.path]
             is_exported_again = any(caught["model"] == file.caught["model"] for caught in exports_to_its_path)

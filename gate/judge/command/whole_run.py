@@ -36,9 +36,12 @@ class WholeRun:
     def require(self, core: Core, sample: Feed, runner: Runner) -> Feed | None:
         """Run it through that core, whose earlier file takes `sample`. Returns the input that it runs on."""
         first: tuple[Feed, RunFailure] | None = None
+        lead_in = core.lead_in_as_file()
         with runner.session(self.graph.path, optimize=True) as run:
             for feed in itertools.islice(self._feeds(core, sample), MOST_TRIES):
                 failure = self._failure(run, feed)
+                if failure is None and lead_in:
+                    failure = self._misfit(core, lead_in, feed)
                 if failure is None:
                     return self._with_another_batch(run, feed, core, runner)
                 first = first or (feed, failure)
@@ -47,6 +50,23 @@ class WholeRun:
         if first is None:
             raise Stop("run", f"{self.label} does not declare the shapes of its inputs. Give 'samples'", "error")
         self._report(*first, runner)
+        return None
+
+    def _misfit(self, core: Core, lead_in: str, feed: Feed) -> RunFailure | None:
+        """Convolutions run on many shapes, so running does not show that the export gets the one that it is for."""
+        try:
+            with self.pipeline.reference.session(lead_in, optimize=False) as run:
+                made = run(binding.feed_for(self.graph, feed, convert=True))
+        except RunFailure as failure:
+            return failure
+        for name, ref in zip(core.entries, made, strict=True):
+            tensor, shape = core.earlier.inputs[name].tensor_type, shape_of(ref)
+            wanted = [dim.dim_value or dim.dim_param or "any" for dim in tensor.shape.dim]
+            if shape is None or not tensor.HasField("shape"):
+                continue
+            pairs = zip(shape, wanted, strict=False)
+            if len(shape) != len(wanted) or any(size != fixed for size, fixed in pairs if isinstance(fixed, int)):
+                return RunFailure("run", f"the added nodes give the export {name} {list(shape)}, and it takes {wanted}")
         return None
 
     def _with_another_batch(self, run: Run, feed: Feed, core: Core, runner: Runner) -> Feed | None:

@@ -44,7 +44,7 @@ class Core:
         earlier, later = self.earlier, self.view.graph
         inputs_pair = _pair_as_they_are(self.entries, list(earlier.inputs), list(later.inputs))
         outputs_pair = _pair_as_they_are(self.exits, earlier.outputs, later.outputs)
-        return inputs_pair and outputs_pair and len(self.exits) == len(earlier.outputs) and not self.view.choice
+        return inputs_pair and outputs_pair and self.exits.keys() == set(earlier.outputs) and not self.view.choice
 
     def as_file(self) -> str:
         """The path of a model of its own, with the inputs and outputs in the earlier file's order."""
@@ -55,6 +55,13 @@ class Core:
             inputs[own] = later.inputs.get(own, declared)
         outputs = [(own, _declared(later, own) or _declared(self.earlier, name)) for name, own in self.exits.items()]
         return subgraph.save_between(later, inputs, outputs)
+
+    def lead_in_as_file(self) -> str | None:
+        """The added nodes before it, with its entries for outputs. None where there are none."""
+        later = self.view.graph
+        if all(own in later.inputs for own in self.entries.values()):
+            return None
+        return subgraph.save_between(later, later.inputs, [(own, None) for own in self.entries.values()])
 
     def earlier_as_file(self) -> str | None:
         """The earlier file with only the exits for outputs. None where all of them are its outputs already."""
@@ -102,15 +109,16 @@ def _core(earlier: Graph, view: View, *, pairs_leftovers: bool) -> Core | None:
         matched = _with_output(earlier, later, output, matched)
     entries = _entries(earlier, later, matched)
     exits = _exits(earlier, later, matched)
+    cuts = {}
+    if len(exits) < len(earlier.outputs):
+        cuts = {name: name for name in later.outputs if name in earlier.producer and name not in exits.values()}
     if pairs_leftovers:
         added_before = later.needs(later.cone(entries.values()))
         spare = [name for name in later.inputs if name not in (*entries.values(), *added_before)]
         entries |= _by_order([name for name in earlier.inputs if name not in entries], earlier, spare, later)
-        spare = [name for name in later.outputs if name not in later.made_from(exits.values())]
+        spare = [name for name in later.outputs if name not in later.made_from([*exits.values(), *cuts])]
         exits |= _by_order([name for name in earlier.outputs if name not in exits], earlier, spare, later)
-    exits = {name: exits[name] for name in earlier.outputs if name in exits}
-    if len(exits) < len(earlier.outputs):
-        exits |= {name: name for name in later.outputs if name in earlier.producer and name not in exits.values()}
+    exits = {name: exits[name] for name in earlier.outputs if name in exits} | cuts
     core = Core(earlier, view, entries, exits, all(matched.get(name) == own for name, own in exits.items()))
     has_all_it_reads = all(name in entries.values() or name in later.weights for name in later.needs(core.nodes))
     return core if exits and has_all_it_reads and len(set(entries.values())) == len(entries) else None

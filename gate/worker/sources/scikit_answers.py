@@ -36,6 +36,8 @@ def of(model: Any, data: Any, options: Json) -> list[Any]:
     labels = model.predict(data)
     if options.get("nocl") and hasattr(model, "classes_"):
         labels = np.searchsorted(model.classes_, labels)
+    if getattr(labels, "dtype", None) == np.bool_:
+        labels = labels.astype(np.int64)
     if not hasattr(model, "predict_proba"):
         return [labels]
     if options.get("raw_scores") and hasattr(model, "decision_function"):
