@@ -67,34 +67,38 @@ def _print_next_steps(has_blanks: bool) -> None:
 
 def _config(path: str, found: list[Candidate], source: Origin | None) -> Iterator[str]:
     models = _by_unique_name(found or [templates.EXAMPLE])
-    active = [name for name, model in models.items() if not model.missing]
-    if any(models[name].command for name in active):  # the repository's own export is the one that ships
-        active = [name for name in active if models[name].command]
-    if not active:  # one stays in with its blanks, so that `check` points at their lines
-        with_blanks = [
-            name for name, model in models.items() if model.has_blanks or (model.command and model.arguments)
-        ]
-        active = [name for name in with_blanks if not models[name].obstacle or not found][:1]
-    if not _create(path, templates.config(models, active, source)):
+    active = _active(models, has_found_any=bool(found))
+    text, written = templates.config(models, active, source)
+    if not _create(path, text):
         yield f"kept   {path}, which is already there"
         return
     if found:
         yield f"wrote  {path}"
     else:
         yield f"wrote  {path}, but found no .onnx file and nothing that builds a model"
-    commented_out = [name for name in models if name not in active]
-    for name in [*active, *commented_out][:MOST_LISTED]:
+    for name in sorted(models, key=lambda each: (each not in written, each not in active))[:MOST_LISTED]:
         model = models[name]
         line = f"         {name} ({model.command or model.source})"
-        if not model.missing and name not in active:
-            line += ": commented out, as a command may export it"
-        if model.missing:
-            line += f": FILL IN {'; '.join(model.missing)}"
-            if name not in active:
-                line += ", then uncomment it"
+        if name not in written:
+            line += ": left out, to keep the config short"
+        elif model.missing:
+            line += f": FILL IN {'; '.join(model.missing)}{'' if name in active else ', then uncomment it'}"
+        elif name not in active:
+            line += ": commented out, as another script is likelier to be the export"
         yield line
     if len(models) > MOST_LISTED:
-        yield f"         and {len(models) - MOST_LISTED:,} more"
+        yield f"         and {len(models) - MOST_LISTED:,} more, left out"
+
+
+def _active(models: dict[str, Candidate], *, has_found_any: bool) -> list[str]:
+    """Those that are ready. Where none is, one stays in with its blanks, so that `check` points at their lines."""
+    commands = [name for name, model in models.items() if model.command and not model.obstacle]
+    if commands:  # running a script may do anything, so only the likeliest is run unasked
+        return commands[:1]
+    if ready := [name for name, model in models.items() if not model.missing]:
+        return ready
+    with_blanks = [name for name, model in models.items() if model.has_blanks]
+    return [name for name in with_blanks if not models[name].obstacle or not has_found_any][:1]
 
 
 def _by_unique_name(found: list[Candidate]) -> dict[str, Candidate]:

@@ -15,6 +15,7 @@ from gate.judge.inspection import Inspection, Inspector
 from gate.judge.locate import across_samples
 from gate.judge.observe import bodies, bounds, deployed_draws, empty_outputs, pinning, together, visibility, weights
 from gate.judge.observe.answers import is_degenerate, is_tiny
+from gate.judge.observe.empty_outputs import EmptyOutputs
 from gate.judge.observe.op import FileOp, ObservedOp
 from gate.judge.observe.output_retries import OutputRetries
 from gate.judge.observe.outputs import Outcome
@@ -159,17 +160,17 @@ class RuntimeJudge:
         first = self._first
         self._extend(first, bounds.observe(weights.observe(first.aligned, first.ops)))
 
-    def show_empty_outputs(self, outcomes: Sequence[Outcome]) -> list[str]:
-        """For outputs that are empty in all these outcomes. Returns those that nothing could be shown of."""
+    def show_empty_outputs(self, outcomes: Sequence[Outcome]) -> EmptyOutputs | None:
+        """For outputs that are empty in all these outcomes."""
         if self._has_failed_op() or not self._inspections:
-            return []
+            return None
         first = self._first
         names = empty_outputs.always_empty(first.aligned, outcomes)
         if not names:
-            return []
+            return None
         ops, are_shown = empty_outputs.observe(first.aligned, first.ops, names)
         self._extend(first, ops)
-        return [] if are_shown else names
+        return EmptyOutputs(names, first.aligned, are_shown)
 
     def compare_draws(self, sample: Sample) -> None:
         """Run a random model many times on a sample that it is right on, given the original's draws."""

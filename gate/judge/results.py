@@ -90,6 +90,21 @@ class ResultBuilder:
         self._note_doubts_and_pardons(reported)
         self._note_losses(check, reported)
 
+    def add_further(self, more: "ResultBuilder", remark: str = "") -> None:
+        """From other samples of a file that is here already: what fails, and the ops that are shown only there."""
+        self.findings += [replace(finding, message=finding.message + remark) for finding in more.findings]
+        self.matched += more.matched
+
+        def nodes(op: Op) -> set[object]:
+            return {(node, op.runtime, op.step) for node in op.nodes}
+
+        settled = [op for op in more.ops if op.status != "unchecked"]
+        shown = set().union(*map(nodes, settled))
+        superseded = [op for op in self.ops if op.status == "unchecked" and op.nodes and nodes(op) <= shown]
+        wanted = set().union(*map(nodes, superseded))
+        self.ops = [op for op in self.ops if op not in superseded]
+        self.ops += [op for op in settled if op.status != "pass" or nodes(op) & wanted]
+
     def keep_only(self, runtime: str) -> None:
         """Drop what other runtimes found of a file that turns out not to be deployed, if that one has judged it."""
         if not any(op.runtime == runtime for op in self.ops):

@@ -26,7 +26,10 @@ def tried(model: ModelResult) -> list[str]:
     lines = [_tried(each) for each in files]
     if len(set(lines)) <= 1:
         return lines[:1]
-    return [f"{_label(each)}: {line}" for each, line in zip(files, lines, strict=True)]
+    labels = [_label(each) for each in files]
+    if len(set(labels)) == 1:  # the graphs of a merged file
+        labels = [f"part {number}" for number in range(1, len(files) + 1)]
+    return [f"{label}: {line}" for label, line in zip(labels, lines, strict=True)]
 
 
 def _files(model: ModelResult) -> list[Tried]:

@@ -4,7 +4,7 @@ import ast
 import itertools
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from gate.scaffold import code, layers, scripts, shapes
@@ -15,6 +15,7 @@ from gate.worker.registry import Framework
 
 NOT_A_LIBRARY = re.compile(r"(test_.*|.*_test|conftest|setup|noxfile)\.py")
 SCRIPT_WORK = {"parse_args", "backward", "fit", "DataLoader", "export", "save", "main", "train"}
+LOADS_WEIGHTS = {"load", "load_state_dict", "load_from_checkpoint", "from_pretrained", "load_model", "load_weights"}
 MOST_LAYERS = 2000
 
 
@@ -28,6 +29,8 @@ class Candidate:
     obstacle: str | None = None
     needs_samples: bool = False  # it takes named columns or text, which cannot be generated
     command: str | None = None  # `source` is then the script that it runs
+    exported: str | None = None  # the committed twin of the command's file
+    reference: str | None = None  # a builder that may serve as the command's `source`
 
     @property
     def has_blanks(self) -> bool:
@@ -50,16 +53,45 @@ def find(folder: str) -> list[Candidate]:
     paths = code.list_files(folder)
     modules = (p for p in paths if p.endswith(".py") and not NOT_A_LIBRARY.fullmatch(posixpath.basename(p)))
     index = Index([file for path in modules if (file := code.parse(folder, path))])
-    return [*map(_of_script, scripts.find(index)), *_builders(index), *_saved(paths)]
+    found = sorted(scripts.find(index, paths), key=_rank)
+    builders = dict(_builders(index))
+    committed = [path for path in paths if path.lower().endswith(".onnx")]
+    commands = [_of_script(script, builders, committed if len(found) == 1 else []) for script in found]
+    if any(not script.trains for script in found):  # the repository's own export is the one that ships
+        return commands
+    return [*commands, *builders.values(), *_saved(paths)]
 
 
-def _of_script(script: scripts.Script) -> Candidate:
-    obstacle = None
-    if script.trains:
-        obstacle = "flags that make it export without training"
+def _rank(script: scripts.Script) -> tuple[bool, bool, int, int]:
+    """The likeliest to be the repository's export comes first."""
+    is_named_so = "export" in script.name or "onnx" in script.name
+    return script.trains, not is_named_so, script.path.count("/"), len(script.name)
+
+
+def _of_script(script: scripts.Script, builders: Mapping[Definition, Candidate], committed: list[str]) -> Candidate:
+    """`committed` are the ONNX files that no other script could have made."""
+    only = committed[0] if len(committed) == 1 and script.is_redirected else None
     return Candidate(
-        script.name, script.path, script.framework, script.arguments, obstacle=obstacle, command=script.command
+        script.name,
+        script.path,
+        script.framework,
+        script.blanks,
+        obstacle="flags that make it export without training" if script.trains else None,
+        command=script.command,
+        exported=script.twin or only,
+        reference=_plain_source(script, builders),
     )
+
+
+def _plain_source(script: scripts.Script, builders: Mapping[Definition, Candidate]) -> str | None:
+    """The one function that needs no arguments and loads weights, or else the one such that the script calls."""
+    ready = {node: each for node, each in builders.items() if not (each.arguments or each.obstacle)}
+    functions = [node for node in ready if isinstance(node, ast.FunctionDef)]
+    loaders = [node for node in functions if code.called_in(node) & LOADS_WEIGHTS]
+    for choice in (loaders, [node for node in loaders or functions if node in script.reached]):
+        if len(choice) == 1:
+            return ready[choice[0]].source
+    return None
 
 
 def _saved(paths: list[str]) -> Iterator[Candidate]:
@@ -71,14 +103,14 @@ def _saved(paths: list[str]) -> Iterator[Candidate]:
                 yield Candidate(stem, path, framework.name, inputs=_usual_inputs(framework))
 
 
-def _builders(index: Index) -> Iterator[Candidate]:
+def _builders(index: Index) -> Iterator[tuple[Definition, Candidate]]:
     everything = [(file, node) for file in index.files for node in file.tree.body if isinstance(node, Definition)]
     makers = [(file, node, framework) for file, node in everything if (framework := _framework(index, file, node))]
     # What another maker calls or extends is a part of that model, or that model by another name.
     used = {part for file, node, _ in makers if _stands_for_its_parts(node) for part in _parts(index, file, node)}
     for file, node, framework in makers:
         if node not in used and not node.name.startswith("_") and not node.name.endswith(("Loss", "_loss")):
-            yield _candidate(index, file, node, framework)
+            yield node, _candidate(index, file, node, framework)
 
 
 def _stands_for_its_parts(node: Definition) -> bool:

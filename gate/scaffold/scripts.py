@@ -4,14 +4,15 @@ import ast
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gate.scaffold import code
+from gate.scaffold import arguments, code
 from gate.scaffold.code import Definition, File, Index
 from gate.worker import registry
 
-DEEPEST = 4  # calls between a script and the exporter
+ENDS_IN_TORCH = re.compile(r"to_onnx|torch2onnx|main_export|onnx_export(_from_model)?")
+DEEPEST = 5  # calls between a script and the exporter
 
 
 @dataclass(frozen=True)
@@ -20,22 +21,35 @@ class Script:
     path: str
     framework: str
     command: str
-    arguments: tuple[str, ...]  # required, so to be filled in
+    blanks: tuple[str, ...]  # in the command
     trains: bool
+    twin: str | None  # the committed file that it would write, were it not told to write to {out}
+    is_redirected: bool  # to {out}
+    reached: frozenset[ast.AST]  # the functions and classes that it may run
 
 
-def find(index: Index) -> Iterator[Script]:
+def find(index: Index, paths: Sequence[str]) -> Iterator[Script]:
+    """`paths` are all of the repository's files."""
     for file in index.files:
         started = ast.Module([node for node in file.tree.body if not isinstance(node, Definition)], [])
         reached = list(_reached(index, file, started))
-        framework = next(filter(None, (_exports(home, body) for home, body in reached)), None)
+        framework = next(filter(None, (_exports(index, home, body) for home, body in reached)), None)
         if framework is None:
             continue
-        arguments = tuple(_required_arguments(file.tree))
-        command = " ".join([_start(file), *arguments])
-        name = posixpath.basename(file.path).removesuffix(".py")
-        trains = any("backward" in code.called_in(body) for _, body in reached)
-        yield Script(name, file.path, framework, command, arguments, trains)
+        given = arguments.filled(file.tree, paths)
+        usual = given.usual_output
+        twins = [path for path in paths if usual and f"/{path}".endswith("/" + posixpath.normpath(usual))]
+        yield Script(
+            posixpath.basename(file.path).removesuffix(".py"),
+            file.path,
+            framework,
+            " ".join([_start(file, paths), *given.words]),
+            given.blanks,
+            any("backward" in code.called_in(body) for _, body in reached),
+            twins[0] if len(twins) == 1 else None,
+            given.is_redirected,
+            frozenset(body for _, body in reached),
+        )
 
 
 def _reached(index: Index, file: File, start: ast.AST) -> Iterator[tuple[File, ast.AST]]:
@@ -56,7 +70,7 @@ def _reached(index: Index, file: File, start: ast.AST) -> Iterator[tuple[File, a
         yield file, file.tree  # typer's and click's commands are reached through their decorators
 
 
-def _exports(file: File, body: ast.AST) -> str | None:
+def _exports(index: Index, file: File, body: ast.AST) -> str | None:
     names = _imported_names(file)
     for call in (node for node in ast.walk(body) if isinstance(node, ast.Call)):
         first, dot, rest = code.dotted(call.func).partition(".")
@@ -68,9 +82,11 @@ def _exports(file: File, body: ast.AST) -> str | None:
             is_imported = any(name in file.imports for name in signs.imports)
             if is_imported and signs.export_method and _method_for_onnx(call) == signs.export_method:
                 return framework.name
-        is_method = isinstance(call.func, ast.Attribute)
-        if is_method and code.last_name(call.func) == "to_onnx" and "skl2onnx" not in file.imports:
-            return "torch"  # Lightning's, which ends in torch's exporter
+    # Lightning, ultralytics and optimum have their own calls, which end in torch's exporter.
+    for call in (node for node in ast.walk(body) if isinstance(node, ast.Call)):
+        is_a_librarys = index.find(call.func, file) is None and "skl2onnx" not in file.imports
+        if is_a_librarys and (ENDS_IN_TORCH.fullmatch(code.last_name(call.func)) or _method_for_onnx(call) == "export"):
+            return "torch"
     return None
 
 
@@ -92,27 +108,31 @@ def _imported_names(file: File) -> dict[str, str]:
     return names
 
 
-def _start(file: File) -> str:
-    """A file that imports from its own package runs only as a module."""
-    top = file.path.partition("/")[0]
+def _start(file: File, paths: Sequence[str]) -> str:
+    """Python finds only what lies beside a script. One that imports a package of the repository needs its root."""
+    folder = posixpath.dirname(file.path)
     is_relative = any(isinstance(node, ast.ImportFrom) and node.level for node in ast.walk(file.tree))
-    parts = file.path.removesuffix(".py").removeprefix("src/").split("/")
-    if (is_relative or top in file.imports) and all(map(str.isidentifier, parts)):
-        return f"python -m {'.'.join(parts)}"
-    return f"python {shlex.quote(file.path)}"
+    roots = [root for root in _folders_above(folder) if _holds_an_import(root, file, paths)]
+    if is_relative:
+        roots = [root for root in _folders_above(folder) if posixpath.join(root, "__init__.py") not in paths]
+    if not roots and _holds_an_import("src", file, paths):
+        roots = ["src"]
+    if not roots:
+        return f"python {shlex.quote(file.path)}"
+    root = roots[0]
+    parts = posixpath.relpath(file.path, root or ".").removesuffix(".py").split("/")
+    is_a_module = all(map(str.isidentifier, parts))
+    start = f"python -m {'.'.join(parts)}" if is_a_module else f"python {shlex.quote(file.path)}"
+    return start if is_a_module and not root else f"env PYTHONPATH={shlex.quote(root or '.')} {start}"
 
 
-def _required_arguments(tree: ast.Module) -> Iterator[str]:
-    """Those that argparse insists on, as blanks."""
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        if code.last_name(call.func) != "add_argument":
-            continue
-        flags = [str(each.value) for each in call.args if isinstance(each, ast.Constant)]
-        settings = {each.arg: getattr(each.value, "value", None) for each in call.keywords}
-        if not flags:
-            continue
-        flag = max(flags, key=len)
-        if not flag.startswith("-") and settings.get("nargs") not in ("?", "*"):
-            yield f"<{flag}>"
-        elif settings.get("required") is True:
-            yield f"{flag} <{flag.lstrip('-')}>"
+def _folders_above(folder: str) -> Iterator[str]:
+    """The nearest first. The top one is the empty text."""
+    while folder:
+        folder = posixpath.dirname(folder)
+        yield folder
+
+
+def _holds_an_import(folder: str, file: File, paths: Sequence[str]) -> bool:
+    starts = tuple(posixpath.join(folder, name) + end for name in file.imports if name for end in ("/", ".py"))
+    return any(path.startswith(starts) and path.endswith(".py") for path in paths)

@@ -11,14 +11,8 @@ from gate.scaffold.shapes import Guess
 
 ACTION_TO_FILL_IN = "org/onnx-export-gate@v1"
 EXAMPLE = Candidate("model", "<file.py>:<function>", "torch", inputs={"x": Guess()}, obstacle="the source")
-MORE = """
-# Any model, or `defaults:` for all of them, also takes:
-#   exported: model.onnx        # judge this committed file against the source, instead of exporting
-#   samples: data/*.npz         # real inputs instead of generated ones
-#   export: {opset: 18}
-#   steps: [fp16]               # conversions after the export, each judged too
-#   tolerance: {atol: 1e-3}     # left out, it is automatic
-"""
+MORE = "# A model also takes `samples: data/*.npz`, `steps: [fp16]`, `tolerance: {atol: 1e-3}` and more."
+MOST_LINES = 39
 WORKFLOW = """\
 name: ONNX export gate
 
@@ -69,34 +63,40 @@ def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def config(models: dict[str, Candidate], active: Sequence[str], origin: Origin | None) -> str:
-    """Models that are not `active` are written as comments."""
-    lines = ["# The models that onnx-gate checks. Paths start in this folder. Try it with: onnx-gate check", "models:"]
+def config(models: dict[str, Candidate], active: Sequence[str], origin: Origin | None) -> tuple[str, list[str]]:
+    """The text, and the models that had room in it. Those that are not `active` are written as comments."""
+    lines = [
+        "# The models that onnx-gate checks. Paths start in this folder. Try it with: onnx-gate check",
+        MORE,
+        "models:",
+    ]
     if origin and origin.slug and "github.com" in origin.repository:
         schema = f"https://raw.githubusercontent.com/{origin.slug}/{origin.revision}/gate/config/schema.json"
         lines.insert(0, f"# yaml-language-server: $schema={schema}")
-    for name, model in models.items():
-        if name in active:
-            lines += _entry(name, model, prefix="", afterwards="")
-    for name, model in models.items():
-        if name not in active:
-            lines += _entry(name, model, prefix="# ", afterwards=", then uncomment")
-    return "\n".join(lines) + MORE
+    written: list[str] = []
+    for name in sorted(models, key=lambda each: each not in active):
+        entry = list(_entry(name, models[name], is_active=name in active))
+        if written and len(lines) + len(entry) > MOST_LINES:
+            break
+        lines += entry
+        written.append(name)
+    return "\n".join(lines) + "\n", written
 
 
-def _entry(name: str, model: Candidate, *, prefix: str, afterwards: str) -> Iterator[str]:
+def _entry(name: str, model: Candidate, *, is_active: bool) -> Iterator[str]:
     if model.missing:
-        yield f"  # FILL IN {'; '.join(model.missing)}{afterwards}."
-    elif prefix:
-        yield "  # Uncomment this if no command above exports it."
-    yield from (f"  {prefix}{line}" for line in _model(name, model))
-    yield ""
+        yield f"  # FILL IN {'; '.join(model.missing)}{'' if is_active else ', then uncomment'}."
+    yield from (f"  {'' if is_active else '# '}{line}" for line in _model(name, model))
 
 
 def _model(name: str, model: Candidate) -> Iterator[str]:
     yield f"{quoted(name)}:"
     if model.command:
         yield f"  command: {quoted(model.command)}"
+        if model.exported:
+            yield f"  exported: {quoted(model.exported)}  # must behave as the file that the command makes now"
+        if model.reference:
+            yield f"  # source: {quoted(model.reference)}  # if this is the model that you run, the file must match it"
         return
     yield f"  source: {quoted(model.source)}"
     if model.source.lower().endswith(".onnx"):

@@ -327,6 +327,7 @@ class Export(TypedDict):
     unoptimized: bool  # turn the exporter's optimizer off
 
 
+ORDERINGS = ("gt", "ge", "lt", "le", "greater", "greater_equal", "less", "less_equal")  # as torch calls them
 FROZEN_CONDITION = "Tensor.bool"  # the op of a frozen value that only chose a path, as in an `assert`
 
 
@@ -353,6 +354,15 @@ class UserStep(TypedDict):
     options: Json
 
 
+class Threshold(TypedDict):
+    """A number that a line of the model compares a tensor with, and the one to take its place."""
+
+    source: OpSource
+    old: float
+    new: float
+
+
+MOVE_THRESHOLDS: Call[list[Threshold], bool | None] = Call("source.move_thresholds")  # the reply is whether it can
 SOURCE_START: Call[SourceStart, None] = Call("source.start")
 BUILD: Call[Build, Description] = Call("source.build")
 SAMPLES: Call[Samples, Sampled] = Call("source.samples")

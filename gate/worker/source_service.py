@@ -141,6 +141,12 @@ class SourceService:
         os.chdir(self.context.folder)
         return self.source.rounding(request)
 
+    def move_thresholds(self, request: list[protocol.Threshold]) -> bool:
+        if not isinstance(self.source, sources.MovesThresholds):
+            return False
+        self.source.move_thresholds(request)
+        return True
+
     def path(self, request: protocol.WithFeed) -> list[protocol.PathEvent] | None:
         if not isinstance(self.source, sources.TracesPath):
             return None

@@ -128,6 +128,17 @@ class LiveOriginal:
     def path(self, feed: Feed) -> list[PathEvent]:
         return self._ask(protocol.PATH, protocol.WithFeed(feed=feed)) or []
 
+    @contextlib.contextmanager
+    def with_thresholds(self, thresholds: list[protocol.Threshold]) -> Iterator["LiveOriginal | None"]:
+        """The model with other numbers in those comparisons, where its framework can do that."""
+        if not self._ask(protocol.MOVE_THRESHOLDS, thresholds):
+            yield None
+            return
+        try:
+            yield LiveOriginal(self._worker, self._store, self._note)
+        finally:
+            self._ask(protocol.MOVE_THRESHOLDS, [])
+
     def tree_paths(self, trace: Trace, op: int, row: int) -> list[TreePath] | None:
         return self._ask(protocol.TREE_PATHS, protocol.TreeRow(recording=trace.key, op=op, row=row))
 

@@ -41,6 +41,10 @@ class OnnxOriginal:
         self._weights: dict[int, dict[int, list[Weight]]] = {}
         self._kept_session: Session | None = None
 
+    def with_graph(self, graph: Graph) -> "OnnxOriginal":
+        """For a slightly changed copy of the file."""
+        return OnnxOriginal(graph, self._runner, self._sources)
+
     @contextlib.contextmanager
     def running(self) -> Iterator[Run]:
         with self._runner.session(self.graph.path, optimize=False) as session:

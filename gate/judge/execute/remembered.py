@@ -57,6 +57,8 @@ class RememberedOriginal(LiveOriginal):
         return noise
 
     def _ask(self, call: Call[Request, Reply | None], request: Request) -> Reply | None:
+        if call is protocol.MOVE_THRESHOLDS:  # which is no question
+            return None if self._is_gone else super()._ask(call, request)
         key = _key([call.name, request])
         if not self._is_gone:
             self._replies[key] = super()._ask(call, request)

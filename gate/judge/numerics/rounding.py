@@ -31,7 +31,7 @@ def recompare(got: np.ndarray, want: np.ndarray, rule: Rule, rounding: Rounding)
     with np.errstate(all="ignore"):
         errors = np.nan_to_num(np.abs(got.astype(np.float64) - want), posinf=0)
         room = np.zeros(want.shape) + rounding.in_file
-        if rounding.unstable is not None:
+        if rounding.unstable is not None and rounding.unstable.size == want.size:  # a filter may keep another number
             room += rounding.unstable.reshape(want.shape) / thresholds.UNSTABLE_SHARE
         is_excused = (errors > 0) & (errors <= room)
         rest = np.where(is_excused, want.astype(got.dtype), got)

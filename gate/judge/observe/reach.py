@@ -22,8 +22,7 @@ class OpDomain:
         aligned = again.aligned
         graph, sampler = aligned.alignment.graph, aligned.stage.sampler
         names = binding.input_names(aligned.stage.graph, aligned.sample.feed)
-        inputs = {ours: _of_input(sampler, theirs) for ours, theirs in names.items()}
-        self._intervals = {name: intervals.of(graph, name, aligned.alignment.fed, inputs) for name in again.given}
+        self._intervals = {name: interval_of(aligned, name) for name in again.given}
         self._open = graph.made_from(ours for ours, theirs in names.items() if theirs in open_floats(sampler))
 
     def clipped(self, given: Given) -> Given:
@@ -59,6 +58,13 @@ def _is_elementwise(aligned: Aligned, nodes: list[int]) -> bool:
     graph = aligned.alignment.graph
     types = [graph.nodes[index].op_type for index in aligned.variation.computing_nodes(nodes)]
     return all(op_type in op_kinds.ELEMENTWISE for op_type in types)
+
+
+def interval_of(aligned: Aligned, name: str) -> Interval:
+    """The bounds within which the domain provably keeps a tensor."""
+    names = binding.input_names(aligned.stage.graph, aligned.sample.feed)
+    inputs = {ours: _of_input(aligned.stage.sampler, theirs) for ours, theirs in names.items()}
+    return intervals.of(aligned.alignment.graph, name, aligned.alignment.fed, inputs)
 
 
 def _of_input(sampler: Sampler, name: str) -> Interval:

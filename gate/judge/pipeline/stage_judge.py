@@ -1,5 +1,6 @@
 """Judge one stage, whatever made its file: the checker, the outputs, the ops, the search, the metrics."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,8 +11,9 @@ from gate.judge.execute.runner import Runner
 from gate.judge.explain import experiments
 from gate.judge.graph import checker
 from gate.judge.numerics import signal
+from gate.judge.observe.empty_outputs import EmptyOutputs, holds_nothing
 from gate.judge.observe.stage import Stage
-from gate.judge.pipeline import file_run, interface, metrics, paths
+from gate.judge.pipeline import file_run, interface, metrics, open_filters, paths
 from gate.judge.pipeline.file_run import Runs
 from gate.judge.pipeline.stages import Task
 from gate.judge.results import ResultBuilder
@@ -43,7 +45,7 @@ class _Judged(NamedTuple):
     check: RuntimeCheck
     witness: Witness | None
     compared: list[Found]  # of the search's samples
-    never_shown: Sequence[str] = ()  # outputs that were always empty
+    empty: EmptyOutputs | None = None
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,30 @@ class StageJudge:
         for each in judged:
             self._add_witness(each.check, each.witness)
             results.add_metrics(metrics.measure(stage, each.check.runner, self.worker))
-        if judged[0].never_shown and not results.findings:
-            raise Stop("outputs", NEVER_SHOWN.format(" and ".join(judged[0].never_shown), stage.label), "error")
+        if judged[0].empty and not results.findings:
+            self._show_what_it_would_find(task, judged[0].empty, runners)
         return checks
+
+    def _show_what_it_would_find(self, task: Task, empty: EmptyOutputs, runners: Sequence[Runner]) -> None:
+        """Raises Stop where that cannot be shown."""
+        never_shown = NEVER_SHOWN.format(" and ".join(empty.names), task.stage.label)
+        with open_filters.opened(empty) if not task.has_moved_thresholds else contextlib.nullcontext() as opened:
+            if opened is None:
+                if not empty.agree_on_made_up_values:
+                    raise Stop("outputs", never_shown, "error")
+                return
+            stage, moves = opened
+            found = ResultBuilder(paths.out_folder(self.job))
+            again = replace(task, stage=stage, search=None, exporter=None, is_a_part=True, has_moved_thresholds=True)
+            checks = replace(self, results=found).judge(again, runners)
+        moved = ", ".join(f"{old:.3g} to {new:.3g}" for old, new in moves.items())
+        condition = f"with its threshold moved from {moved} on both sides, so that it finds something"
+        # Agreement on one sample with a find shows that the two sides were changed alike.
+        is_changed_alike = any(each.ok and not holds_nothing(each.got) for each in checks[0].outcomes)
+        if found.findings and not is_changed_alike:
+            raise Stop("outputs", f"{never_shown}. It differs {condition}: {found.findings[-1].message}", "error")
+        self.results.note(f"{task.stage.label} finds nothing on any sample, and was also compared {condition}")
+        self.results.add_further(found, f" ({condition})")
 
     def runtime_judge(self, stage: Stage, runner: Runner, complaint: str | None) -> RuntimeJudge:
         known_failures = self.job.model.known_failures
@@ -117,9 +140,9 @@ class StageJudge:
         witness = follower.follow(runs.found, runs.searched) if follower else None
         if follower and follower.note:
             self.results.note(follower.note)
-        never_shown = [] if witness else judge.show_empty_outputs([*runs.plain, *runs.searched])
+        empty = None if witness else judge.show_empty_outputs([*runs.plain, *runs.searched])
         return _Judged(
-            check if check.too_new else judge.result(), witness, follower.compared if follower else [], never_shown
+            check if check.too_new else judge.result(), witness, follower.compared if follower else [], empty
         )
 
     def _require_a_result(self, check: RuntimeCheck) -> None:

@@ -31,6 +31,7 @@ class Task:
     is_named_by_user: bool  # the gate's own export and steps cannot mix names up
     opset: int | None = None  # the one that the file must have
     exporter: Exporter | None = None
+    has_moved_thresholds: bool = False
     is_a_part: bool = False  # of a file that onnx.checker has seen as a whole
 
 

@@ -8,6 +8,7 @@ import re
 from typing import Mapping, Sequence
 
 PYTHON = re.compile(r"python[\d.]*(\.exe)?")
+SETS_A_VARIABLE = re.compile(r"\w+=")
 SKIPS_THE_HOOK = re.compile(r"-[a-zA-VYZ]*[IES][a-zA-Z]*")
 
 
@@ -20,6 +21,10 @@ def with_hook(env: Mapping[str, str], hook: str) -> dict[str, str]:
 
 def is_followed(words: Sequence[str]) -> bool:
     """Whether it is a Python that imports the hook, which then sees what it reads."""
+    if os.path.basename(words[0]) == "env":
+        program = list(itertools.dropwhile(SETS_A_VARIABLE.match, words[1:]))
+        keeps_our_python = not any(word.startswith("PATH=") for word in words)  # which puts the hook back
+        return keeps_our_python and program[:1] in (["python"], ["python3"]) and is_followed(program)
     if PYTHON.fullmatch(os.path.basename(words[0])):
         flags = itertools.takewhile(lambda word: word.startswith("-"), words[1:])
         return not any(map(SKIPS_THE_HOOK.fullmatch, flags))

@@ -16,6 +16,7 @@ from ..protocol import (
     Ref,
     Replay,
     StateWrite,
+    Threshold,
     TreePath,
     TreeRow,
 )
@@ -132,3 +133,9 @@ class HasTrees(Protocol):
 class FollowsOptions(Protocol):
     def follow_options(self, options: Json) -> None:
         """Answer from now on as a file does that was exported with these options."""
+
+
+@runtime_checkable
+class MovesThresholds(Protocol):
+    def move_thresholds(self, thresholds: list[Threshold]) -> None:
+        """For every run from now on, in place of those that were moved before."""

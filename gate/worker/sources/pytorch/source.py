@@ -25,6 +25,7 @@ from ...protocol import (
     Remedies,
     Replay,
     StateWrite,
+    Threshold,
     Uses,
 )
 from ...recording import Recording
@@ -62,6 +63,7 @@ class TorchSource:
         self.arguments: Binder = self.own_arguments
         self.remedies = REMEDIES
         self.needs_grad = False  # its forward calls autograd
+        self._moved: list[Threshold] = []
         self.program: Any = None
         self.is_program_flat = False  # it takes the feed's tensors, one by one
         self.keys: list[str | None] = []
@@ -114,7 +116,8 @@ class TorchSource:
             yield
 
     def _call(self, function: Any, tensors: dict[str, Any], mode: Any = None, draw: int = 0) -> list[Any]:
-        with self._running(draw), mode or contextlib.nullcontext():
+        moved = probing.MovedThresholds(self._moved) if self._moved else None
+        with self._running(draw), mode or contextlib.nullcontext(), moved or contextlib.nullcontext():
             args, kwargs = self.arguments.bind(tensors)  # filling a KV cache takes ops, which the export has too
             result = function(*args, **kwargs)
         self.keys = calls.keys(result)
@@ -185,6 +188,9 @@ class TorchSource:
         with contextlib.suppress(Exception):  # it may reject the sample, and some code takes no subclass of int
             self._call(self.model, tensors, watcher)
         return watcher.found
+
+    def move_thresholds(self, thresholds: list[Threshold]) -> None:
+        self._moved = thresholds
 
     def weights(self, recording: int) -> dict[int, list[Any]]:
         return {op: probing.weights_in(call.arguments) for op, call in self.kept[recording].calls.items()}
