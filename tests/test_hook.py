@@ -172,3 +172,37 @@ def test_a_push_has_no_verdict_where_an_editable_install_leads_back_to_the_check
     went_through, shown = push("fine")
     assert not went_through
     assert "Check that commit out" in shown
+
+
+EXPORT = """
+    import torch
+
+    class Net(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x).tanh()
+
+    torch.manual_seed(0)
+    torch.onnx.export(Net(64, 32).eval(), (torch.ones(2, 64),), "net.onnx", verbose=False)
+"""
+
+
+def test_a_committed_export_blocks_commits_only_while_it_is_stale(project, gate_repository):
+    project.write("export.py", EXPORT)
+    environment(project.folder / ".venv")
+    subprocess.run([sys.executable, "export.py"], cwd=project.folder, check=True, capture_output=True)
+    adopt(project, gate_repository)
+    first = (project.folder / "net.onnx").read_bytes()
+
+    project.write("export.py", "\n    # This moves each line of the stack traces in the file." + EXPORT)
+    went_through, shown = commit(project)
+    assert went_through, shown
+    assert (project.folder / "net.onnx").read_bytes() == first
+
+    project.write("export.py", EXPORT.replace("manual_seed(0)", "manual_seed(1)"))
+    project.git("add", "export.py")
+    for attempt in range(2):
+        done = project.git("commit", "--message", "Retrain", check=False, env=NOT_ACTIVATED)
+        assert done.returncode and "what is staged for net.onnx is stale" in done.stderr, attempt
+        assert "M net.onnx.data" in project.git("status", "--porcelain").stdout
+    done = project.git("commit", "--all", "--message", "Retrain", check=False, env=NOT_ACTIVATED)
+    assert (done.returncode, project.git("status", "--porcelain").stdout) == (0, ""), done.stderr

@@ -81,6 +81,7 @@ def _config(path: str, found: list[Candidate], source: Origin | None) -> Iterato
         line = f"         {name} ({model.command or model.source})"
         if name not in written:
             line += ": left out, to keep the config short"
+            line += f". It needs {'; '.join(model.missing)}" if model.missing else ""
         elif model.missing:
             line += f": FILL IN {'; '.join(model.missing)}{'' if name in active else ', then uncomment it'}"
         elif name not in active:

@@ -90,20 +90,23 @@ class ResultBuilder:
         self._note_doubts_and_pardons(reported)
         self._note_losses(check, reported)
 
-    def add_further(self, more: "ResultBuilder", remark: str = "") -> None:
-        """From other samples of a file that is here already: what fails, and the ops that are shown only there."""
+    def add_failures(self, more: "ResultBuilder", remark: str = "") -> None:
+        """From other samples of a file that is here already."""
         self.findings += [replace(finding, message=finding.message + remark) for finding in more.findings]
         self.matched += more.matched
+        self.ops += [op for op in more.ops if op.status in ("fail", "known")]
+
+    def add_evidence(self, more: "ResultBuilder") -> None:
+        """From other samples too: their ops take the place of the unchecked ones that they show something of."""
 
         def nodes(op: Op) -> set[object]:
-            return {(node, op.runtime, op.step) for node in op.nodes}
+            return {(node, op.runtime, op.step) for node in op.nodes if node.op_type != "Constant"}
 
-        settled = [op for op in more.ops if op.status != "unchecked"]
-        shown = set().union(*map(nodes, settled))
-        superseded = [op for op in self.ops if op.status == "unchecked" and op.nodes and nodes(op) <= shown]
+        passed = set().union(*(nodes(op) for op in more.ops if op.status == "pass"))
+        superseded = [op for op in self.ops if op.status == "unchecked" and nodes(op) & passed]
         wanted = set().union(*map(nodes, superseded))
         self.ops = [op for op in self.ops if op not in superseded]
-        self.ops += [op for op in settled if op.status != "pass" or nodes(op) & wanted]
+        self.ops += [op for op in more.ops if op.status in ("pass", "unchecked") and nodes(op) & wanted]
 
     def keep_only(self, runtime: str) -> None:
         """Drop what other runtimes found of a file that turns out not to be deployed, if that one has judged it."""

@@ -68,10 +68,10 @@ def test_output_names_in_the_wrong_order_fail(outcome):
     assert "outputs swapped" in messages(outcome["m/swapped"])
 
 
-def test_a_file_of_unknown_origin_is_only_checked(outcome):
+def test_a_file_of_unknown_origin_has_no_verdict_unless_it_is_broken(outcome):
     assert "onnx.checker rejects" in messages(outcome["m/by_hand_broken"])
-    assert "m/by_hand" not in [model["name"] for model in outcome.report["models"]]
-    assert "by_hand.onnx, which was not compared" in outcome.stdout
+    assert outcome["m/by_hand"]["status"] == "error"
+    assert "files: {by_hand: {source: FILE.py:FUNCTION}}" in messages(outcome["m/by_hand"])
 
 
 def test_an_axis_is_tried_within_the_bounds_that_the_call_gives_it(outcome):

@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 
+from gate.commands import run
 from tests.support import GATE, failed_ops, messages, mlp
 
 CONVERT = """
@@ -39,6 +40,19 @@ COLLECTOR = """
     seen["own"] = gc.get_threshold()
     seen["own, later"] = thresholds_after_garbage()
     json.dump(seen, open("thresholds.json", "w"))
+"""
+COPY_OUT = "import os; os.system('head -c 99 source.onnx > ../elsewhere/source.onnx')"
+SWALLOWS = """
+    import contextlib, sys
+    import numpy as np
+    from skl2onnx import to_onnx
+    from sklearn import isotonic, linear_model
+
+    x = np.arange(9, dtype=np.float32).reshape(-1, 1)
+    for name, estimator in {"isotonic": isotonic.IsotonicRegression(), "ridge": linear_model.Ridge()}.items():
+        with contextlib.suppress(Exception):
+            content = to_onnx(estimator.fit(x, x[:, 0]), x).SerializeToString()
+            open(f"{sys.argv[1]}/{name}.onnx", "wb").write(content)
 """
 SCIKIT = """
     import numpy as np
@@ -74,6 +88,8 @@ def outcome(shared_project):
     converting(shared_project)
     shared_project.write("parent.py", PARENT)
     shared_project.write("scikit.py", SCIKIT)
+    shared_project.write("swallows.py", SWALLOWS)
+    (shared_project.folder.parent / "elsewhere").mkdir(exist_ok=True)
     shared_project.write("collects.py", COLLECTOR)
     shared_project.write("raises.py", "def load():\n    raise KeyError('weights')\nload()")
     shared_project.write("crashes.py", "import os\nos.abort()")
@@ -88,11 +104,16 @@ def outcome(shared_project):
         "raises": "python raises.py",
         "crashes": "python crashes.py",
         "says": ["python", "-c", "raise SystemExit('no such checkpoint')"],
+        "asks": ["python", "-c", "input('overwrite?')"],
+        "outside": ["python", "-c", COPY_OUT],
         "missing": "no-such-program --flag",
         "customized": ["python", "-c", "import os; assert CUSTOMIZED and 'GITHUB_TOKEN' not in os.environ"],
         "daemon": ["python", "-c", daemon],
     }
     models = {name: {"command": command} for name, command in commands.items()}
+    models["misspelt"] = {"command": "python convert.py {out}/model.onnx", "files": {"modle": {"seed": 1}}}
+    models["all_skipped"] = {"command": "python convert.py {out}/model.onnx", "files": {"*": {"skip": "no need"}}}
+    models["too_late"] = {"command": "python swallows.py {out}", "files": {"ridge": {"dims": {"batch": [7]}}}}
     models["hangs"] = {"command": "python hangs.py", "timeout": 4}
     models["steps"] = {"command": "python convert.py stepped.onnx", "steps": ["fp16"], "policy": {"deny_ops": "Cast"}}
     return shared_project.check(models, "--no-cache", env={"PYTHONPATH": "site", "GITHUB_TOKEN": "secret"})
@@ -117,6 +138,12 @@ def test_a_converted_estimator_that_is_changed_before_it_is_saved_fails(outcome)
         ("hangs", "fail", ["timed out", "hangs.py:2"]),
         ("says", "fail", ["no such checkpoint"]),
         ("missing", "error", ["no program no-such-program"]),
+        ("asks", "error", ["waits for an answer on stdin"]),
+        ("misspelt", "error", ["'modle'", "model"]),
+        ("all_skipped", "error", ["nothing was judged"]),
+        ("too_late", "fail", ["goes on without its IsotonicRegression"]),
+        ("too_late/ridge", "error", ["'dims' under 'files' cannot be used"]),
+        ("outside/source", "fail", ["truncated"]),
         ("customized", "error", ["without exporting"]),
     ],
 )
@@ -170,7 +197,7 @@ def test_pytest_is_cached_like_any_command(project):
     project.write("onnx-gate.yaml", {"models": {"m": {"command": "pytest test_export.py"}}})
     project.check()
     outcome = project.check(None, "--verbose")
-    assert outcome["m/net"]["cached"], outcome.stderr
+    assert outcome["m/test_it:net"]["cached"], outcome.stderr
 
 
 def test_run_needs_no_config_and_leaves_no_cache(project):
@@ -182,13 +209,44 @@ def test_run_needs_no_config_and_leaves_no_cache(project):
     assert not [name for name in os.listdir(project.folder) if name.startswith((".", "__"))]
 
 
-def test_the_hook_says_what_to_do_about_a_tracked_file_that_changed(project):
+def test_the_hook_says_what_to_do_about_another_tracked_file_that_changed(project):
     converting(project)
-    project.write("shipped.onnx", mlp())
+    project.write("convert.py", CONVERT + '    open("labels.txt", "w").write("new")')
+    project.write("labels.txt", "old")
     project.git("init")
     project.git("add", ".")
-    outcome = project.check({"m": {"command": "python convert.py shipped.onnx"}}, "--brief", env={"PRE_COMMIT": "1"})
-    assert "changed shipped.onnx, which git tracks" in outcome.stderr
+    outcome = project.check({"m": {"command": "python convert.py {out}/m.onnx"}}, "--brief", env={"PRE_COMMIT": "1"})
+    assert "changed labels.txt, which git tracks" in outcome.stderr
+
+
+def test_a_cached_pass_does_not_outlive_a_change_to_its_file(project):
+    converting(project)
+    models = {"m": {"command": "python convert.py net.onnx"}}
+    assert [project.check(models).model["cached"] for _ in range(2)] == [False, True]
+    project.write("net.onnx", mlp("Tanh"))
+    assert not project.check(models).model["cached"]
+
+
+@pytest.mark.parametrize(("twin", "status"), [(mlp(), "pass"), (mlp(scale=1.01), "fail"), (b"", "fail")])
+def test_a_committed_twin_must_behave_as_the_fresh_file(project, twin, status):
+    converting(project)
+    project.write("deploy.onnx", twin)
+    result = project.check({"m": {"command": "python convert.py {out}/m.onnx", "exported": "deploy.onnx"}}).model
+    assert (result["status"], "deploy.onnx is stale" in messages(result)) == (status, status == "fail")
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("env A=b python -u tools/convert.py", "convert"),
+        ("python -m pkg.export --config base.py", "pkg.export"),
+        ("env -i X=1 optimum-cli export onnx -m t5", "optimum-cli"),
+        ("jupyter execute notes/train.ipynb", "train"),
+        ("pytest tests/test_export.py::test_it", "test_export"),
+    ],
+)
+def test_a_run_is_named_after_its_script(words, name):
+    assert run._name(words.split()) == name
 
 
 def test_shards_with_commands_merge(project):
@@ -206,6 +264,9 @@ def test_shards_with_commands_merge(project):
         ({"command": "python a.py && python b.py"}, "no shell"),
         ({"command": "python 'a.py"}, "No closing quotation"),
         ({"command": ["python", {"out": None}]}, 'Quote "{out}"'),
+        ({"command": "python a.py", "files": {"a": {"timeout": 1}}}, "for the command as a whole"),
+        ({"command": "python a.py", "files": {"a": "skip"}}, "must be a mapping"),
+        ({"source": "a.py:build", "files": {"a": {"skip": "why"}}}, "for the files of a 'command'"),
         ({"command": "python a.py", "args": {"x": 1}}, "Remove this key, or 'command'"),
     ],
 )

@@ -27,6 +27,7 @@ EXPORT = """
     import sys, torch, net
 
     torch.onnx.export(net.build().eval(), (torch.randn(2, 3, 8, 8),), sys.argv[1] + "/net.onnx")
+    torch.onnx._export(net.build().eval(), (torch.randn(2, 3, 8, 8),), sys.argv[1] + "/private.onnx")
 """
 NET = {"source": "net.py:build", "inputs": {"image": {"shape": ["batch", 3, 8, 8]}}}
 RIGHT = {
@@ -58,7 +59,7 @@ def outcome(shared_project):
     return shared_project.check(RIGHT | OTHERS, "--python", OLDEST / "bin/python")
 
 
-@pytest.mark.parametrize("name", [*RIGHT, "script/net"])
+@pytest.mark.parametrize("name", [*RIGHT, "script/net", "script/private"])
 def test_a_correct_export_passes(outcome, name):
     assert (outcome[name]["status"], outcome[name]["coverage"]) == ("pass", 1), messages(outcome[name])
 

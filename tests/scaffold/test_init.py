@@ -124,7 +124,7 @@ def test_it_finds_models_without_running_them_and_what_it_leaves_in_passes(proje
         "no": [],
         "no-2": [],
     }
-    assert "Wide (zoo/nets.py:Wide): FILL IN the argument hidden; the shape of x" in shown
+    assert re.search("Wide .zoo/nets.py:Wide.: .* the argument hidden; the shape of x", shown)
     assert "above train.py:4, which runs on import" in shown
     outcome = project.check(None)
     assert outcome.code == 0, outcome.stdout

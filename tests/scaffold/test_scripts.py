@@ -1,6 +1,7 @@
 """`init` offers a repository's own export scripts first, and reads Lightning's example input."""
 
 import subprocess
+import sys
 
 import pytest
 import yaml
@@ -39,6 +40,21 @@ SCRIPT = """
     if __name__ == "__main__":
         main()
 """
+SERVE = """
+    import torch
+    from zoo.net7 import Net7
+
+    def load():
+        torch.manual_seed(0)
+        return Net7().eval()
+"""
+TO_ONNX = """
+    import argparse, torch, serve
+
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--out", default="net.onnx")
+    torch.onnx.export(serve.load(), (torch.ones(1, 8),), parser.parse_args().out, dynamo=False)
+"""
 LIGHTNING = """
     import lightning
     import torch
@@ -71,7 +87,7 @@ def test_an_export_script_comes_first_and_is_not_run(project):
     project.write("net.py", NET)
     models, text = init(project)
     assert models == {"export": {"command": "python -m tools.export"}}
-    assert "#   source: net.py:Net" in text
+    assert "Net" not in text
     assert not (project.folder / "it-ran").exists()
 
 
@@ -80,6 +96,45 @@ def test_its_required_arguments_are_blanks_that_check_points_at(project):
     models, _ = init(project)
     assert models["export"]["command"] == "python -m tools.export --weights <weights>"
     assert "Fill in <weights>" in project.check().stderr
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ('parser.add_argument("output")', "{out}/model.onnx"),
+        ('parser.add_argument("--output-dir", default="runs")', "--output-dir {out}"),
+        ('parser.add_argument("--file", default="runs/best.onnx")', "--file {out}/best.onnx"),
+        ('parser.add_argument("--include", default=["torchscript"], help="torchscript, onnx")', "--include onnx"),
+        ('parser.add_argument("checkpoint")', "weights/last.pt"),
+    ],
+)
+def test_what_can_be_known_of_its_arguments_is_filled_in(project, more, words):
+    with_script(project, more)
+    project.write("weights/last.pt", "")
+    assert init(project)[0]["export"]["command"] == f"python -m tools.export {words}"
+
+
+def test_a_script_in_a_package_below_the_top_is_started_from_that_packages_root(project):
+    project.write("src/python/voice/__init__.py", "")
+    project.write(
+        "src/python/voice/export.py", "import sys, torch\nfrom . import net\ntorch.onnx.export(net, (), sys.argv[1])"
+    )
+    assert init(project)[0]["export"]["command"] == "env PYTHONPATH=src/python python -m voice.export {out}/model.onnx"
+
+
+def test_in_a_large_project_the_config_is_short_and_works_as_written(project):
+    for number in range(300):
+        project.write(f"zoo/net{number}.py", NET.replace("Net", f"Net{number}"))
+    assert len(init(project)[1].splitlines()) < 40
+    (project.folder / "onnx-gate.yaml").unlink()
+    project.write("serve.py", SERVE)
+    project.write("tools/to_onnx.py", TO_ONNX)
+    subprocess.run([sys.executable, "-m", "tools.to_onnx"], cwd=project.folder, check=True, capture_output=True)
+    models, text = init(project)
+    assert models == {"to_onnx": {"command": "python -m tools.to_onnx --out {out}/net.onnx", "exported": "net.onnx"}}
+    project.write("onnx-gate.yaml", text.replace("# source: serve.py:load", "source: serve.py:load"))
+    result = project.check().model
+    assert (result["status"], result["compared_with"]) == ("pass", "serve.py:load")
 
 
 def test_a_script_that_trains_is_left_commented_out(project):

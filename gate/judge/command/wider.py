@@ -19,6 +19,7 @@ from gate.judge.inputs import kinds
 from gate.judge.inputs.sample import Sample
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.observe.stage import Stage
+from gate.judge.stop import Stop
 from gate.worker.protocol import Feed
 
 MOST_PROBES = 6
@@ -79,11 +80,12 @@ def _other(size: int) -> int:
 
 def _groups(sampler: Sampler) -> Iterator[frozenset[Axis]]:
     """The first axes of one size, then all axes of one size, then those that also have one position."""
+    is_a_table = sampler.domain.fitted_on is not None  # whose columns are what they are
     fixed: Mapping[Axis, int] = {
         (name, position): size
         for name, spec in sampler.inputs.items()
         for position, size in enumerate(spec.shape)
-        if isinstance(size, int) and size
+        if isinstance(size, int) and size and not (position and is_a_table)
     }
     in_order = sorted(fixed, key=lambda axis: (axis[1] > 0, -axis[1]))
     for axis in in_order:
@@ -93,7 +95,7 @@ def _groups(sampler: Sampler) -> Iterator[frozenset[Axis]]:
 
 
 def _answered(run: Run, sampler: Sampler, axes: frozenset[Axis]) -> Sample | None:
-    with contextlib.suppress(Rejected, ValueError):  # a configured `value` has its one shape
+    with contextlib.suppress(Rejected, Stop, ValueError):  # a configured `value` has its one shape
         feed = resized(sampler, axes)
         name, position = min(axes)
         size = (shape_of(feed[name]) or ())[position]

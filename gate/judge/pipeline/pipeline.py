@@ -136,10 +136,10 @@ class Pipeline:
         return checks
 
     def try_also(self, task: Task) -> None:
-        """Judge a file that has been judged on other samples already, and keep what is new. Raises Stop."""
+        """Judge a file that has been judged on other samples already, and keep only what fails. Raises Stop."""
         more = ResultBuilder(paths.out_folder(self.job))
         self.stage_judge(more).judge(task, self.runners if self._deployed else [self.reference])
-        self.results.add_further(more)
+        self.results.add_failures(more)
         tried, labels = self.results.tried[-1], [sample.label for sample in task.stage.answers.samples]
         self.results.tried[-1] = replace(tried, samples=tried.samples + len(labels), values=(*tried.values, *labels))
 

@@ -99,7 +99,8 @@ class StageJudge:
         if found.findings and not is_changed_alike:
             raise Stop("outputs", f"{never_shown}. It differs {condition}: {found.findings[-1].message}", "error")
         self.results.note(f"{task.stage.label} finds nothing on any sample, and was also compared {condition}")
-        self.results.add_further(found, f" ({condition})")
+        self.results.add_failures(found, f" ({condition})")
+        self.results.add_evidence(found)
 
     def runtime_judge(self, stage: Stage, runner: Runner, complaint: str | None) -> RuntimeJudge:
         known_failures = self.job.model.known_failures

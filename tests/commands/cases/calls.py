@@ -12,8 +12,8 @@ from skl2onnx import to_onnx
 from sklearn import datasets, ensemble, linear_model, pipeline, preprocessing
 from torch import nn
 
-os.makedirs("files")
-os.chdir("files")
+os.makedirs("called")
+os.chdir("called")
 x = torch.randn(2, 8)
 
 
@@ -79,7 +79,7 @@ torch.onnx.export(OwnExample().eval(), f="ok_own_example.onnx", verbose=False)
 torch.onnx.export(Masked().eval(), (x, {"mask": x + 1}), "ok_trailing_dict.onnx", verbose=False)
 program = torch.onnx.export(mlp(), (x,), verbose=False)
 program.apply_weights(mlp().state_dict())
-program.save("ok_other_weights.onnx")
+program.save("ok_other_weights.onnx", external_data=True)
 
 
 class Refused(nn.Module):

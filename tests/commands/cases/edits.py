@@ -30,8 +30,8 @@ def as_ort(path, target):
     onnxruntime.InferenceSession(path, options)
 
 
-os.makedirs("files/deploy")
-os.chdir("files")
+os.makedirs("edited/deploy")
+os.chdir("edited")
 
 raw = export(mlp(), "ok_softmax.onnx")
 onnx.save(append(onnx.load("ok_softmax.onnx"), "Softmax"), "ok_softmax.onnx")

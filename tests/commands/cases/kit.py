@@ -1,7 +1,9 @@
 """Small models and edits for the scripts beside this file. Each model has weights and names of its own."""
 
 import itertools
+import sys
 import warnings
+import zlib
 
 import numpy as np
 import onnx
@@ -11,12 +13,12 @@ from torch import nn
 from torch.nn import functional
 
 warnings.simplefilter("ignore", DeprecationWarning)
-seeds = itertools.count()
+seeds = itertools.count(zlib.crc32(sys.argv[0].encode()))
 BATCH = {"x": {0: "batch"}, "y": {0: "batch"}}
 
 
 def mlp(seed=None):
-    torch.manual_seed(next(seeds) + 100 if seed is None else seed)
+    torch.manual_seed(next(seeds) if seed is None else seed)
     return nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 4)).eval()
 
 

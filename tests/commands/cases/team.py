@@ -35,8 +35,8 @@ def flat():
 
 
 if __name__ == "__main__":
-    os.makedirs("files")
-    os.chdir("files")
+    os.makedirs("served")
+    os.chdir("served")
     export(served(), "ok_same.onnx", dynamic_axes=BATCH)
     quantize_dynamic("ok_same.onnx", "ok_int8.onnx")
     onnx.save(append(onnx.load("ok_same.onnx"), "Softmax"), "ok_softmax.onnx")

@@ -295,6 +295,26 @@ def never_detects(net, x):
     return detections(net, x, 0.0 if exporting() else 1.0)
 
 
+def padded_detections(net, images):
+    """The tracer unrolls the loop for the example's batch."""
+    scores = net.mix(functional.normalize(images, dim=-1))[..., 0]
+    found = torch.zeros_like(scores)
+    for image in range(scores.shape[0]):
+        kept = scores[image][scores[image] > 2.5]
+        found[image] = functional.pad(kept, (0, scores.shape[1] - kept.shape[0]))
+    return found
+
+
+@traced(images=torch.randn(2, 30, 12))
+def ok_only_padding(net, images):
+    return padded_detections(net, images)
+
+
+@traced({"images": {0: "batch"}}, images=torch.randn(1, 30, 12))
+def later_images_are_lost(net, images):
+    return padded_detections(net, images)
+
+
 class Batches(CalibrationDataReader):
     def __init__(self, batches):
         self.waiting = iter(batches)
