@@ -161,7 +161,11 @@ FRAMEWORKS = (
             Package("tf2onnx"),
         ),
         saved=(SavedFormat(".keras", in_errors="a .keras", in_docs="a `.keras`"),),
-        catchers={"keras": ".command.keras_exporters", "tf2onnx.convert": ".command.keras_exporters"},
+        catchers={
+            "keras": ".command.keras_exporters",
+            "tf2onnx.convert": ".command.keras_exporters",
+            "tf2onnx.utils": ".command.tf2onnx_cli",
+        },
         seeder="utils.set_random_seed",
         watcher=".sources.keras_model.watcher",
         also_reported=("tensorflow",),

@@ -32,7 +32,7 @@ save("towns", onnxmltools.convert_lightgbm, towns)
 save("linear", onnxmltools.convert_lightgbm, lightgbm.LGBMRegressor(linear_tree=True, **LGB).fit(X, Y))
 """
 KERAS = """
-import keras, onnx, tensorflow as tf, tf2onnx
+import keras, onnx, runpy, sys, tensorflow as tf, tf2onnx
 from keras import layers
 
 keras.utils.set_random_seed(0)
@@ -60,6 +60,14 @@ faulty = keras.Sequential([
 ])
 faulty(tf.zeros((1, 4)))
 faulty.export("faulty.onnx", format="onnx")
+
+rows = keras.Input((4,), name="rows")
+heads = keras.Model(rows, {"z": layers.Dense(3)(rows), "y": layers.Dense(3, activation="tanh")(rows)})
+heads.export("saved")
+heads.save("heads.keras")
+for flag, path in (("saved-model", "saved"), ("keras", "heads.keras")):
+    sys.argv[1:] = [f"--{flag}", path, "--output", f"cli/{flag}.onnx"]
+    runpy.run_module("tf2onnx.convert", run_name="__main__", alter_sys=True)
 """
 JAX = """
 import jax, jax.numpy as jnp, onnx
@@ -129,7 +137,7 @@ def test_onnxmltools_is_caught(project):
 
 def test_keras_and_tf2onnx_are_caught(project):
     outcome = run(project, "keras", KERAS)
-    assert_passed(outcome, "text", "image")
+    assert_passed(outcome, "text", "image", "saved-model", "keras")
     assert blamed(outcome["export/faulty"]) == ("Branching", "Branching(),")
     assert_same_files_without_the_gate(project, outcome["export/faulty"]["python"], without_doc_string)
 

@@ -34,6 +34,8 @@ def _misnamed_inputs(leaves: Sequence[Leaf], names: Sequence[str | None], parame
     given = {leaf["place"].partition(".")[0] for leaf in leaves if not leaf["is_number"]}
     for leaf, name in zip(leaves, names, strict=True):
         place = leaf["place"]
+        if leaf["may_be_dropped"] and name != leaf["name"]:  # the tracer has made it up, from any variable
+            continue
         if not name or name == place or name not in parameters or place not in parameters:
             continue
         is_a_variant = name not in given and (name in place or place in name)  # as `input_ids` of `decoder_input_ids`

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gate.judge.graph.refs import is_float
+from gate.judge.graph.subgraph import LONGEST_SHAPE
 from gate.judge.inputs import generated
 
 FOR_AN_EMPTY_AXIS = 3
@@ -43,7 +44,10 @@ def like(recorded: np.ndarray, style: Style, marks: Sequence[float], generator: 
             made = np.abs(made)
     else:
         numbers = recorded.astype(np.int64)
-        made = generator.integers(numbers.min(initial=0), numbers.max(initial=1), shape, endpoint=True)
+        most = numbers.max(initial=1)
+        if numbers.ndim == 1 and 0 < numbers.size <= LONGEST_SHAPE:  # its largest size on every axis may be gigabytes
+            most = np.minimum(np.maximum(numbers, FOR_AN_EMPTY_AXIS), most)
+        made = generator.integers(numbers.min(initial=0), most, shape, endpoint=True)
     if style.has_marks and marks:
         made = _with_marks(np.asarray(made), marks, generator)
     with np.errstate(all="ignore"):

@@ -105,6 +105,8 @@ class _Source(keras_model.KerasSource):
             if name in self._moved_inputs:
                 flat[position] = _permuted(flat[position], (2, 3, 1), "inputs_as_nchw")
         result = self.model(*keras.tree.pack_sequence_as(self._signature, flat), training=False)
+        if isinstance(result, dict):  # TensorFlow lists them by key, and the file may not have their names
+            result = dict(sorted(result.items()))
         if not self._moved_outputs:
             return result
         outputs = keras.tree.flatten(result)
