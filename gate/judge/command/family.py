@@ -30,7 +30,7 @@ class Family:
     def is_made_from_an_export(self, path: str) -> bool:
         own = lineage.traits(path)
         exported = [lineage.traits(file.versions[0].path) for file in self._exports]
-        return any(own and other and own.weights & other.weights for other in exported)
+        return any(own and other and any(own.shared_with(other)) for other in exported)
 
     def sort_out(self, left: Sequence[str]) -> list[File]:
         """The exports, and then the other files in their order."""

@@ -22,6 +22,8 @@ from gate.worker.protocol import Feed
 FEW_NAMES = 50
 TELLING_BYTES = 16  # smaller tensors, and those of few distinct bytes, are alike in unrelated models
 SAMPLED_BYTES = 4096
+SIGNS = 64
+FLOAT_BYTES: dict[int, int] = {onnx.TensorProto.FLOAT: 4, onnx.TensorProto.FLOAT16: 2, onnx.TensorProto.BFLOAT16: 2}
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,12 @@ class Traits:
     names: tuple[frozenset[str], frozenset[str]]  # of the inputs, and of the outputs
     types: tuple[object, ...]  # of both, in order
     weights: frozenset[bytes]
+    signs: frozenset[bytes]  # of the first values of each float weight, which a cast to float16 keeps
     inner_names: frozenset[str]
+
+    def shared_with(self, other: "Traits") -> tuple[int, int]:
+        """The number of weights that both have: exactly, and in any precision."""
+        return len(self.weights & other.weights), len(self.signs & other.signs)
 
 
 def before_writing(path: str, events: Sequence[Event]) -> Sequence[Event]:
@@ -65,12 +72,12 @@ def parent_of(path: str, own: Traits, candidates: Sequence[tuple[str, Traits]], 
     names = {name for name, _ in candidates}
     writes = [place for place, event in enumerate(earlier) if event.kind == "wrote" and event.path in names]
     read_since = {event.path for event in earlier[max(writes, default=-1) + 1 :] if event.kind == "read"}
-    most_shared = max((len(own.weights & other.weights) for _, other in candidates), default=0)
+    most_shared = max((own.shared_with(other) for _, other in candidates), default=(0, 0))
     ranked = []
     for place, (name, other) in enumerate(candidates):
-        shared = len(own.weights & other.weights)
-        is_related = bool(shared or own.inner_names & other.inner_names)
-        is_renamed = own.types == other.types and shared > 0
+        shared = own.shared_with(other)
+        is_related = any(shared) or bool(own.inner_names & other.inner_names)
+        is_renamed = own.types == other.types and any(shared)
         was_read = is_related and name in read_since
         is_only_alike = not was_read and shared < most_shared  # as the same edit of another model
         if not is_only_alike and (is_renamed or (own.names == other.names and (is_related or name in just_read))):
@@ -81,8 +88,9 @@ def parent_of(path: str, own: Traits, candidates: Sequence[tuple[str, Traits]], 
 
 def may_contain(own: Traits, other: Traits, *, was_read: bool) -> bool:
     """Whether one has most of the other's weights. Without weights in common, most of its names, maybe prefixed."""
-    if 2 * len(own.weights & other.weights) > min(len(own.weights), len(other.weights)):
-        return True
+    for ours, theirs in ((own.weights, other.weights), (own.signs, other.signs)):
+        if 2 * len(ours & theirs) > min(len(ours), len(theirs)):
+            return True
     if not was_read:
         return False
     fewer, more = sorted((own.inner_names, other.inner_names), key=len)
@@ -108,10 +116,11 @@ def traits(path: str) -> Traits | None:
         *(each for node in nodes for body in files.subgraphs(node) for each in body.initializer),
     ]
     starts = [_first_bytes(tensor, os.path.dirname(path)) for tensor in tensors]
+    signs = frozenset(filter(None, (_signs(tensor, start) for tensor, start in zip(tensors, starts, strict=True))))
     starts += [each.SerializeToString() for node in nodes for each in node.attribute if each.floats]
     weights = frozenset(hashlib.sha256(start).digest() for start in starts if _is_telling(start))
     inner = frozenset(name for node in nodes for name in (node.name, *node.output) if name) - names[1]
-    return Traits(names, types, weights, inner)
+    return Traits(names, types, weights, signs, inner)
 
 
 def _type(tensor: onnx.TypeProto.Tensor) -> tuple[int, ...]:
@@ -125,6 +134,14 @@ def _first_bytes(tensor: onnx.TensorProto, folder: str) -> bytes:
     with open(os.path.join(folder, place.location), "rb") as file:
         file.seek(place.offset)
         return file.read(min(place.length, SAMPLED_BYTES))
+
+
+def _signs(tensor: onnx.TensorProto, start: bytes) -> bytes | None:
+    width = FLOAT_BYTES.get(tensor.data_type)
+    if not width or len(start) < SIGNS * width or not (tensor.raw_data or files.external_place(tensor)):
+        return None
+    signs = bytes(byte >> 7 for byte in start[width - 1 : SIGNS * width : width])
+    return signs if SIGNS // 4 < sum(signs) < SIGNS - SIGNS // 4 else None
 
 
 def _is_telling(data: bytes) -> bool:

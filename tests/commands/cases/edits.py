@@ -1,5 +1,6 @@
 """Exports that are edited before they ship. Those with `ok` in their name are right, and those with `bad` wrong."""
 
+import copy
 import os
 import subprocess
 
@@ -8,6 +9,7 @@ import onnxruntime
 import torch
 from kit import BATCH, Flat, Pooling, append, export, from_pixels, merged, mlp, opened, with_sigmoid
 from onnxruntime.quantization import quantize_dynamic
+from onnxruntime.transformers.float16 import convert_float_to_float16
 from torch import nn
 
 image = torch.randn(1, 3, 10, 12)
@@ -58,6 +60,8 @@ model.graph.node[-1].output[0] = model.graph.output[1].name = "other"
 onnx.save(model, "bad_renamed.onnx")
 
 first, second = export(mlp(), "ok_first.onnx"), export(mlp(), "ok_second.onnx")
+for name, model in (("ok_first_half.onnx", first), ("ok_second_half.onnx", second)):
+    onnx.save(convert_float_to_float16(copy.deepcopy(model)), name)
 onnx.save(merged(first, second), "ok_merged.onnx")
 onnx.save(merged(first, with_sigmoid(second)), "bad_merged.onnx")
 
