@@ -1,12 +1,12 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-quick test-converters lint
+.PHONY: demo test test-quick test-converters lint bytecode
 
 # Exit status 1 is what the example should give: one of its two models has a fault on purpose.
 demo: .venv-demo/ready
 	@.venv-demo/bin/onnx-gate check --config examples/quickstart/onnx-gate.yaml --no-cache; test $$? -eq 1
 
-test: .venv/ready
+test: bytecode
 	.venv/bin/pytest -n 2 --dist loadfile -m "not converters"
 
 # The tests that start no child process, and need only the gate's own packages, pytest, and onnx-ir for onnxruntime's 4-bit quantizer.
@@ -14,8 +14,12 @@ test-quick: .venv-quick/ready
 	.venv-quick/bin/pytest @tests/quick.txt
 
 # The first run builds an environment for each framework and runtime. Relay needs a Python 3.10 on the machine.
-test-converters: .venv/ready
+test-converters: bytecode
 	.venv/bin/pytest -n 2 --dist loadfile -m converters
+
+# The gate's child processes write none, so each of the tests' thousands would compile its modules anew.
+bytecode: .venv/ready
+	.venv/bin/python -m compileall -q gate
 
 lint: .venv/ready
 	.venv/bin/ruff check .

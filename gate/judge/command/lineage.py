@@ -79,7 +79,8 @@ def parent_of(path: str, own: Traits, candidates: Sequence[tuple[str, Traits]], 
         is_related = any(shared) or bool(own.inner_names & other.inner_names)
         is_renamed = own.types == other.types and any(shared)
         was_read = is_related and name in read_since
-        is_only_alike = not was_read and shared < most_shared  # as the same edit of another model
+        has_other_floats = most_shared[1] > 0 and not any(shared)
+        is_only_alike = shared < most_shared and (has_other_floats or not was_read)  # as another model of its class
         if not is_only_alike and (is_renamed or (own.names == other.names and (is_related or name in just_read))):
             other_names = len(own.inner_names ^ other.inner_names)
             ranked.append((was_read, shared, touched.get(name, -1), -other_names, place))
