@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gate.judge.command import call_domain, example, fewer_outputs, lineage, signs, wider
+from gate.judge.command import call_domain, example, lineage, nearest_outputs, signs, wider
 from gate.judge.command.files import File, Version
 from gate.judge.command.memory import Memory
 from gate.judge.command.visits import Visitor
@@ -55,7 +55,7 @@ def judge(pipeline: Pipeline, version: Version, visitor: Visitor) -> None:
         task = FirstStage(pipeline, built, domain).task(obtained(caught, graph))
         if task is None:
             return
-        task = fewer_outputs.paired(pipeline, task)
+        task = nearest_outputs.paired(pipeline, task, has_own_order=caught.get("has_own_order", False))
         in_file = [name if name in graph.inputs else None for name in names]
         wrong = signs.find(visitor, in_file, task.stage.sampler.samples[0].feed)
         add_signs(pipeline, wrong)

@@ -58,6 +58,7 @@ class FromKeras(_Call):
             caught = calls.on_disk(path)
         else:
             caught = calls.in_memory(made[0], self.settings)
+        caught["has_own_order"] = bool(self.given.get("has_own_order"))
         signature = list(self.given.get("input_signature") or self.model.inputs)
         if len(signature) > 1 and _takes_one_argument(self.model):
             signature = [signature]
@@ -105,8 +106,6 @@ class _Source(keras_model.KerasSource):
             if name in self._moved_inputs:
                 flat[position] = _permuted(flat[position], (2, 3, 1), "inputs_as_nchw")
         result = self.model(*keras.tree.pack_sequence_as(self._signature, flat), training=False)
-        if isinstance(result, dict):  # TensorFlow lists them by key, and the file may not have their names
-            result = dict(sorted(result.items()))
         if not self._moved_outputs:
             return result
         outputs = keras.tree.flatten(result)

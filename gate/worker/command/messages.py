@@ -78,6 +78,7 @@ class Caught(TypedDict, total=False):
     bounds: list[dict[str, AxisBound]]  # for each leaf that is a tensor, by the position of an axis
     frozen: list[OpSource]
     optimized: bool
+    has_own_order: bool  # the exporter names and orders the outputs as it likes
     error: Error
 
 

@@ -31,7 +31,8 @@ def _follow(settings: Settings, given: calls.Arguments) -> calls.ExporterCall | 
     if flags.keras and hasattr(sys.modules.get("keras"), "Operation"):
         model = sys.modules["keras"].models.load_model(flags.keras)
         from_keras = importlib.import_module(".keras_call", __package__).FromKeras
-        call: calls.ExporterCall = from_keras(settings, {"model": model, "output_path": flags.output, **layout})
+        given = {"model": model, "output_path": flags.output, "has_own_order": True, **layout}
+        call: calls.ExporterCall = from_keras(settings, given)
         return call
     if flags.saved_model and not any(layout.values()) and not (flags.rename_inputs or flags.use_graph_names):
         return _SavedModelCall(settings, flags)

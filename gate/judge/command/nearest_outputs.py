@@ -1,4 +1,7 @@
-"""A model that returns less while it is exported than otherwise. No exporter drops an output by itself."""
+"""Pair outputs by their values, where their order says nothing.
+
+A model may return less while it is exported than otherwise. No exporter drops an output by itself.
+"""
 
 import contextlib
 import math
@@ -14,11 +17,12 @@ from gate.worker import values
 from gate.worker.protocol import Ref
 
 
-def paired(pipeline: Pipeline, task: Task) -> Task:
+def paired(pipeline: Pipeline, task: Task, *, has_own_order: bool) -> Task:
     """The task without the outputs that the file lacks. Each that it has stands for the nearest of the original's."""
     stage = task.stage
     answers, in_file = stage.answers, stage.graph.outputs
-    if pipeline.model.outputs or not 0 < len(in_file) < len(answers.names):
+    is_open = len(in_file) < len(answers.names) or (has_own_order and len(in_file) == len(answers.names))
+    if pipeline.model.outputs or not (in_file and is_open):
         return task
     sample = answers.first_for_ops
     got: list[Ref] = [None] * len(in_file)
@@ -30,8 +34,8 @@ def paired(pipeline: Pipeline, task: Task) -> Task:
         free = [position for position, taken in enumerate(names) if taken is None]
         alike = [position for position in free if any(name in own[position : position + 1] for own in stage.own_names)]
         names[min(alike or free, key=lambda position: _distance(ref, sample.outputs[position]))] = name
-    dropped = [own or "" for own, name in zip(answers.names, names, strict=True) if name is None]
-    pipeline.note(f"outside an export the model also returns {', '.join(dropped)}, which the file does not have")
+    if dropped := [own or "" for own, name in zip(answers.names, names, strict=True) if name is None]:
+        pipeline.note(f"outside an export the model also returns {', '.join(dropped)}, which the file does not have")
     return replace(task, stage=replace(stage, answers=replace(answers, names=names), own_names=(names,)))
 
 
