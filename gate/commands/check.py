@@ -9,9 +9,10 @@ from typing import get_args
 
 from gate import __version__, records
 from gate.cache import verdicts
-from gate.commands import reports, tracked
+from gate.commands import recorded, reports, tracked
 from gate.commands.progress import Progress
-from gate.config import load, select
+from gate.config import accepted, load, select
+from gate.config.accepted import Accepted
 from gate.errors import GateError
 from gate.model.plan import Model, Plan, Search
 from gate.model.result import Report, Shard
@@ -64,17 +65,17 @@ def run(arguments: argparse.Namespace) -> int:
     # pre-commit names only the branch where all of its history is new.
     if reference := os.environ.get("PRE_COMMIT_TO_REF") or os.environ.get("PRE_COMMIT_LOCAL_BRANCH"):
         return _run_on_pushed(arguments, reference, where)
-    return reports.conclude(lambda: _check(arguments, _config_path(arguments)), where)
+    return reports.conclude(lambda: _check(arguments, config_path(arguments)), where)
 
 
-def _config_path(arguments: argparse.Namespace) -> str:
+def config_path(arguments: argparse.Namespace) -> str:
     return str(arguments.config or load.find(os.getcwd()))
 
 
 def _run_on_pushed(arguments: argparse.Namespace, reference: str, where: reports.Destinations) -> int:
     from gate.commands import pushed  # a commit should not pay for importing it
 
-    config = os.path.abspath(_config_path(arguments))
+    config = os.path.abspath(config_path(arguments))
     root = repository_root(os.path.dirname(config))
     other = pushed.find(root, reference)
     if other is None:
@@ -95,15 +96,7 @@ def _run_on_pushed(arguments: argparse.Namespace, reference: str, where: reports
 
 def _check(arguments: argparse.Namespace, config: str) -> Report:
     plan = load.load(config)
-    cache = verdicts.Options(
-        arguments.cache_dir or os.path.join(plan.folder, DEFAULT_CACHE),
-        _cache_bytes(),
-        enabled=not arguments.no_cache,
-        keeps_files=not arguments.cache_verdicts_only,
-    )
-    options = schedule.Options(
-        arguments.jobs, arguments.out, python_flag(arguments.python), cache, guards_tracked_files=True
-    )
+    options = options_for(arguments, plan)
     models = select.by_name(plan.models, arguments.model)
     if arguments.search:
         models = [_with_search(model, arguments.search) for model in models]
@@ -116,6 +109,17 @@ def _check(arguments: argparse.Namespace, config: str) -> Report:
             stack.enter_context(tracked.telling_of_changes(repository_root(plan.folder)))
         report = run_models(plan, models, options, verbose=arguments.verbose, brief=arguments.brief)
     return replace(report, shard=part, selection=tuple(arguments.model))
+
+
+def options_for(arguments: argparse.Namespace, plan: Plan) -> schedule.Options:
+    cache = verdicts.Options(
+        arguments.cache_dir or os.path.join(plan.folder, DEFAULT_CACHE),
+        _cache_bytes(),
+        enabled=not arguments.no_cache,
+        keeps_files=not arguments.cache_verdicts_only,
+    )
+    python = python_flag(arguments.python)
+    return schedule.Options(arguments.jobs, arguments.out, python, cache, guards_tracked_files=True)
 
 
 def _with_search(model: Model, search: Search) -> Model:
@@ -143,10 +147,21 @@ def python_flag(python: str | None) -> str | None:
     return python
 
 
-def run_models(plan: Plan, models: Sequence[Model], options: schedule.Options, *, verbose: bool, brief: bool) -> Report:
+def run_models(
+    plan: Plan,
+    models: Sequence[Model],
+    options: schedule.Options,
+    *,
+    verbose: bool,
+    brief: bool,
+    entries: Sequence[Accepted] | None = None,
+) -> Report:
+    """`entries` take the place of those in the file of accepted ops."""
+    entries = accepted.read(plan.folder) if entries is None else entries
+    models = [accepted.applied(model, entries, plan.folder) for model in models]
     secrets.learn_from_env_files(plan.folder, repository_root(plan.folder))
     with contextlib.closing(Progress(len(models), verbose=verbose, brief=brief)) as progress:
-        results = schedule.run(plan, models, options, progress)
+        results = recorded.with_notes(schedule.run(plan, models, options, progress), entries, plan.folder)
     folder = os.path.relpath(plan.folder, repository_root(plan.folder)).replace(os.sep, "/")
     commit = os.environ.get("GITHUB_SHA") or os.environ.get("CI_COMMIT_SHA")
     return Report(tuple(results), folder=folder, version=__version__, commit=commit)

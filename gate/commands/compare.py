@@ -44,6 +44,10 @@ def _compare(arguments: argparse.Namespace) -> Report:
     return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
 
 
+def has_judging_flags(arguments: argparse.Namespace) -> bool:
+    return any(getattr(arguments, flag) for flag in ("samples", "dim", "rtol", "atol", "budget", "seed"))
+
+
 def judging_keys(arguments: argparse.Namespace) -> dict[str, Any]:
     return {
         "samples": arguments.samples,

@@ -7,6 +7,7 @@ import re
 
 from gate.commands import check, compare, reports
 from gate.errors import GateError
+from gate.model.plan import Plan
 from gate.model.result import Report
 from gate.run import schedule
 
@@ -22,10 +23,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs=argparse.REMAINDER,
         help="run as it is, with no shell; {out} is a scratch folder",
     )
+    configure_model(parser)
+    check.configure_running(parser)
+
+
+def configure_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--source", metavar="FILE:CALLABLE", help="builds the model that the files must match")
     compare.configure_judging(parser)
     parser.add_argument("--timeout", metavar="N", help="seconds for the command and its checks; default: 900")
-    check.configure_running(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,20 +38,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> Report:
+    plan = plan_for(arguments)
+    options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
+    return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
+
+
+def plan_for(arguments: argparse.Namespace) -> Plan:
     words = arguments.words
     if words[:1] == ["--"]:
         words = words[1:]
     if not words:
         raise GateError("there is no command to run. Give one as in: onnx-gate run -- python export.py")
-    model = {
-        "command": words,
-        "source": arguments.source,
-        "timeout": arguments.timeout,
-        **compare.judging_keys(arguments),
-    }
-    plan = compare.plan_of(_name(words), model)
-    options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
-    return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
+    model = {"command": words, "source": arguments.source, "timeout": arguments.timeout}
+    return compare.plan_of(_name(words), model | compare.judging_keys(arguments))
 
 
 def _name(words: list[str]) -> str:

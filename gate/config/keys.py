@@ -241,7 +241,9 @@ RUNTIME: Keys = {
     "libraries": (list_of(PATH), "Of custom ops: each a path, or a `package:function` that returns one."),
 }
 KNOWN_FAILURE: Keys = {
-    "op": (TEXT, "A glob on a node's type, or on a source's op or name."),
+    "op": (TEXT, "A glob on a node's type, or on a source's op or name. Or the op's title, as a report has it."),
+    "at": (PATH, "Only in this file, or on this line, as in `net.py:17`."),
+    "code": (TEXT, "Only on a line with this text, wherever it moves."),
     "reason": (TEXT, "Why it is accepted, such as a link to the upstream report."),
     "runtime": (TEXT, "Only in the runtime with this id or name."),
     "when": (map_of(list_of(ANYTHING, 1)), "Only in variants where these `matrix` keys have one of these values."),

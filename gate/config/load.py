@@ -58,10 +58,10 @@ def parse(data: bytes, path: str) -> Plan:
             return Plan(folder, models, top.get("python"), top.get("environments", {}))
     except Invalid as invalid:
         problems += invalid.problems
-    raise GateError(_listed(problems, path))
+    raise GateError(listed(problems, path))
 
 
-def _listed(problems: list[Problem], path: str) -> str:
+def listed(problems: list[Problem], path: str) -> str:
     with contextlib.suppress(ValueError):  # another drive
         path = min(path, os.path.relpath(path), key=len)
     lines = [f"{path}:{line}: {message}" for line, message in sorted(set(problems))]

@@ -80,6 +80,10 @@ class KnownFailure:
     runtime: str | None = None
     when: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     max_error: float | None = None
+    at: str | None = None  # FILE or FILE:LINE
+    code: str | None = None  # the text of that line
+    is_recorded: bool = False  # by `accept`. It then holds only in `step`, and need not match anything
+    step: str | None = None
 
 
 @dataclass(frozen=True)

@@ -362,6 +362,14 @@ class Threshold(TypedDict):
     new: float
 
 
+class AsExporting(TypedDict):
+    """A run in which the model is told that it is being exported, whenever it asks."""
+
+    outputs: list[Ref]
+    asked: list[OpSource]  # where it did; the `op` is the function that it called
+
+
+AS_EXPORTING: Call[WithFeed, AsExporting | None] = Call("source.run_as_exporting")
 MOVE_THRESHOLDS: Call[list[Threshold], bool | None] = Call("source.move_thresholds")  # the reply is whether it can
 SOURCE_START: Call[SourceStart, None] = Call("source.start")
 BUILD: Call[Build, Description] = Call("source.build")

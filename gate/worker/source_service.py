@@ -147,6 +147,12 @@ class SourceService:
         self.source.move_thresholds(request)
         return True
 
+    def run_as_exporting(self, request: protocol.WithFeed) -> protocol.AsExporting | None:
+        if not isinstance(self.source, sources.KnowsWhenExported):
+            return None
+        os.chdir(self.context.folder)
+        return self.source.run_as_exporting(request["feed"])
+
     def path(self, request: protocol.WithFeed) -> list[protocol.PathEvent] | None:
         if not isinstance(self.source, sources.TracesPath):
             return None

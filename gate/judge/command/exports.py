@@ -1,5 +1,6 @@
 """Judge what an exporter wrote against the live model, while the command's process still holds it."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -113,4 +114,16 @@ def obtained(caught: messages.Caught, graph: Graph) -> Obtained:
         "unoptimized": False,
     }
     frozen = tuple(map(source_from, caught.get("frozen", ())))
-    return Obtained(graph, None, request, caught.get("optimized", False), frozen)
+    return Obtained(graph, None, request, caught.get("optimized", False), frozen, _passed_twice(caught, graph))
+
+
+def _passed_twice(caught: messages.Caught, graph: Graph) -> tuple[str, str] | None:
+    leaves = caught.get("leaves") or []
+    names = example.feed_names(leaves, graph) if leaves else []
+    tensors = [
+        (leaf["tensor"], name) for leaf, name in zip(leaves, names, strict=True) if name and not leaf["is_number"]
+    ]
+    for (tensor, name), (other, others_name) in itertools.combinations(tensors, 2):
+        if tensor == other and (name in graph.consumers) != (others_name in graph.consumers):
+            return name, others_name
+    return None

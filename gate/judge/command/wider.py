@@ -35,15 +35,18 @@ class Probe(NamedTuple):
 
 
 def probes(stage: Stage) -> list[Probe]:
-    """One for each set of fixed axes that may belong together."""
+    """One for each set of fixed axes that may belong together. Its parts are tried only where it is rejected."""
     answers, sampler = stage.answers, stage.sampler
     trace = answers.trace(answers.first_for_ops)
     if trace.elements > MOST_ELEMENTS or any(op.random for op in trace.ops):
         return []
+    found: list[Probe] = []
     with stage.original.running() as run:
-        return [
-            Probe(axes, _answered(run, sampler, axes)) for axes in list(dict.fromkeys(_groups(sampler)))[:MOST_PROBES]
-        ]
+        for axes in dict.fromkeys(_groups(sampler)):
+            is_covered = any(axes <= probe.axes and probe.sample for probe in found)
+            if not is_covered and len(found) < MOST_PROBES:
+                found.append(Probe(axes, _answered(run, sampler, axes)))
+    return found
 
 
 def opened(before: Graph, after: Graph, feed: Feed) -> set[Axis]:

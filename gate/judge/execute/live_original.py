@@ -142,6 +142,9 @@ class LiveOriginal:
     def tree_paths(self, trace: Trace, op: int, row: int) -> list[TreePath] | None:
         return self._ask(protocol.TREE_PATHS, protocol.TreeRow(recording=trace.key, op=op, row=row))
 
+    def run_as_exporting(self, feed: Feed) -> protocol.AsExporting | None:
+        return self._ask(protocol.AS_EXPORTING, protocol.WithFeed(feed=feed))
+
     def run_captured(self, feed: Feed) -> list[Ref] | None:
         """The outputs of the graph that the exporter captured, before any translation to ONNX."""
         return self._ask(protocol.RUN_CAPTURED, protocol.WithFeed(feed=feed))

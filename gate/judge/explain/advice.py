@@ -15,7 +15,8 @@ from gate.judge.observe.stage import Stage
 from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
-REWRITE = "Write this op another way, or report it upstream with the reproducer and list it under known_failures."
+REWRITE = "Write this op another way. Or report it upstream, and go on meanwhile with: onnx-gate accept --reason TEXT"
+MOST_LINES = 3
 INVERTED_BERNOULLI = (
     "onnxruntime runs Bernoulli by ONNX's own expansion, which gives 1 with probability 1 - p. "
     "Compare a uniform draw with p instead, as in rand_like(p) < p."
@@ -23,6 +24,11 @@ INVERTED_BERNOULLI = (
 REMOVED_DROPOUT = (
     "onnxruntime's optimizer removes Dropout, even in training mode. "
     "Draw the mask yourself, as in x * (rand_like(x) >= p) / (1 - p)."
+)
+PASSED_TWICE = "The example has one tensor for both {} and {}, so the file reads only one. Pass a .clone() for one."
+FILLED_CACHE = (
+    "{0} is a cache, which is filled at {1}. A run before the export had filled it, so the file has it as a constant. "
+    "Export a model that has not run yet, or compute {0} on every call."
 )
 GENERAL: Remedies = {
     "branch": "Say it with tensor ops, so that the graph holds every path.",
@@ -47,12 +53,12 @@ class Provenance:
     frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
     call: str | None = None  # the user's own export code, which made it
     has_private_data: bool = False  # the samples are the user's, and may not be quoted
+    passed_twice: tuple[str, str] | None = None  # two inputs that were one tensor in the example
     source: str | None = None  # the config's, where a command has made the file
 
 
 def advise(check: RuntimeCheck, judged: FileOp, provenance: Provenance, clue: Clue | None) -> Advice:
     """REWRITE is for a fault of translation, so every other cause is ruled out first."""
-    fault = judged.op.fault
     if next_step := symptoms.of_the_machine(judged.verdict.difference.reason or ""):
         return Advice("runtime", next_step)
     if advice := _for_runtime(check, judged, provenance, clue):
@@ -62,9 +68,26 @@ def advise(check: RuntimeCheck, judged: FileOp, provenance: Provenance, clue: Cl
         return Advice("step" if is_converted else None, next_step)
     if is_converted:
         return Advice("step", _after_conversion(check.stage, judged))
-    if clue == "right-unoptimized" and fault not in ("branch", "read"):
-        return Advice("exporter-optimizer", (GENERAL | provenance.remedies)["optimizer"])
+    if provenance.passed_twice:
+        return Advice("capture", PASSED_TWICE.format(*provenance.passed_twice))
+    if advice := clue and _for_clue(clue, judged, provenance):
+        return advice
     return _for_capture(check, judged.op, provenance) or _for_export(check.stage, judged, provenance, clue)
+
+
+def _for_clue(clue: Clue, judged: FileOp, provenance: Provenance) -> Advice | None:
+    """Where an experiment has shown the cause."""
+    if clue.kind == "own-branch":
+        asked = ", ".join(f"{line.op}() at {line.file}:{line.line}" for line in clue.lines[:MOST_LINES])
+        remedy = "Make both paths compute the same, or move the difference into a wrapper that you export."
+        return Advice("capture", f"The model's own code takes another path while it is exported: {asked}. {remedy}")
+    if judged.op.fault in ("branch", "read"):
+        return None
+    if clue.kind == "right-at-opset":
+        return Advice("translation", f"It passes at opset {clue.opset}. Export with that or a higher one.")
+    if clue.kind == "right-unoptimized":
+        return Advice("exporter-optimizer", (GENERAL | provenance.remedies)["optimizer"])
+    return None
 
 
 def _is_kept(stage: Stage, provenance: Provenance) -> bool:
@@ -79,7 +102,7 @@ def _for_runtime(check: RuntimeCheck, judged: FileOp, provenance: Provenance, cl
     is_kept = _is_kept(check.stage, provenance)
     if fault in ("branch", "read"):
         return None
-    report = f"Try another version of {runtime} or another opset, or report it there with the reproducer."
+    report = f"Try another version of {runtime} or another opset, or report it there."
     if fault in ("run in file", "run when optimized"):
         shapes = "Check the shapes that the file declares for its tensors, by which the runtime plans its memory."
         if fault == "run when optimized":
@@ -93,7 +116,7 @@ def _for_runtime(check: RuntimeCheck, judged: FileOp, provenance: Provenance, cl
         return Advice(
             "runtime-optimizer",
             f"It passes with onnxruntime's graph optimizations off (ORT_DISABLE_ALL). {avoid}, "
-            "and report it to onnxruntime with the reproducer.",
+            "and report it to onnxruntime.",
         )
     if fault == "distribution" and runtime == "onnxruntime" and "Bernoulli" in op_types:
         return Advice("runtime", INVERTED_BERNOULLI)
@@ -102,7 +125,7 @@ def _for_runtime(check: RuntimeCheck, judged: FileOp, provenance: Provenance, cl
         if is_kept:
             return Advice("runtime", f"{lacks}, or get the file in another dtype or opset.")
         return Advice("runtime", f"{lacks}, another opset, or cast the op's inputs to float32 or int64.")
-    if fault == "fusion" or clue == "right-in-reference":
+    if fault == "fusion" or (clue and clue.kind == "right-in-reference"):
         return Advice("runtime", f"The runtime lacks this op or gets it wrong. {report}")
     return None
 
@@ -110,6 +133,9 @@ def _for_runtime(check: RuntimeCheck, judged: FileOp, provenance: Provenance, cl
 def _for_capture(check: RuntimeCheck, op: ObservedOp, provenance: Provenance) -> Advice | None:
     remedies = GENERAL | provenance.remedies
     fault, right_on = op.fault, op.diagnosis.right_on
+    if (fault == "branch" or right_on) and (cache := frozen.cache_before(check, op)):
+        name, line = cache
+        return Advice("capture", FILLED_CACHE.format(name, f"{line.file}:{line.line}"))
     if fault == "branch":
         return Advice("capture", remedies["branch"])
     remedy = remedies["read"]
@@ -150,7 +176,7 @@ def _for_export(stage: Stage, judged: FileOp, provenance: Provenance, clue: Clue
             "The exporter did not see this op. If it writes in place, make it return a new tensor; "
             "otherwise look for code that skips it while exporting.",
         )
-    if clue == "wrong-when-captured":
+    if clue and clue.kind == "wrong-when-captured":
         return Advice(
             "capture", "The exporter did not see this op as it runs. Write it out of place, with plain tensor ops."
         )

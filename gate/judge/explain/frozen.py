@@ -1,5 +1,6 @@
 """Which of the tracer's warnings explain a failed op. Most are harmless, so a warning alone blames nothing."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from gate.model.result import Source
 from gate.worker.protocol import FROZEN_CONDITION
 
 MOST_LINES = 3
+ASSIGNS_AN_ATTRIBUTE = re.compile(r"(self\.\w+)(\[.*?\])?(, *[\w.\[\]]+)* *= ")
 
 
 class Freezing(NamedTuple):
@@ -39,6 +41,23 @@ def explaining(check: RuntimeCheck, op: ObservedOp, warned: Sequence[Source]) ->
         return Freezing(lines, op.sources)
     is_near = op.region.ops[0] - ops_before[lines[0]] <= READ_WITHIN
     return Freezing(lines, _with_line(op.sources, lines[0], is_first=is_near or len(lines) == 1))
+
+
+def cache_before(check: RuntimeCheck, op: ObservedOp) -> tuple[str, Source] | None:
+    """An attribute that the model sets on the failing sample after another, and not on the same one again."""
+    good = next((outcome.sample for outcome in check.outcomes if outcome.ok), None)
+    original, feed = op.aligned.stage.original, op.aligned.sample.feed
+    if good is None or not op.region.ops:
+        return None
+    original.path(good.feed)
+    first, again = original.path(feed), original.path(feed)
+    repeated = {(event.get("file"), event.get("line")) for event in again}
+    for event in first:
+        assigned = ASSIGNS_AN_ATTRIBUTE.match(event.get("code") or "")
+        is_once = (event.get("file"), event.get("line")) not in repeated
+        if assigned and is_once and event["ops"] <= op.region.ops[-1] + READ_WITHIN:
+            return assigned[1], Source("python", None, event.get("file"), event.get("line"), event.get("code"))
+    return None
 
 
 def _place(source: Source) -> tuple[str | None, int | None]:

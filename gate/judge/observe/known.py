@@ -1,6 +1,6 @@
 """The failures that a team has accepted under `known_failures`. An entry covers the op that it names, and no more."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from gate.judge.execute.runner import RunFailure
 from gate.judge.graph.refs import dtype_of, is_float, shape_of
 from gate.judge.observe import comparison
 from gate.judge.observe.op import Acceptance, ObservedOp
+from gate.model.known import patterns_of, source_names, speaks_of
 from gate.model.patterns import any_matches
 from gate.model.plan import KnownFailure, Runtime
 from gate.model.result import Node, Source
@@ -21,19 +22,18 @@ MOST_NODES = 32  # of one op, each of which is left out in turn
 
 
 def matching(
-    entries: Sequence[KnownFailure], nodes: Iterable[Node], sources: Iterable[Source], runtime: Runtime | None
+    entries: Sequence[KnownFailure],
+    nodes: Sequence[Node],
+    sources: Sequence[Source],
+    runtime: Runtime | None,
+    step: str | None = None,
 ) -> tuple[KnownFailure, ...]:
     """`runtime` is None for a failure of the export itself."""
     runtimes: list[str | None] = [None]
     if runtime:
         runtimes += [runtime.id, runtime.name]
-    names = [*(node.op_type for node in nodes), *_names(sources)]
-    found = (entry for entry in entries if entry.runtime in runtimes and any_matches([entry.op], names))
+    found = (entry for entry in entries if entry.runtime in runtimes and speaks_of(entry, nodes, sources, step))
     return tuple(entry for entry in found if runtime or entry.max_error is None)
-
-
-def _names(sources: Iterable[Source]) -> list[str]:
-    return [name for source in sources for name in (source.op, source.name) if name]
 
 
 def with_acceptance(entries: Sequence[KnownFailure], op: ObservedOp) -> ObservedOp:
@@ -41,10 +41,11 @@ def with_acceptance(entries: Sequence[KnownFailure], op: ObservedOp) -> Observed
     if not entries or op.acceptance or not op.verdict.is_failure:
         return op
     aligned = op.aligned
-    found = matching(entries, map(aligned.alignment.graph.label, op.nodes), op.sources, aligned.runner.runtime)
+    nodes = list(map(aligned.alignment.graph.label, op.nodes))
+    found = matching(entries, nodes, op.sources, aligned.runner.runtime, aligned.stage.step)
     if not found:
         return op
-    gap = _past_ceiling(found, op) or _more_than_named([entry.op for entry in found], op)
+    gap = _past_ceiling(found, op) or _more_than_named([word for entry in found for word in patterns_of(entry)], op)
     return replace(op, acceptance=Acceptance(found, gap))
 
 
@@ -66,7 +67,7 @@ def _more_than_named(patterns: list[str], op: ObservedOp) -> str | None:
     if op.fault != "values" or len(computing) < 2 or not others:
         return None
     sources = [trace.ops[each].source for each in variation.computing_ops(region.ops)]
-    unnamed = [source for source in sources if not any_matches(patterns, _names([source]))]
+    unnamed = [source for source in sources if not any_matches(patterns, source_names([source]))]
     if len(sources) > 1 and unnamed:
         return f"does not cover the rest of {', '.join(dict.fromkeys(source.op for source in sources))}"
     names_the_source = len(unnamed) < len(sources)

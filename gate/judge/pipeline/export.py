@@ -25,6 +25,7 @@ class ExportFailed(Exception):
     stop: Stop
     sources: tuple[Source, ...]
     layer: ExportLayer | None
+    request: protocol.Export
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Obtained:
     request: protocol.Export | None = None  # where it was exported in this run
     optimized: bool = False  # by the exporter, which could do without
     frozen: tuple[Source, ...] = ()  # the lines at which the tracer warns that it froze a value
+    passed_twice: tuple[str, str] | None = None  # two inputs that were one tensor, of which the file reads only one
 
 
 def exporter_of(model: Model, built: Built) -> str | None:
@@ -81,7 +83,9 @@ def export(worker: Worker, request: protocol.Export) -> protocol.Exported:
         return worker.call(protocol.EXPORT, request)
     except Raised as raised:
         stop = worker.stop_for(raised, "export", "the export fails")
-        raise ExportFailed(stop, tuple(map(source_from, raised.error["sources"])), raised.error["layer"]) from None
+        raise ExportFailed(
+            stop, tuple(map(source_from, raised.error["sources"])), raised.error["layer"], request
+        ) from None
 
 
 def _copy(graph: Graph, target: str) -> None:

@@ -28,6 +28,8 @@ from gate.judge.search.samples import SearchSamples
 from gate.judge.stop import Stop
 from gate.worker import protocol
 
+OTHER_EXPORTER = "It exports with dynamo=False. Set `export: {exporter: torchscript}` to have that file judged."
+
 
 def judge_source(pipeline: Pipeline) -> None:
     """Build the config's `source`, export it, and judge the export and each step. Raises Stop."""
@@ -132,37 +134,45 @@ class FirstStage:
         )
 
     def _provenance(self, obtained: Obtained) -> advice.Provenance:
-        remedies, model = self._built.about.get("remedies", {}), self._model
+        model = self._model
         return advice.Provenance(
-            remedies,
-            bool(model.exported),
-            obtained.frozen,
-            model.export.call,
-            self._sampler.has_private_data,
-            model.source if model.command else None,
+            self._built.about.get("remedies", {}),
+            committed=bool(model.exported),
+            frozen=obtained.frozen,
+            call=model.export.call,
+            has_private_data=self._sampler.has_private_data,
+            passed_twice=obtained.passed_twice,
+            source=model.source if model.command else None,
         )
 
     def _exporter(self, obtained: Obtained) -> experiments.Exporter | None:
-        """None unless the framework's own exporter made the file."""
-        worker, original, request = self._built.worker, self._built.original, obtained.request
-        if worker is None or request is None or request["call"] or not isinstance(original, LiveOriginal):
+        worker, request, original = self._built.worker, obtained.request, self._built.original
+        if not (worker and request) or not isinstance(original, LiveOriginal):
             return None
 
-        def export_unoptimized() -> str | None:
-            if not obtained.optimized:
-                return None
-            self._pipeline.progress("optimizer", "exporting again without the optimizer")
+        def export_again(doing: str, *, unoptimized: bool = False, opset: int | None = None) -> str | None:
+            self._pipeline.progress("optimizer", f"exporting again {doing}")
+            again: protocol.Export = {
+                **request,
+                "path": self._pipeline.store.new_path(".onnx"),
+                "unoptimized": unoptimized,
+            }
+            if opset:
+                again["opset"] = opset
+                again["options"] = {key: value for key, value in request["options"].items() if key != "opset_version"}
             try:
-                again: protocol.Export = {
-                    **request,
-                    "path": self._pipeline.store.new_path(".onnx"),
-                    "unoptimized": True,
-                }
                 return export.export(worker, again)["path"]
             except ExportFailed:
                 return None
 
-        return experiments.Exporter(original.run_captured, export_unoptimized)
+        def unoptimized() -> str | None:
+            return export_again("without the optimizer", unoptimized=True) if obtained.optimized else None
+
+        def at_opset(opset: int) -> str | None:
+            is_the_tracers = self._built.about["framework"] == "torch" and not request["call"]
+            return export_again(f"at opset {opset}", opset=opset) if is_the_tracers else None
+
+        return experiments.Exporter(original.run_captured, unoptimized, at_opset)
 
     def _add_source_failure(self, unusable: Unusable) -> None:
         """Where an ONNX source does not run in the reference runtime, say at which node. Raises Stop for any other."""
@@ -219,7 +229,8 @@ class FirstStage:
         if failed.stop.status == "error" or not failed.sources:
             raise failed.stop
         entries = known.matching(self._model.known_failures, (), failed.sources, None)
-        next_step = refusal.higher_opset(reason) or advice.for_refused_export(failed.layer, reason) or advice.REWRITE
+        next_step = refusal.higher_opset(reason) or (None if entries else self._other_exporter(failed))
+        next_step = next_step or advice.for_refused_export(failed.layer, reason) or advice.REWRITE
         if entries:
             reason = f"{reason} (known: {entries[0].reason})"
         results.ops.append(refused.as_op(failed.sources, reason, failed.layer, next_step, is_accepted=bool(entries)))
@@ -227,6 +238,20 @@ class FirstStage:
             raise failed.stop
         results.matched += entries
         results.note("nothing was compared: a known failure stops the export")
+
+    def _other_exporter(self, failed: ExportFailed) -> str | None:
+        """The next step, where dynamo refuses a model that the tracer exports."""
+        worker, request = self._built.worker, failed.request
+        if not worker or request["exporter"] != "dynamo" or request["options"]:
+            return None
+        self._pipeline.progress("export", "exporting with the other exporter")
+        try:
+            export.export(
+                worker, {**request, "exporter": "torchscript", "path": self._pipeline.store.new_path(".onnx")}
+            )
+        except ExportFailed:
+            return None
+        return OTHER_EXPORTER
 
 
 def _runs(run: Run, feed: protocol.Feed) -> bool:

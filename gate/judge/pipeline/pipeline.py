@@ -194,7 +194,7 @@ class Pipeline:
 
 def stale_known_failures(model: Model, matched: Sequence[KnownFailure]) -> list[Finding]:
     advice = "If it is mended, remove the entry"
-    stale = [entry for entry in model.known_failures if entry not in matched]
+    stale = [entry for entry in model.known_failures if entry not in matched and not entry.is_recorded]
     return [
         Finding("known_failures", f"the known failure '{each.op}' matches no failed op. {advice}") for each in stale
     ]

@@ -53,6 +53,7 @@ class Leaf(TypedDict):
     place: str  # in the model's arguments
     name: str | None  # in the file, where the call says so
     value: Ref
+    tensor: int  # the same for two leaves that are one tensor
     is_number: bool
     may_be_dropped: bool  # by the exporter
     axes: dict[str, str]  # those that the call makes dynamic, by position

@@ -69,6 +69,7 @@ def _leaves(rows: Any, inputs: int, store: values.Store) -> list[Leaf]:
             "place": name,
             "name": None,
             "value": store.save(array[:MOST_ROWS]),
+            "tensor": id(array),
             "is_number": False,
             "may_be_dropped": False,
             "axes": {},

@@ -169,8 +169,9 @@ class _Source(TorchSource):
         return [about for tensor, about in missed if id(tensor) in reader.seen]
 
     def export(self, request: sources.ExportRequest) -> sources.ExportFacts:
-        """Only ever asked for to see whether the exporter's optimizer is at fault."""
-        self.call.exporter(**{**self.call.given, "f": request.path, "optimize": False})
+        """Only ever asked for to see whether the exporter's optimizer, or the opset, is at fault."""
+        changes = {"optimize": False} if request.unoptimized else {"opset_version": request.opset}
+        self.call.exporter(**{**self.call.given, "f": request.path, **changes})
         return sources.ExportFacts(None, optimized=False)
 
 

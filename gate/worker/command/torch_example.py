@@ -25,6 +25,7 @@ class _Argument:
     is_keyword: bool
     items: list[Any]
     places: list[str]  # of the items
+    identities: list[int]  # the `id` of each as it was given
     structure: Any
     is_default: bool = False  # the tracer passes it, and the caller did not
     is_traced: bool = True
@@ -37,7 +38,7 @@ class _Argument:
         places = [place for place, _ in nests.leaves(value, name)]
         if len(places) != len(items):
             places = [f"{name}.{position}" for position in range(len(items))]
-        return cls(name, is_keyword, copies, places, structure, **details)
+        return cls(name, is_keyword, copies, places, list(map(id, items)), structure, **details)
 
 
 class Example:
@@ -89,6 +90,7 @@ class Example:
                     "place": place,
                     "name": None if self._is_dynamo else name,
                     "value": calls.save(tensor, store),
+                    "tensor": argument.identities[position],
                     "is_number": is_number,
                     "may_be_dropped": is_number or not self._is_dynamo,
                     "axes": _axes(asked, name or f"input_{number}", tensor.ndim),

@@ -7,6 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from ..failures import ExportError
 from ..protocol import (
+    AsExporting,
     Axes,
     Description,
     Feed,
@@ -139,3 +140,8 @@ class FollowsOptions(Protocol):
 class MovesThresholds(Protocol):
     def move_thresholds(self, thresholds: list[Threshold]) -> None:
         """For every run from now on, in place of those that were moved before."""
+
+
+@runtime_checkable
+class KnowsWhenExported(Protocol):
+    def run_as_exporting(self, feed: Feed) -> AsExporting: ...

@@ -15,6 +15,7 @@ from ... import sample_names
 from ...ahead import Ahead
 from ...failures import ExportError
 from ...protocol import (
+    AsExporting,
     Description,
     Feed,
     Json,
@@ -30,7 +31,7 @@ from ...protocol import (
 )
 from ...recording import Recording
 from .. import Context, ExportFacts, ExportRequest
-from . import attention, blame, calls, exporters, probing, releases, state
+from . import attention, blame, calls, exporters, pretending, probing, releases, state
 from .arguments import Arguments, Binder
 from .exporters import warm_up
 from .lines import line_events
@@ -188,6 +189,13 @@ class TorchSource:
         with contextlib.suppress(Exception):  # it may reject the sample, and some code takes no subclass of int
             self._call(self.model, tensors, watcher)
         return watcher.found
+
+    def run_as_exporting(self, feed: Feed) -> AsExporting:
+        keys = self.keys
+        with pretending.to_export() as asked:
+            outputs = self.run(feed)
+        self.keys = keys
+        return {"outputs": outputs, "asked": asked}
 
     def move_thresholds(self, thresholds: list[Threshold]) -> None:
         self._moved = thresholds
