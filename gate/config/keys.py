@@ -87,7 +87,7 @@ def _command(node: Node, path: str) -> tuple[str, ...]:
 
 def _words(line: str) -> tuple[str, ...]:
     try:
-        words = shlex.split(line)
+        words = shlex.split(line.replace("\xa0", " "))  # as when it was pasted from a web page
     except ValueError as error:
         raise ValueError("a command line", f" {error}.") from None
     if not words[0] or "\0" in line:

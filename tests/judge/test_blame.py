@@ -179,7 +179,7 @@ def test_a_harmless_warning_does_not_take_the_blame_for_a_translation(outcome):
     [
         ("replaced_buffer", "as an input"),
         ("own_translation", "symbolic"),
-        ("skipped_in_export", "skips it"),
+        ("skipped_in_export", "is_in_onnx_export() at blame.py:200"),
         ("spectral", "shapes that the file declares"),
         ("lower_triangle", "opset 14 or higher"),
         ("other-weights", "the same weights"),

@@ -43,6 +43,7 @@ def export(name, model, *example, dynamo=False, **options):
     torch.onnx.export(model.eval(), example, f"{sys.argv[1]}/{name}.onnx", dynamo=dynamo, **options)
 
 
+torch.manual_seed(0)
 x = torch.randn(3, 4)
 export("own_branch", Head(4, 2), x)
 export("harmless_branch", Harmless(), torch.randn(1, 1, 4, 4))

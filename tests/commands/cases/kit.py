@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 warnings.simplefilter("ignore", DeprecationWarning)
+torch.manual_seed(0)
 seeds = itertools.count(zlib.crc32(sys.argv[0].encode()))
 BATCH = {"x": {0: "batch"}, "y": {0: "batch"}}
 
