@@ -64,8 +64,7 @@ def find(folder: str) -> list[Candidate]:
 
 def _rank(script: scripts.Script) -> tuple[bool, bool, int, int]:
     """The likeliest to be the repository's export comes first."""
-    is_named_so = "export" in script.name or "onnx" in script.name
-    return script.trains, not is_named_so, script.path.count("/"), len(script.name)
+    return script.trains, not scripts.says_export(script.name), script.path.count("/"), len(script.name)
 
 
 def _of_script(script: scripts.Script, builders: Mapping[Definition, Candidate], committed: list[str]) -> Candidate:

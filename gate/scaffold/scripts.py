@@ -39,17 +39,23 @@ def find(index: Index, paths: Sequence[str]) -> Iterator[Script]:
         given = arguments.filled(file.tree, paths)
         usual = given.usual_output
         twins = [path for path in paths if usual and f"/{path}".endswith("/" + posixpath.normpath(usual))]
+        name = posixpath.basename(file.path).removesuffix(".py")
+        is_named_so = says_export(name)  # what it reaches elsewhere is only guessed from names, and may be any `run`
         yield Script(
-            posixpath.basename(file.path).removesuffix(".py"),
+            name,
             file.path,
             framework,
             " ".join([_start(file, paths), *given.words]),
             given.blanks,
-            any("backward" in code.called_in(body) for _, body in reached),
+            any("backward" in code.called_in(body) for home, body in reached if home is file or not is_named_so),
             twins[0] if len(twins) == 1 else None,
             given.is_redirected,
             frozenset(body for _, body in reached),
         )
+
+
+def says_export(name: str) -> bool:
+    return "export" in name or "onnx" in name
 
 
 def _reached(index: Index, file: File, start: ast.AST) -> Iterator[tuple[File, ast.AST]]:
