@@ -96,7 +96,8 @@ class StageJudge:
         condition = f"with its threshold moved from {moved} on both sides, so that it finds something"
         # Agreement on one sample with a find shows that the two sides were changed alike.
         is_changed_alike = any(each.ok and not holds_nothing(each.got) for each in checks[0].outcomes)
-        if found.findings and not is_changed_alike:
+        # But a threshold among the scores of noise is within what a lossy file may err by.
+        if found.findings and (stage.rules.budget or not is_changed_alike):
             raise Stop("outputs", f"{never_shown}. It differs {condition}: {found.findings[-1].message}", "error")
         self.results.note(f"{task.stage.label} finds nothing on any sample, and was also compared {condition}")
         self.results.add_failures(found, f" ({condition})")
