@@ -15,6 +15,7 @@ from gate.text import one_line
 COMMANDS = {
     "run": "Run an export command as it is, and gate each file that it writes. Needs no config.",
     "check": "Gate the config's models.",
+    "fix": "Print a change that mends the failures, once the gate has passed with it.",
     "accept": "Record today's failed ops, so that only new ones fail.",
     "compare": "Run the same checks on two ONNX files, with no config.",
     "init": "Write a config, the hook entry and a workflow. Overwrites nothing.",

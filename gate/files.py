@@ -3,7 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
 
 DESCRIPTOR = re.compile(r"/dev/(stdout|stderr|fd/\d+)|/proc/\w+/fd/\d+")
 
@@ -23,11 +24,25 @@ def write_atomically(path: str, text: str) -> None:
     if is_stream(path):
         _append(path, text)
         return
+    with _replacing(path) as temporary:
+        _append(temporary, text)
+
+
+def replace_contents(path: str, data: bytes) -> None:
+    """Of a file of the user's, which keeps its mode. Raises OSError."""
+    with _replacing(path) as temporary:
+        with open(temporary, "wb") as file:
+            file.write(data)
+        shutil.copymode(path, temporary)
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[str]:
     path = os.path.realpath(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     temporary = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
-        _append(temporary, text)
+        yield temporary
         os.replace(temporary, path)
     finally:
         with contextlib.suppress(OSError):

@@ -7,16 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from gate import files
-from gate.commands import check, compare, recorded, reports
-from gate.commands import run as run_command
-from gate.config import accepted, load, select
+from gate.commands import check, recorded, reports, target
+from gate.config import accepted
 from gate.config.accepted import Accepted
 from gate.errors import GateError
 from gate.model.plan import Model
-from gate.model.result import Op, Report
+from gate.model.result import Op, Report, results_of
 from gate.process import secrets
 from gate.report.summary import count, failed_ops
-from gate.run import schedule
 from gate.text import one_line
 
 MOST_RUNS = 10
@@ -25,29 +23,17 @@ ROOM = 2  # times the largest error that was seen
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "onnx-gate accept --reason TEXT [FLAGS] [-- COMMAND...]"
-    parser.add_argument("words", metavar="COMMAND", nargs=argparse.REMAINDER, help="as for `run`; default: the config")
     parser.add_argument("--reason", metavar="TEXT", help="why they are accepted, such as a link to the upstream report")
     parser.add_argument("--prune", action="store_true", help="drop the entries that match nothing")
-    parser.add_argument("--config", metavar="FILE", help="default: the nearest onnx-gate.yaml")
-    parser.add_argument("--model", metavar="NAME", action="append", default=[], help="repeats; * and ? match")
-    run_command.configure_model(parser)
-    parser.add_argument("--python", metavar="PATH", help="the project's interpreter, instead of the config's")
-    parser.set_defaults(search=None, jobs=None, out=None, cache_dir=None, no_cache=False, cache_verdicts_only=False)
+    target.configure(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     reason = " ".join((arguments.reason or "").split())
     if not (reason or arguments.prune):
         raise GateError('say why the failures are accepted, as in: onnx-gate accept --reason "the exporter drops it"')
-    if arguments.words:
-        plan = run_command.plan_for(arguments)
-        options = schedule.Options(python=check.python_flag(arguments.python))
-    elif compare.has_judging_flags(arguments) or arguments.source or arguments.timeout:
-        raise GateError("those flags are for a command after `--`. For the config's models, set their keys.")
-    else:
-        plan = load.load(check.config_path(arguments))
-        options = replace(check.options_for(arguments, plan), guards_tracked_files=False)
-    models = select.by_name(plan.models, arguments.model)
+    chosen = target.of(arguments)
+    plan, models, options = chosen.plan, chosen.models, chosen.options
 
     def judge(entries: Sequence[Accepted]) -> Report:
         return secrets.redacted(check.run_models(plan, models, options, verbose=False, brief=True, entries=entries))
@@ -105,7 +91,7 @@ class _Recording:
         """Returns whether there was a new way to name any."""
         tried = set(self._largest)
         for model in self._models:
-            for op in (op for result in recorded.results_of(model.name, report.models) for op in failed_ops(result)):
+            for op in (op for result in results_of(model.name, report.models) for op in failed_ops(result)):
                 ways = list(recorded.entries_for(model, op, self._reason, self._folder))
                 if any(_error(op) > (_bound(self._largest[way]) or math.inf) for way in tried.intersection(ways)):
                     continue  # it is named well, and its bound will grow

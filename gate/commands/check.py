@@ -9,7 +9,7 @@ from typing import get_args
 
 from gate import __version__, records
 from gate.cache import verdicts
-from gate.commands import recorded, reports, tracked
+from gate.commands import next_steps, recorded, reports, tracked
 from gate.commands.progress import Progress
 from gate.config import accepted, load, select
 from gate.config.accepted import Accepted
@@ -108,6 +108,7 @@ def _check(arguments: argparse.Namespace, config: str) -> Report:
         if os.environ.get("PRE_COMMIT") and any(model.command for model in models):
             stack.enter_context(tracked.telling_of_changes(repository_root(plan.folder)))
         report = run_models(plan, models, options, verbose=arguments.verbose, brief=arguments.brief)
+    report = next_steps.added(report, next_steps.flags_of(arguments))
     return replace(report, shard=part, selection=tuple(arguments.model))
 
 

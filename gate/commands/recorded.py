@@ -7,15 +7,11 @@ from gate.config import accepted
 from gate.config.accepted import Accepted
 from gate.model import known
 from gate.model.plan import Model, Runtime
-from gate.model.result import ModelResult, Op, Source
+from gate.model.result import ModelResult, Op, Source, results_of
 from gate.report.summary import count, places
+from gate.worker.protocol import FROZEN_CONDITION
 
-NO_OP_OF_THE_MODELS = ("python", "Tensor.bool")  # a line that the gate blames, for what Python did there
-
-
-def results_of(name: str, results: Sequence[ModelResult]) -> list[ModelResult]:
-    """A command has one for each file."""
-    return [each for each in results if each.name == name or (each.base and each.name.rpartition("/")[0] == name)]
+NO_OP_OF_THE_MODELS = ("python", FROZEN_CONDITION)  # a line that the gate blames, for what Python did there
 
 
 def covered_by(entry: Accepted, results: Sequence[ModelResult], folder: str) -> list[Op]:

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 
-from gate.commands import check, compare, reports
+from gate.commands import check, compare, next_steps, reports
 from gate.errors import GateError
 from gate.model.plan import Plan
 from gate.model.result import Report
@@ -40,7 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _run(arguments: argparse.Namespace) -> Report:
     plan = plan_for(arguments)
     options = schedule.Options(out=arguments.out, python=check.python_flag(arguments.python))
-    return check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
+    report = check.run_models(plan, plan.models, options, verbose=arguments.verbose, brief=arguments.brief)
+    return next_steps.added(report, next_steps.flags_of(arguments))
 
 
 def plan_for(arguments: argparse.Namespace) -> Plan:

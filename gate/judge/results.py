@@ -211,7 +211,7 @@ class ResultBuilder:
                 op = replace(op, reason=f"{op.reason}. {in_tree}")
             advice = advise(check, judged, provenance, clue)
             op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)
-            op = replace(op, would_pass=would_pass.for_op(judged, found.would_pass))
+            op = replace(op, opset=advice.opset, would_pass=would_pass.for_op(judged, found.would_pass))
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}
             runtime = replace(check.runner.runtime, provider=used.provider, options=used.options)

@@ -1,5 +1,6 @@
 """The verdict. Its fields are the JSON report's, described in docs/report.md."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -109,6 +110,7 @@ class Op:
     sample: str | None = None
     evidence: Evidence | None = None  # None only in a report of version 1.0
     within: str | None = None  # for the nodes of a body: "NODE/then_branch", after those that hold NODE in turn
+    opset: int | None = None  # the lowest at which a failed op is known to export rightly
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,8 @@ class ModelResult:
     tried_earlier: tuple[Tried, ...] = ()  # of each file before it
     metrics: tuple[Measured, ...] = ()
     compared_with: str | None = None  # what the file was judged against; None where it was not, and before 1.1
-    exporter: str | None = None  # where the gate made the export, and the framework has several
+    exporter: str | None = None  # where the framework has several
+    exported_at: Source | None = None  # the user's own call of the exporter
     file: File | None = None  # None where none was made, and in a report of version 1.0
     stable_interface: bool = False  # its policy, which `merge` has no config to read from
     unenforced: str | None = None  # why that policy was not enforced
@@ -216,6 +219,7 @@ class Report:
     baseline: Baseline | None = None
     selection: tuple[str, ...] = ()  # the patterns of --model
     base_commit: str | None = None  # in the action, for a pull request: the commit that it was applied to
+    fix: str | None = None  # in the action: the diff that `onnx-gate fix` has verified
 
     @property
     def status(self) -> Status:
@@ -223,3 +227,8 @@ class Report:
         if self.findings or statuses - {"pass", "fail"}:
             return "error"
         return "fail" if "fail" in statuses else "pass"
+
+
+def results_of(name: str, results: Sequence[ModelResult]) -> list[ModelResult]:
+    """Of the config's model of that name. A command has one for each file."""
+    return [each for each in results if each.name == name or (each.base and each.name.rpartition("/")[0] == name)]

@@ -247,9 +247,7 @@ def remarks(model: ModelResult) -> list[str]:
     found = list(model.notes)
     for reason, ops in list(coverage.unjudged(model).items())[:MOST_UNJUDGED]:
         first, *others = ops
-        title = " ".join(filter(None, (op_title(first), inside(first))))
-        if lines := places(first):
-            title += f" ({location(lines[0].file, lines[0].line)})"
+        title = located_title(first)
         if others:
             title += f" and {count(len(others), 'more op')}"
         found.append(f"{title} not judged: {reason}")
@@ -281,6 +279,13 @@ def op_title(op: Op) -> str:
     if nodes and origins:
         return f"{nodes}, from {', '.join(origins)}"
     return nodes or ", ".join(origins) or "an op"
+
+
+def located_title(op: Op) -> str:
+    title = " ".join(filter(None, (op_title(op), inside(op))))
+    for place in places(op)[:1]:
+        title += f" ({location(place.file, place.line)})"
+    return title
 
 
 def places(op: Op) -> list[Source]:

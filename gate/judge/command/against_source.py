@@ -23,9 +23,7 @@ MUST_FIT = "The source must take the file's inputs ({}), by their names or in th
 
 def judge(pipeline: Pipeline, version: Version, graph: Graph, step: str | None) -> None:
     """Raises Stop."""
-    ancestor = version
-    while ancestor.made_from:
-        ancestor = ancestor.made_from[0]
+    ancestor = version.ancestor
     caught = _call_for(graph, ancestor, pipeline.job, is_the_export=ancestor is version)
     model = exports.for_outputs_of(graph, pipeline.model)
     budget = model.tolerance.budget

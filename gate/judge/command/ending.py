@@ -17,7 +17,6 @@ from gate.worker import frames, registry
 from gate.worker.command.messages import Caught
 from gate.worker.protocol import Error
 
-ANOTHER_WAY = "Write this op another way, or try the other exporter."  # no known failure excuses a command that fails
 LAST_LINES = 6
 LONGEST_LINE = 300
 NO_STDIN = (
@@ -94,6 +93,6 @@ def _refused(error: Error, how: str) -> Stop:
         return Stop("environment", message, "error")
     if not error["sources"]:
         return Stop("export", message)
-    next_step = refusal.higher_opset(reason) or advice.for_refused_export(error["layer"], reason) or ANOTHER_WAY
+    next_step = advice.for_refused_export(error["layer"], reason) or advice.REWRITE
     op = refused.as_op(tuple(map(source_from, error["sources"])), reason, error["layer"], next_step)
-    return Stop("export", message, ops=(op,))
+    return Stop("export", message, ops=(refusal.with_higher_opset(op),))

@@ -42,6 +42,11 @@ class Version:
     def origins(self) -> "list[Version]":
         return [self.parent, *self.relatives] if self.parent else self.relatives
 
+    @property
+    def ancestor(self) -> "Version":
+        """The first of those that it was made from, or itself."""
+        return self.made_from[0].ancestor if self.made_from else self
+
     def open(self, job: Job) -> Graph:
         """Raises Stop."""
         graph = paths.open_graph(job, self.as_onnx, "checker", paths.label(job, self.path))

@@ -15,6 +15,7 @@ from gate.judge.command.files import File
 from gate.judge.command.shipping import Shipping
 from gate.judge.command.visits import Running, Visitor
 from gate.judge.execute.processes import Workers
+from gate.judge.execute.trace import source_from
 from gate.judge.pipeline import paths
 from gate.judge.pipeline.pipeline import Pipeline, stale_known_failures
 from gate.judge.stop import Progress, Stop
@@ -55,6 +56,8 @@ class Command:
             own = self._own_result(*(Finding(stop.phase, str(stop)) for stop in stops))
             status = "error" if any(stop.status == "error" for stop in stops) else own.status
             own = replace(own, status=status, ops=tuple(op for stop in stops for op in stop.ops))
+            if own.ops:  # an exporter has refused them
+                own = _with_call(own, [caught for caught in self._visits if "error" in caught][-1])
             examples = [feed for file in self._files if file.pipeline for feed in file.pipeline.private]
             return [privacy.without_samples(own, examples), *self._results()]
         if stale := self._stale_known_failures():
@@ -204,7 +207,7 @@ class Command:
             result = _with_reproducers_in(folder, file.pipeline.result(holds_known_failures=False))
             python = file.caught["python"] if file.caught else result.python
             named = replace(result, name=f"{model.name}/{file.name}", base=model.base or model.name, python=python)
-            results.append(named)
+            results.append(_with_call(named, _call_behind(file)))
         for part in itertools.chain.from_iterable(self._folders.values()):
             shutil.rmtree(paths.out_folder(replace(self._job, part=part)), ignore_errors=True)
         skipped = [f"{file.shown} is skipped: {file.model.skip}" for file in self._files if file.model.skip]
@@ -219,6 +222,17 @@ class Command:
         os.rename(paths.out_folder(file.pipeline.job), target)
         if file.exported and os.path.exists(file.exported.path):
             lineage.copy(file.exported.path, os.path.join(target, os.path.basename(file.exported.path)))
+
+
+def _call_behind(file: File) -> Caught:
+    """Of the export that the file is, or was made from."""
+    return file.caught or file.versions[-1].ancestor.file.caught or {}
+
+
+def _with_call(result: ModelResult, caught: Caught) -> ModelResult:
+    place = caught.get("called_at", {})
+    exported_at = source_from(place) if place.get("file") else None
+    return replace(result, exporter=caught.get("exporter"), exported_at=exported_at)
 
 
 def _with_reproducers_in(folder: str, result: ModelResult) -> ModelResult:

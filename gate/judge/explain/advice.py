@@ -15,7 +15,7 @@ from gate.judge.observe.stage import Stage
 from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
-REWRITE = "Write this op another way. Or report it upstream, and go on meanwhile with: onnx-gate accept --reason TEXT"
+REWRITE = "Compute this with other ops, and report it to the makers of the exporter."
 MOST_LINES = 3
 INVERTED_BERNOULLI = (
     "onnxruntime runs Bernoulli by ONNX's own expansion, which gives 1 with probability 1 - p. "
@@ -42,6 +42,7 @@ class Advice(NamedTuple):
     layer: Layer | None
     next_step: str
     sources: tuple[Source, ...] = ()  # where it knows better lines than the verdict does
+    opset: int | None = None  # the lowest that mends it
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,9 @@ def _for_clue(clue: Clue, judged: FileOp, provenance: Provenance) -> Advice | No
     if judged.op.fault in ("branch", "read"):
         return None
     if clue.kind == "right-at-opset":
-        return Advice("translation", f"It passes at opset {clue.opset}. Export with that or a higher one.")
+        return Advice(
+            "translation", f"It passes at opset {clue.opset}. Export with that or a higher one.", opset=clue.opset
+        )
     if clue.kind == "right-unoptimized":
         return Advice("exporter-optimizer", (GENERAL | provenance.remedies)["optimizer"])
     return None

@@ -102,7 +102,7 @@ class FirstStage:
         self._own_names = named.own
         answers = Answers(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
         reads_values = any(read.kind != "length" for read in answers.trace(answers.first_for_ops).reads)
-        if reads_values and self._is_users_export:  # no tracer will warn us
+        if reads_values:
             self._look_for_branches()
         if isinstance(built.original, LiveOriginal) and not model.command:  # whose names nobody could misspell
             self._unread = list(lost_inputs.unread(answers, sampler.inputs, pipeline.store))
@@ -147,7 +147,7 @@ class FirstStage:
 
     def _exporter(self, obtained: Obtained) -> experiments.Exporter | None:
         worker, request, original = self._built.worker, obtained.request, self._built.original
-        if not (worker and request) or not isinstance(original, LiveOriginal):
+        if not (worker and request) or request["call"] or not isinstance(original, LiveOriginal):
             return None
 
         def export_again(doing: str, *, unoptimized: bool = False, opset: int | None = None) -> str | None:
@@ -169,7 +169,7 @@ class FirstStage:
             return export_again("without the optimizer", unoptimized=True) if obtained.optimized else None
 
         def at_opset(opset: int) -> str | None:
-            is_the_tracers = self._built.about["framework"] == "torch" and not request["call"]
+            is_the_tracers = self._built.about["framework"] == "torch"
             return export_again(f"at opset {opset}", opset=opset) if is_the_tracers else None
 
         return experiments.Exporter(original.run_captured, unoptimized, at_opset)
@@ -229,11 +229,12 @@ class FirstStage:
         if failed.stop.status == "error" or not failed.sources:
             raise failed.stop
         entries = known.matching(self._model.known_failures, (), failed.sources, None)
-        next_step = refusal.higher_opset(reason) or (None if entries else self._other_exporter(failed))
+        next_step = None if entries else self._other_exporter(failed)
         next_step = next_step or advice.for_refused_export(failed.layer, reason) or advice.REWRITE
         if entries:
             reason = f"{reason} (known: {entries[0].reason})"
-        results.ops.append(refused.as_op(failed.sources, reason, failed.layer, next_step, is_accepted=bool(entries)))
+        op = refused.as_op(failed.sources, reason, failed.layer, next_step, is_accepted=bool(entries))
+        results.ops.append(refusal.with_higher_opset(op))
         if not entries:
             raise failed.stop
         results.matched += entries

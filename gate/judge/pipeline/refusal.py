@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gate.model.plan import Export
+from gate.model.result import Op
 
 ABOUT_AN_OPTION = re.compile(r"\boptions?\b|keyword argument", re.IGNORECASE)
 ADDED_IN_OPSET = re.compile(r"(?:added in|try exporting with(?: opset)?|[Pp]lease try opset) version (\d+)")
@@ -29,8 +31,8 @@ def lost_input(unread: Sequence[str], reason: str) -> str | None:
     return None
 
 
-def higher_opset(reason: str) -> str | None:
-    """The next step, where the op has a translation from a later opset on."""
-    if found := ADDED_IN_OPSET.search(reason):
-        return f"Export with opset {found[1]} or higher."
-    return None
+def with_higher_opset(op: Op) -> Op:
+    """With another next step, where the refused op has a translation from a later opset on."""
+    if found := ADDED_IN_OPSET.search(op.reason or ""):
+        return replace(op, next_step=f"Export with opset {found[1]} or higher.", opset=int(found[1]))
+    return op

@@ -47,7 +47,7 @@ def caught(
                 call = follow(settings, given)
         if call is None or given is None:
             return exporter(*args, **kwargs)
-        with visit.exporting(call.model, _target(given)), collector.seldom():
+        with visit.exporting(call.model, _target(given), getattr(call, "exporter_name", None)), collector.seldom():
             try:
                 with around(call):
                     made = exporter(*args, **kwargs)

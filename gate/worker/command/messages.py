@@ -68,6 +68,8 @@ class Caught(TypedDict, total=False):
     model_type: str
     test: str | None  # the id of the running test
     target: str | None  # the path that the call was given
+    called_at: OpSource  # the innermost line of the repository that led to the call
+    exporter: str | None  # where the framework has several
     replaces: str  # the `path` of an earlier visit, whose program has now been given other weights
     path: str  # holds what the exporter made
     is_in_memory: bool  # `path` is our own copy of it

@@ -39,7 +39,8 @@ class _Call:
         self.settings, self.exporter, self.given = settings, exporter, given
         self.store = values.Store(settings["scratch"])
         self.model = _as_module(origin_of(given["model"]))
-        self.example = Example(self.model, given, _is_dynamo(exporter, given))
+        self.exporter_name = "dynamo" if _is_dynamo(exporter, given) else "torchscript"
+        self.example = Example(self.model, given, self.exporter_name == "dynamo")
         self._as_traced = Example(self.model, given, is_dynamo=False) if given.get("fallback") else None
         self.frozen: list[OpSource] = []  # the lines at which the tracer warns that it froze a value
         self.start = 0

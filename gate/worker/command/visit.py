@@ -19,7 +19,7 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from .. import channel, failures, protocol, sources, usercode, values
+from .. import channel, failures, frames, protocol, sources, usercode, values
 from ..reads import journal
 from ..source_service import SourceService
 from . import written
@@ -38,10 +38,11 @@ def is_exporting() -> bool:
 
 
 @contextlib.contextmanager
-def exporting(model: Any, target: str | None) -> Iterator[None]:
-    """Each visit meanwhile says which model is exported, and to which path."""
+def exporting(model: Any, target: str | None, exporter: str | None = None) -> Iterator[None]:
+    """Each visit meanwhile says which model is exported, to which path, how and from where."""
     _local.call = {"model": _identity(model), "model_type": type(model).__name__.strip("_")}
-    _local.call.update(target=target, test=written.running_test())
+    _local.call.update(target=target, test=written.running_test(), exporter=exporter)
+    _local.call["called_at"] = frames.op_at("export", frames.innermost(frames.calling(sys._getframe())))
     try:
         yield
     finally:
