@@ -38,6 +38,9 @@ inputs:
   allow-breaking:
     description: With `true`, a breaking change passes `policy.stable_interface`.
     default: "false"
+  fix:
+    description: With `true`, a failure is followed by `onnx-gate fix`, and the comment holds the diff that it has verified.
+    default: "false"
   comment:
     description: Write the pull request comment `always`, `on-failure` or `never`.
     default: always
@@ -102,6 +105,7 @@ runs:
         GATE_CACHE_WEIGHTS: ${{ inputs.cache-weights }}
         GATE_BASELINE: ${{ inputs.baseline }}
         GATE_ALLOW_BREAKING: ${{ inputs.allow-breaking }}
+        GATE_FIX: ${{ inputs.fix }}
         GATE_COMMENT: ${{ inputs.comment }}
         GATE_COMMENT_ID: ${{ inputs.comment-id }}
         GATE_MATRIX: ${{ toJSON(matrix) }}

@@ -19,6 +19,7 @@ from gate.github.request import Request
 from gate.model.result import EXIT_CODES, Baseline, Finding, ModelResult, Report
 from gate.process.secrets import redacted
 from gate.report import json_report
+from gate.report.summary import failed_ops
 from gate.text import one_line
 
 
@@ -56,7 +57,7 @@ def check(request: Request) -> None:
     transit.receive(request.workspace, [request.verdicts, os.path.dirname(request.kept_report)])
     built_before = _built(request)
     report = _with_missing_baseline_noted(_run(request), request)
-    report = redacted(replace(report, base_commit=request.base_commit or None))
+    report = redacted(replace(report, base_commit=request.base_commit or None, fix=_fix(request, report)))
     text = json_report.render(_relative_to(report, request.out))
     write_atomically(request.report, text)
     outputs = {
@@ -92,11 +93,7 @@ def publish(request: Request) -> int:
 def _run(request: Request) -> Report:
     if request.problem:
         return _no_verdict(request.problem)
-    # The step's own variables differ from run to run, and are nothing that a model should read.
-    variables = {name: value for name, value in os.environ.items() if name not in ("GATE_PYTHON", "GATE_REQUEST")}
-    command = [sys.executable, "-I", "-X", "utf8", "-m", "gate", *request.command()]
-    variables["ONNX_GATE_ENVIRONMENTS"] = request.environments
-    code = subprocess.run(command, cwd=request.folder, env=variables, check=False).returncode
+    code = _gate(request, request.command()).returncode
     try:
         report = json_report.read(request.report)
     except GateError:
@@ -104,6 +101,27 @@ def _run(request: Request) -> Report:
     if code != EXIT_CODES[report.status]:
         return replace(report, findings=_no_verdict(f"onnx-gate ended with status {code}; see the log.").findings)
     return report
+
+
+def _fix(request: Request, report: Report) -> str | None:
+    """The diff. A job that merges may have no checkout, and has the shards' own."""
+    failed = [model.base or model.name for model in report.models if failed_ops(model)]
+    if request.merge or request.fix.lower() != "true" or not failed:
+        return report.fix
+    return (
+        _gate(request, request.fix_command(list(dict.fromkeys(failed))), subprocess.PIPE).stdout.decode(
+            errors="replace"
+        )
+        or None
+    )
+
+
+def _gate(request: Request, words: list[str], stdout: int | None = None) -> subprocess.CompletedProcess[bytes]:
+    # The step's own variables differ from run to run, and are nothing that a model should read.
+    variables = {name: value for name, value in os.environ.items() if name not in ("GATE_PYTHON", "GATE_REQUEST")}
+    variables["ONNX_GATE_ENVIRONMENTS"] = request.environments
+    command = [sys.executable, "-I", "-X", "utf8", "-m", "gate", *words]
+    return subprocess.run(command, cwd=request.folder, env=variables, stdout=stdout, check=False)
 
 
 def _with_missing_baseline_noted(report: Report, request: Request) -> Report:

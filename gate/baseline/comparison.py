@@ -90,7 +90,7 @@ def _changes(before: ModelResult, now: ModelResult) -> Sequence[Change]:
         changes += interface.changes(before.file, now.file)
         changes += contents.changes(before.file, now.file)
         changes += contents.coverage_changes(before, now)
-    return changes
+    return [*changes, *contents.version_changes(before, now)]
 
 
 def _noted(model: ModelResult, note: str) -> ModelResult:

@@ -1,18 +1,20 @@
-"""Changes that break no caller: metadata, op types, size and coverage."""
+"""Changes that break no caller: metadata, op types, size, arithmetic, coverage and versions."""
 
 from collections.abc import Iterator
 
 from gate.model.result import Change, File, ModelResult
-from gate.report import coverage
+from gate.report import coverage, summary
 from gate.report.markup import clip
 
 LEAST_SIZE_CHANGE = 0.01  # exporters write paths and line numbers into a file, so its size drifts by itself
+LEAST_ARITHMETIC_CHANGE = 0.1
 LONGEST_VALUE = 60
 MOST_OP_TYPES = 12
 UNITS = (("GB", 1e9), ("MB", 1e6), ("kB", 1e3))
 
 
 def changes(before: File, now: File) -> Iterator[Change]:
+    yield from _arithmetic(before.multiply_adds, now.multiply_adds)
     yield from _metadata(before.metadata, now.metadata)
     yield from _op_types(before.op_types, now.op_types)
     growth = (now.bytes - before.bytes) / max(before.bytes, 1)
@@ -24,6 +26,26 @@ def coverage_changes(before: ModelResult, now: ModelResult) -> Iterator[Change]:
     old, new = coverage.percent(before.coverage), coverage.percent(now.coverage)
     if new != old:
         yield Change(f"coverage went from {old}% to {new}%")
+
+
+def version_changes(before: ModelResult, now: ModelResult) -> Iterator[Change]:
+    old, new = summary.versions_of(before), summary.versions_of(now)
+    moved = [
+        f"{name} from {clip(old[name], LONGEST_VALUE)} to {new[name]}"
+        for name in new
+        if old.get(name, new[name]) != new[name]
+    ]
+    if moved:
+        yield Change(f"versions: {', '.join(moved)}")
+
+
+def _arithmetic(before: int | None, now: int | None) -> Iterator[Change]:
+    if before is None or now is None or now == before or abs(now - before) < LEAST_ARITHMETIC_CHANGE * before:
+        return
+    growth = ""
+    if before > 0:
+        growth = f" ({now / before:.1f} times as many)" if now >= 2 * before else f" ({now / before - 1:+.0%})"
+    yield Change(f"multiply-adds went from {summary.amount(before)} to {summary.amount(now)}{growth}")
 
 
 def _metadata(before: dict[str, str], now: dict[str, str]) -> Iterator[Change]:

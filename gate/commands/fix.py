@@ -1,6 +1,7 @@
 """`onnx-gate fix`: print a change that is shown to mend the failures."""
 
 import argparse
+import contextlib
 import os
 import sys
 from collections.abc import Sequence
@@ -8,10 +9,11 @@ from dataclasses import replace
 
 from gate.commands import check, next_steps, target
 from gate.commands.target import Target
+from gate.errors import GateError
 from gate.fix import change, mirror
 from gate.fix.candidates import Candidates
 from gate.fix.files import Files
-from gate.fix.search import Search
+from gate.fix.search import Search, renamed
 from gate.fix.trials import Trials
 from gate.model.plan import Environment, Model, Plan
 from gate.model.result import ModelResult, results_of
@@ -39,15 +41,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     chosen = target.of(arguments)
-    before = _judge(chosen.plan, chosen.models, chosen.options)
-    statuses = {model.name: {each.status for each in results_of(model.name, before)} for model in chosen.models}
+    before = _judge(chosen.plan, chosen.plan.models, chosen.options)  # any of them may run the code that changes
+    statuses = {model.name: {each.status for each in results_of(model.name, before)} for model in chosen.plan.models}
     failing = [model for model in chosen.models if statuses[model.name] != {"pass"}]
     if not failing:
         _tell("nothing to fix: the gate passes")
         return 0
     files = Files(chosen.plan.folder, repository_root(chosen.plan.folder))
     with mirror.of(files.root) as copy:
-        passing = [model.name for model in chosen.models if model not in failing]
+        passing = [name for name, own in statuses.items() if own == {"pass"}]
         search = _search(chosen, files, copy, before, passing, arguments.tries)
         left = [model for model in failing if not _mend(search, model, next_steps.flags_of(arguments))]
     if search.changes:
@@ -73,10 +75,13 @@ def _judge(plan: Plan, models: Sequence[Model], options: schedule.Options) -> Se
 def _with_interpreters(chosen: Target) -> Plan:
     """The copy lies elsewhere, where a relative path leads nowhere and an environment would be built again."""
     placer = Placer(chosen.plan, chosen.options.python)
-    models = [each for model in chosen.models for each in model.with_entries]
+    models = [each for model in chosen.plan.models for each in model.with_entries]
     names = {model.environment for model in models} | {each.environment for model in models for each in model.runtimes}
-    environments = {name: Environment(placer.environment(name).path) for name in names if name}
-    return replace(chosen.plan, python=placer.project.path, environments=chosen.plan.environments | environments)
+    environments = dict(chosen.plan.environments)
+    for name in filter(None, names):
+        with contextlib.suppress(GateError):  # its models have no verdict, and are not run again
+            environments[name] = Environment(placer.environment(name).path)
+    return replace(chosen.plan, python=placer.project.path, environments=environments)
 
 
 def _mend(search: Search, model: Model, flags: str) -> bool:
@@ -88,8 +93,8 @@ def _mend(search: Search, model: Model, flags: str) -> bool:
         return False
     if search.mend(model):
         return True
-    tried = f"none of {summary.count(search.tries, 'change')} made it pass" if search.tries else "no change is known"
-    _tell(f"{model.name}: no fix, as {tried}. It fails at {summary.located_title(failed[0])}")
+    tried = f"{summary.count(len(search.tried), 'change')} did not make it pass" if search.tried else "none is known"
+    _tell(f"{model.name}: no fix for {summary.located_title(failed[0])}: {tried}")
     _tell(f"{model.name}: to go on meanwhile, and then fix the rest: onnx-gate accept --reason TEXT{flags}")
     return False
 
@@ -100,6 +105,15 @@ def _deliver(search: Search, files: Files, *, writes: bool) -> None:
     sys.stdout.flush()
     for each in search.changes:
         _tell(f"verified: {each.title}")
+    earlier = {result.name: result.file for result in search.before}
+    for result in search.after:
+        if result.file and (old := earlier.get(result.name)):
+            for name, new in (
+                renamed(old.inputs, result.file.inputs) | renamed(old.outputs, result.file.outputs)
+            ).items():
+                _tell(
+                    f"{result.name}: the exporter now calls '{name}' '{new}'. Pin it with input_names or output_names"
+                )
     if writes:
         files.write(texts)
         _tell(f"wrote {', '.join(texts)}")

@@ -92,7 +92,10 @@ def merge(parts: Sequence[tuple[str, Report]]) -> Report:
         found |= _by_entry(report, shard.selected)
     models = tuple(model for name in shard.selected for model in found.get(name, ()))
     baseline = _joined_baseline(of_same_config)
-    return replace(first, models=models, findings=tuple(dict.fromkeys(findings)), shard=None, baseline=baseline)
+    fix = "".join(dict.fromkeys(report.fix or "" for report in of_same_config)) or None
+    return replace(
+        first, models=models, findings=tuple(dict.fromkeys(findings)), shard=None, baseline=baseline, fix=fix
+    )
 
 
 def _joined_baseline(reports: Sequence[Report]) -> Baseline | None:

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 
 from gate.fix import branches, calls, export_call, export_key, frozen, settings
@@ -13,6 +14,7 @@ from gate.model.plan import Model
 from gate.model.result import ModelResult, Op, Source
 
 MOST_LINES = 4  # of one op
+BRANCHES = re.compile(r"\b(if|elif|while)\b")
 MAY_BE_CAPTURE = ("capture", None)  # layers
 DIFFER_IN_TRAINING = ("Dropout", "BatchNormalization", "ReduceMean")  # the last is of a decomposed batch norm
 
@@ -31,12 +33,15 @@ class Candidates:
         call = self._export_call(model, result)
         exporter = result.exporter or (call.exporter(result.versions.get("torch")) if call else None)
         found = list(self._rewrites(op, is_dynamo=exporter == "dynamo")) if exporter else []
+        opset = call.literal("opset_version") if call else model.export.opset
+        others = list(settings.worth_trying(op, exporter, opset))
+        if _is_a_refused_branch(op):  # the tracer would freeze it, which shows only if a sample takes both sides
+            others = [setting for setting in others if setting.exporter != "torchscript"]
         if call:
-            found += _of_the_call(call, result, op, exporter)
+            found += _of_the_call(call, result, op, others)
         elif self._config and not (model.command or model.export.call):
             text = self._files.read(self._config) or ""
-            for setting in settings.worth_trying(op, exporter, model.export.opset):
-                found += filter(None, [export_key.change(self._config, text, model, setting)])
+            found += filter(None, (export_key.change(self._config, text, model, setting) for setting in others))
         return sorted(dict.fromkeys(found), key=lambda change: change.size)
 
     def _rewrites(self, op: Op, *, is_dynamo: bool) -> Iterator[Change]:
@@ -44,11 +49,13 @@ class Candidates:
             if op.layer == "runtime-optimizer":
                 yield from calls.unfused(code, statement)
                 continue
-            yield from calls.with_equivalents(code, statement, source)
+            equivalents = list(calls.with_equivalents(code, statement, source))
+            yield from equivalents
             if op.layer in MAY_BE_CAPTURE:
                 yield from frozen.thawed(code, statement, is_dynamo=is_dynamo)
                 yield from branches.rewritten(code, statement, is_dynamo=is_dynamo)
-            if op.layer != "capture" and op.nodes and op.max_abs_error is None:  # it does not run, or has a wrong type
+            may_lack_a_kernel = op.layer != "capture" and op.nodes and op.max_abs_error is None
+            if may_lack_a_kernel and not equivalents:  # another type may cost digits
                 yield from calls.in_another_type(code, statement, source)
 
     def _export_call(self, model: Model, result: ModelResult) -> ExportCall | None:
@@ -79,10 +86,14 @@ class Candidates:
         return self._code[file]
 
 
-def _of_the_call(call: ExportCall, result: ModelResult, op: Op, exporter: str | None) -> Iterator[Change]:
+def _of_the_call(call: ExportCall, result: ModelResult, op: Op, others: Sequence[settings.Setting]) -> Iterator[Change]:
     if op.layer in MAY_BE_CAPTURE:
         yield from call.with_other_arguments()
     if any(node.op_type in DIFFER_IN_TRAINING for node in op.nodes):
         yield from call.in_eval_mode()
-    for setting in settings.worth_trying(op, exporter, call.literal("opset_version")):
-        yield from filter(None, [call.with_setting(setting, result.file)])
+    yield from filter(None, (call.with_setting(setting, result.file) for setting in others))
+
+
+def _is_a_refused_branch(op: Op) -> bool:
+    """By its text, which a line of a library has too."""
+    return op.layer == "capture" and not op.nodes and any(BRANCHES.search(each.code or "") for each in op.sources)

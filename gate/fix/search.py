@@ -5,15 +5,15 @@ the file computes what the model did before the change, on the whole domain. The
 so the changed model computes the same.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gate.fix import change
 from gate.fix.candidates import Candidates
-from gate.fix.change import Change, Place
+from gate.fix.change import Change, Edit, Place
 from gate.fix.trials import ADDED, Trials, Unfit
 from gate.model.plan import Model
-from gate.model.result import File, ModelResult, Op, results_of
+from gate.model.result import File, ModelResult, Op, Port, results_of
 
 Results = Sequence[ModelResult]  # of one model; a command has one for each file
 Failure = tuple[str, str, Place]  # a result's name, a source op, and its line
@@ -28,11 +28,12 @@ class Search:
     most_tries: int  # for one model
     tell: Callable[[str], None]
     changes: list[Change] = field(default_factory=list)
-    tries: int = 0  # for the last model
+    after: Sequence[ModelResult] = ()  # of the passing models, with those changes
+    tried: set[frozenset[Edit]] = field(default_factory=set)  # for the last model
 
     def mend(self, model: Model) -> bool:
         """Add to the changes until that model passes too, if that can be done."""
-        self.tries = 0
+        self.tried = set()
         results: Results | None = results_of(model.name, self.before)
         if self.changes:
             results = self._run(model, self.changes)
@@ -53,20 +54,32 @@ class Search:
         if not failed:
             return None
         result, op = failed[0]
+        mended = _failure(result, op)
+        for candidate, after in self._improvements(model, changes, results, result, op):
+            lines = guilty | candidate.lines | {mended[2]}
+            if (found := self._extend(model, [*changes, candidate], after, lines)) is not None:
+                return found
+        return None
+
+    def _improvements(
+        self, model: Model, changes: list[Change], results: Results, result: ModelResult, op: Op
+    ) -> Iterator[tuple[Change, Results]]:
+        """The candidates that mend the op, each with its results. Those that bring new failures to light come last."""
+        doubtful = []
         for candidate in self.candidates.for_op(model, result, op):
-            if self.tries >= self.most_tries:
-                break
-            if candidate in changes or not candidate.fits_beside(changes):
+            edits = frozenset(edit for each in (*changes, candidate) for edit in each.edits)
+            if len(self.tried) >= self.most_tries or edits in self.tried or not candidate.fits_beside(changes):
                 continue
-            self.tries += 1
+            self.tried.add(edits)
             self.tell(f"{model.name}: trying to {candidate.title}")
             after = self._run(model, [*changes, candidate])
             if not (after and _is_progress(results, after, _failure(result, op), candidate)):
                 continue
-            lines = guilty | candidate.lines | {_failure(result, op)[2]}
-            if (found := self._extend(model, [*changes, candidate], after, lines)) is not None:
-                return found
-        return None
+            if _failures(after) <= _failures(results):
+                yield candidate, after
+            else:
+                doubtful.append((candidate, after))
+        yield from doubtful
 
     def _run(self, model: Model, changes: Sequence[Change]) -> Results | None:
         try:
@@ -85,7 +98,10 @@ class Search:
             results += self.trials.run(changes, [*self.passing, model.name], as_twin=False)
         files = {result.name: result.file for result in self.before}
         keeps_interfaces = all(_keeps_interface(files.get(result.name), result.file) for result in results)
-        return keeps_interfaces and all(result.status == "pass" for result in results)
+        is_proved = keeps_interfaces and all(result.status == "pass" for result in results)
+        if is_proved:
+            self.after = list({result.name: result for result in results}.values())
+        return is_proved
 
 
 def _failure(result: ModelResult, op: Op) -> Failure:
@@ -114,10 +130,11 @@ def _verifies(results: Results, guilty: frozenset[Place]) -> bool:
 
 
 def _keeps_interface(before: File | None, now: File | None) -> bool:
-    """Whether code that runs the old file can run the new one. An output's shape and type may have been the fault."""
+    """Whether the new file takes what the old one did. An output's shape and type may have been the fault."""
     if before is None or now is None:
         return True
     inputs = {port.name: port for port in now.inputs}
+    inputs |= {old: inputs[new] for old, new in renamed(before.inputs, now.inputs).items()}
     for old in (port for port in before.inputs if not port.has_default):
         new = inputs.get(old.name)
         if new is None or new.type != old.type:
@@ -125,4 +142,10 @@ def _keeps_interface(before: File | None, now: File | None) -> bool:
         axes = zip(old.shape or (), new.shape or (), strict=False)
         if any(isinstance(size, int) and size != old_size for old_size, size in axes):
             return False
-    return [port.name for port in before.outputs] == [port.name for port in now.outputs]
+    return len(before.outputs) == len(now.outputs)
+
+
+def renamed(before: Sequence[Port], now: Sequence[Port]) -> dict[str, str]:
+    """An exporter that is given no names makes them up, and any change of the model may change them."""
+    pairs = zip(before, now, strict=True) if len(before) == len(now) else ()
+    return {old.name: new.name for old, new in pairs if old.name != new.name}

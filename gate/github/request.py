@@ -5,7 +5,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -28,11 +28,12 @@ INPUTS = (
     "cache_weights",
     "baseline",
     "allow_breaking",
+    "fix",
     "comment",
     "comment_id",
     "matrix",
 )
-SWITCHES = ("cache", "cache_weights", "allow_breaking")
+SWITCHES = ("cache", "cache_weights", "allow_breaking", "fix")
 # In these, the workspace is the branch's own head. Under others, such as issue_comment, it may be anyone's.
 EVENTS_OF_A_BRANCH = ("push", "schedule", "workflow_dispatch")
 NAME = re.compile(r"(?:\[(?:[^][]|\[[^][]*\])*\]|[^\s,])+")  # the name of a variant has commas inside its brackets
@@ -56,6 +57,7 @@ class Request:
     cache_weights: str = "false"
     baseline: str = "auto"
     allow_breaking: str = "false"
+    fix: str = "false"
     comment: str = "always"
     comment_id: str = ""
     matrix: str = ""
@@ -179,6 +181,13 @@ class Request:
             *self._caching_flags(),
             *reports,
         ]
+
+    def fix_command(self, failed: Sequence[str]) -> list[str]:
+        """A shard has only the models that have failed in it tried."""
+        flags = {"config": self.config, "python": self.project_python}
+        names = failed if self.shard else _model_names(self.models)
+        words = ["fix", *(f"--{flag}={value}" for flag, value in flags.items() if value)]
+        return [*words, *(f"--model={name}" for name in names)]
 
     def cache_scopes(self) -> dict[str, tuple[str, str]]:
         """For each of the caches in use, its folder and what all of its keys start with."""

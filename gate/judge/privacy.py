@@ -5,10 +5,11 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from gate.model.result import ModelResult
+from gate.model.result import Mismatch, ModelResult, Op, Output
 from gate.worker import values
 from gate.worker.protocol import Feed
 from gate.worker.redaction import without_spans
@@ -23,23 +24,26 @@ TELLING_TEXT = 12  # characters; a shorter part of a text may be the message's o
 TELLING_DIGITS = 4  # the gate's own figures have three, or a thousands separator
 
 Span = tuple[int, int]
+Item = TypeVar("Item", Op, Output)
 
 
 def without_samples(result: ModelResult, samples: Sequence[Feed]) -> ModelResult:
     """The result with every value of these samples hidden in its messages."""
     if not samples:
         return result
-    hide = functools.cache(_SampleData(samples).hidden_in)
+    data = _SampleData(samples)
+    hide = functools.cache(data.hidden_in)
 
-    def optional(text: str | None) -> str | None:
-        return text and hide(text)
+    def hidden(item: Item) -> Item:
+        return replace(item, reason=item.reason and hide(item.reason), mismatch=data.without_own(item.mismatch))
 
     return replace(
         result,
         findings=tuple(replace(finding, message=hide(finding.message)) for finding in result.findings),
         notes=tuple(map(hide, result.notes)),
-        outputs=tuple(replace(output, reason=optional(output.reason)) for output in result.outputs),
-        ops=tuple(replace(op, reason=optional(op.reason)) for op in result.ops),
+        background=tuple(map(hide, result.background)),
+        outputs=tuple(map(hidden, result.outputs)),
+        ops=tuple(map(hidden, result.ops)),
     )
 
 
@@ -58,6 +62,13 @@ class _SampleData:
             if any(row.start() < start < row.end() for start, _ in spans):
                 spans.append(row.span())
         return without_spans(message, spans, HIDDEN)
+
+    def without_own(self, mismatch: Mismatch | None) -> Mismatch | None:
+        """An op that only moves data has the samples' values as its own. A zero tells nothing."""
+        numbers = (mismatch.expected, mismatch.actual) if mismatch else ()
+        if mismatch and any(number and self._has_number(number, 0.0) for number in numbers):
+            return Mismatch(mismatch.position)
+        return mismatch
 
     def _quoted_texts(self, message: str) -> Iterator[Span]:
         """Runs of words that are a whole text of the samples, or a telling part of one."""

@@ -36,6 +36,7 @@ class ResultBuilder:
         self.ops: list[Op] = []
         self.metrics: list[Measured] = []
         self.notes: list[str] = []
+        self.background: list[str] = []
         self.versions: dict[str, str] = {}
         self.tried: list[Tried] = []  # for each file
         self.matched: list[KnownFailure] = []  # the known failures that were met
@@ -61,6 +62,11 @@ class ResultBuilder:
         if text not in self.notes:
             self.notes.append(text)
 
+    def explain(self, text: str) -> None:
+        """A note on which nobody can act."""
+        if text not in self.background:
+            self.background.append(text)
+
     def add_complaint(self, complaint: str | None, checks: Sequence[RuntimeCheck]) -> None:
         """The checker's; known failures cover it if they hold every node that it rejects."""
         stage = checks[0].stage
@@ -75,7 +81,7 @@ class ResultBuilder:
         step = check.stage.step
         self.matched += check.known
         for pardon in check.pardons:
-            self.note(f"{reasons.OF_OUTPUTS[pardon]} (after {step})" if step else reasons.OF_OUTPUTS[pardon])
+            self.explain(f"{reasons.OF_OUTPUTS[pardon]} (after {step})" if step else reasons.OF_OUTPUTS[pardon])
         self._add_run_failure(check)
         self._add_outputs(check)
         placed = [part for each in check.ops for part in fallback.placed(each)]
@@ -176,7 +182,8 @@ class ResultBuilder:
             max_abs_error=found.max_abs_error,
             error_ratio=found.ratio,
             tolerance=found.applied,
-            would_pass=would_pass.for_output(check, position, found.would_pass),
+            would_pass=would_pass.for_output(check, position, found),
+            mismatch=found.mismatch,
             reason=found.reason,
             sample=sample,
         )
@@ -211,13 +218,14 @@ class ResultBuilder:
                 op = replace(op, reason=f"{op.reason}. {in_tree}")
             advice = advise(check, judged, provenance, clue)
             op = replace(op, layer=advice.layer, next_step=advice.next_step, sources=advice.sources or op.sources)
-            op = replace(op, opset=advice.opset, would_pass=would_pass.for_op(judged, found.would_pass))
+            op = replace(op, opset=advice.opset, would_pass=would_pass.for_op(judged), mismatch=found.mismatch)
+            op = replace(op, before=judged.neighbours.before, after=judged.neighbours.after)
             used = check.runner.backend.used
             found_with = {**self.versions, used.name: used.version or "unknown"}
             runtime = replace(check.runner.runtime, provider=used.provider, options=used.options)
             return replace(op, repro=repro.write(self._out, judged.op, op, found_with, runtime))
         if verdict.status == "pass" and len(op.nodes) > COARSE_OP_NODES:
-            self.note(f"{len(op.nodes):,} nodes could be judged only as one op, ending in {op.nodes[-1].name}")
+            self.explain(f"{len(op.nodes):,} nodes could be judged only as one op, ending in {op.nodes[-1].name}")
         return op
 
     def _add_failed_ops(self, check: RuntimeCheck, ops: list[Op]) -> None:
@@ -247,7 +255,7 @@ class ResultBuilder:
     def _note_doubts_and_pardons(self, reported: Reported) -> None:
         for pardon, text in reasons.OF_OPS.items():
             if pardoned := [op for each, op in reported if each.verdict.pardon == pardon]:
-                self.note(f"{_titles(pardoned)} {text}")
+                self.explain(f"{_titles(pardoned)} {text}")
         if leads := [op for each, op in reported if each.verdict.doubt in ("unconfirmed", "paired by chance")]:
             self.note(f"{_titles(leads)} is not verified: {leads[0].reason}")
         known = [op for _, op in reported if op.status == "known"]
@@ -258,7 +266,7 @@ class ResultBuilder:
 
     def _note_losses(self, check: RuntimeCheck, reported: Reported) -> None:
         if check.stage.rules.is_mirrored:
-            self.note("the original is quantized itself, so values may be rounded one step the other way")
+            self.explain("the original is quantized itself, so values may be rounded one step the other way")
             return
         losses = [(each.verdict.difference.loss or 0.0, op) for each, op in reported]
         losses.sort(key=lambda entry: entry[0], reverse=True)

@@ -41,6 +41,15 @@ class Applied:
 
 
 @dataclass(frozen=True)
+class Mismatch:
+    """The value that is furthest past its tolerance. The two numbers are None where one is the user's sample data."""
+
+    position: tuple[int, ...]
+    expected: float | None = None
+    actual: float | None = None
+
+
+@dataclass(frozen=True)
 class Finding:
     stage: Phase
     message: str
@@ -61,6 +70,7 @@ class Output:
     runtime: str | None = None
     step: str | None = None
     sample: str | None = None
+    mismatch: Mismatch | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,9 @@ class Op:
     evidence: Evidence | None = None  # None only in a report of version 1.0
     within: str | None = None  # for the nodes of a body: "NODE/then_branch", after those that hold NODE in turn
     opset: int | None = None  # the lowest at which a failed op is known to export rightly
+    mismatch: Mismatch | None = None
+    before: tuple[Node, ...] = ()  # the nodes that feed a failed op
+    after: tuple[Node, ...] = ()  # those that read it
 
 
 @dataclass(frozen=True)
@@ -154,6 +167,7 @@ class File:
     outputs: tuple[Port, ...] = ()
     metadata: dict[str, str] = field(default_factory=dict)
     op_types: dict[str, int] = field(default_factory=dict)
+    multiply_adds: int | None = None  # at the first sample; None where the file did not run on it
 
 
 @dataclass(frozen=True)
@@ -174,7 +188,8 @@ class ModelResult:
     runtimes: tuple[RuntimeUsed, ...] = ()
     coverage: float = 0.0  # the share of nodes, those in bodies too, whose evidence is `alone` or `merged`
     findings: tuple[Finding, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what a user can act on
+    background: tuple[str, ...] = ()  # how the verdict came about; only the JSON report has it
     outputs: tuple[Output, ...] = ()
     ops: tuple[Op, ...] = ()
     log: str | None = None  # the file that holds what a failing model printed

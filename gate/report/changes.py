@@ -6,6 +6,7 @@ from gate.model.result import Change, ModelResult, Report
 from gate.report import summary
 
 COMMIT_LETTERS = 12
+MOST_NAMED = 3
 
 
 def title(report: Report) -> str:
@@ -36,18 +37,21 @@ def notes(report: Report) -> list[str]:
 
 
 def listed(models: Iterable[ModelResult]) -> list[tuple[str, Change]]:
-    """With whose they are, the breaking ones first. The variants of a matrix share a line."""
-    names: dict[tuple[str, Change], list[str]] = {}
+    """With whose they are, the breaking ones first. Models with the same change share a line."""
+    sharing: dict[Change, list[ModelResult]] = {}
     for model in models:
         for change in model.changes:
-            names.setdefault((model.base or model.name, change), []).append(model.name)
-    found = []
-    for (base, change), variants in names.items():
-        if len(variants) == 1:
-            found.append((variants[0], change))
-        else:
-            found.append((f"{base}, {summary.count(len(variants), 'model')}", change))
+            sharing.setdefault(change, []).append(model)
+    found = [(_whose(owners), change) for change, owners in sharing.items()]
     return sorted(found, key=lambda pair: not pair[1].breaking)
+
+
+def _whose(models: list[ModelResult]) -> str:
+    if len(models) == 1:
+        return models[0].name
+    entries = list(dict.fromkeys(model.base or model.name for model in models))
+    named = ", ".join(entries[:MOST_NAMED]) + (", ..." if entries[MOST_NAMED:] else "")
+    return named if len(models) == len(entries) <= MOST_NAMED else f"{named}, {summary.count(len(models), 'model')}"
 
 
 def labelled(change: Change) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from gate.model.result import Evidence, ModelResult, Op
 
-GAPS: dict[Evidence | None, str] = {"weak": "ran only on values that show nothing", "none": "never ran"}
+GAPS: dict[Evidence | None, str] = {"weak": "could not have shown a fault on these inputs", "none": "never ran"}
 HOW_JUDGED: dict[Evidence, str] = {
-    "alone": "alone",
-    "merged": "merged with other ops",
-    "weak": "only on values that show nothing",
-    "none": "never",
+    "alone": "compared by itself",
+    "merged": "compared together with other ops",
+    "weak": "its inputs could not have shown a fault",
+    "none": "never compared",
 }
 
 
@@ -26,27 +26,23 @@ def compared_nothing(model: ModelResult) -> bool:
 
 
 def has_gaps(model: ModelResult) -> bool:
-    return has_evidence(model) and model.coverage < 1 and _nodes(model) > 0
+    return has_evidence(model) and model.coverage < 1 and any(op.nodes and _gap(op) for op in model.ops)
 
 
 def is_mostly_merged(model: ModelResult) -> bool:
     return model.isolation is not None and model.isolation < model.coverage / 2 and _nodes(model) > 0
 
 
-def judged(models: Sequence[ModelResult]) -> str:
-    """Of models that have nodes: "82% of nodes judged: 5 ran only on values that show nothing, 3 never ran"."""
-    share = sum(model.coverage * _nodes(model) for model in models) / sum(map(_nodes, models))
-    shown = percent(share)
-    if any(model.coverage < 1 for model in models):
-        shown = min(shown, 99)
+def not_verified(models: Sequence[ModelResult]) -> str:
+    """Of models that have gaps: "8 of 44 nodes not verified: 5 could not have shown a fault ..., 3 never ran"."""
     gaps: Counter[str] = Counter()
-    for model in filter(has_gaps, models):
-        for op in model.ops:
-            if op.nodes and (gap := _gap(op)):
-                gaps[gap] += len(op.nodes)
-    text = f"{shown}% of nodes judged"
-    if not gaps:
-        return text
+    for op in (op for model in models for op in model.ops):
+        if op.nodes and (gap := _gap(op)):
+            gaps[gap] += len(op.nodes)
+    total = sum(map(_nodes, models))
+    text = f"{gaps.total():,} of {total:,} nodes not verified"
+    if len(gaps) == 1:
+        return f"{text}, as {'it' if gaps.total() == 1 else 'they'} {next(iter(gaps))}"
     return f"{text}: {', '.join(f'{nodes:,} {gap}' for gap, nodes in gaps.most_common())}"
 
 
@@ -62,9 +58,9 @@ def caveats(models: Sequence[ModelResult], noun: str) -> list[str]:
     if empty := list(filter(compared_nothing, models)):
         found.append(among(empty, "nothing compared"))
     if partial := list(filter(has_gaps, models)):
-        found.append(among(partial, judged(partial)))
+        found.append(among(partial, not_verified(partial)))
     if merged := list(filter(is_mostly_merged, models)):
-        found.append(among(merged, "judged mostly as merged ops"))
+        found.append(among(merged, "most ops were compared in groups, not one by one"))
     return found
 
 
@@ -81,11 +77,11 @@ def _gap(op: Op) -> str | None:
     if op.evidence in ("alone", "merged"):
         return None
     if op.status == "known":
-        return "under a known failure"
+        return "came under a known failure"
     if op.evidence in GAPS:
         return GAPS[op.evidence]
     if op.status == "unchecked":
-        return "unchecked"
+        return "could not be compared"
     return None
 
 

@@ -16,9 +16,8 @@ WINDOWS_ROOT = re.compile(r"[A-Za-z]:|\\")
 def of_model(model: ModelResult) -> list[Op | Finding]:
     """Its failed ops, then the other findings, then how far each output is from passing."""
     findings = summary.other_findings(model)
-    for output in model.outputs:
-        if size := summary.measurement(output):
-            findings.append(Finding("outputs", f"{output.name}: {size}", output.runtime, output.step))
+    for output, text in summary.measurements(model):
+        findings.append(Finding("outputs", f"{output.name}: {text}", output.runtime, output.step))
     return [*summary.failed_ops(model), *findings]
 
 

@@ -68,7 +68,7 @@ def _op(case: Element, op: Op, folder: str) -> None:
     elif op.status != "pass":
         SubElement(case, "skipped", message=_text(f"{op.status}: {op.reason or ''}"))
     if op.status != "fail" and op.evidence not in (None, "alone"):
-        SubElement(case, "system-out").text = _text(f"judged: {summary.how_judged(op)}")
+        SubElement(case, "system-out").text = _text(summary.how_judged(op))
 
 
 def _findings(findings: Iterable[Finding]) -> list[str]:

@@ -1,5 +1,6 @@
 """The report as Markdown of a bounded size: for --markdown, the job summary and the pull request comment."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -10,6 +11,7 @@ from gate.report import budget, changes, failures, markup, measures, op_types, s
 from gate.report.budget import Section
 from gate.report.markup import cell, code, prose
 from gate.report.summary import Fault, Matrix
+from gate.text import one_line
 
 T = TypeVar("T")
 
@@ -32,27 +34,32 @@ class Links:
 
 def render(report: Report, links: Links | None = None, most_bytes: int = MOST_BYTES) -> str:
     links = links or Links()
-    head = f"### {MARKS[report.status]} ONNX export gate: {report.status.upper()}, {summary.headline(report)}\n\n"
+    head = f"### {MARKS[report.status]} ONNX export gate: {summary.tally(report)}\n\n"
+    if caveats := summary.caveats(report):
+        head += f"Note: {prose('; '.join(caveats))}.\n\n"
     foot = _footer(report, links)
     entries = summary.fold(report.models)
     not_passed = [entry for entry in entries if entry.status != "pass"]
-    # Where there are many models, those that passed are folded away so that the failures stay in view.
-    in_view = not_passed if len(entries) > MOST_UNFOLDED_ROWS else entries
-
+    in_view = [entry for entry in entries if not summary.is_unremarkable(entry)]
+    if len(in_view) > MOST_UNFOLDED_ROWS:
+        in_view = not_passed
+    folded = [entry for entry in entries if not any(entry is each for each in in_view)]
     causes = _section("finding", report.findings, _finding)
-    rows = _section("model row", in_view, _row, MODEL_HEADER)
+    rows = _section("model row", in_view, _row, f"\n{MODEL_HEADER}")
     details = _failures(not_passed, report.folder, links)
-    passed = _section("passed model", entries[len(in_view) :], _row, MODEL_HEADER, fold="Models that passed")
+    fix = _section("fix", [report.fix] if report.fix else [], _fix)
+    title = "Other models, which passed" if in_view else "Models"
+    passed = _section("passed model", folded, _row, MODEL_HEADER, fold=title)
     notes = _section("note", list(_notes(report)), _note, fold="Notes")
     metrics = _section("metric", _metrics(report), _note, "\n#### Metrics\n\n")
     tried = _section("sample list", _tried(report), _note, fold="What was tried")
     types = _types(report)
     changed, about_baseline = _changes(report)
-    first = [(causes, 0.5), (about_baseline, 0.2), (rows, 0.25), (changed, 0.25), (details, 0.9), (rows, 1)]
-    first += [(changed, 0.5), (metrics, 0.5)]
+    first = [(causes, 0.5), (about_baseline, 0.2), (rows, 0.25), (changed, 0.25), (details, 0.7), (fix, 0.9)]
+    first += [(details, 0.9), (rows, 1), (changed, 0.5), (metrics, 0.5)]
     then = [(types, 0.5), (passed, 1), (types, 1), (notes, 1), (tried, 1)]
     budget.fill([*first, *then], most_bytes - budget.size(head + foot))
-    sections = (causes, rows, changed, about_baseline, details, metrics, passed, notes, tried, types)
+    sections = (causes, details, fix, changed, about_baseline, rows, metrics, passed, notes, tried, types)
     return head + "".join(section.text() for section in sections) + foot
 
 
@@ -71,6 +78,14 @@ def _row(entry: ModelResult | Matrix) -> str:
     if status not in MARKS:  # from a newer version
         status = "error"
     return f"| {MARKS[status]} {status} | {cell(entry.name)} | {line} |\n"
+
+
+def _fix(diff: str) -> str:
+    """Whole or not at all, as half a diff cannot be applied. The fence is longer than any that it holds."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", diff))])
+    lines = ["\t".join(map(one_line, line.split("\t"))) for line in diff.replace("\r\n", "\n").rstrip("\n").split("\n")]
+    about = "The gate passes with this change, and the model computes what it did."
+    return "\n".join(["", "#### A fix", "", about, "", f"{fence}diff", *lines, fence, ""])
 
 
 def _changes(report: Report) -> tuple[Section, Section]:
@@ -177,7 +192,7 @@ def _op(op: Op, folder: str, links: Links) -> str:
     lines = [f"- **{code(summary.op_title(op))}** {prose(context)}".rstrip()]
     lines += [f"  - {_place(place, folder, links)}" for place in summary.places(op)[:MOST_PLACES]]
     for label, text in summary.op_details(op):
-        title = "**Next**" if label == "next" else label.capitalize()
+        title = "**Next**" if label == "next" else label.replace("repro", "reproducer").capitalize()
         lines.append(f"  - {title}: {prose(text)}")
     return "\n".join(lines) + "\n"
 

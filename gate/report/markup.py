@@ -10,10 +10,10 @@ from gate.text import one_line
 
 LONGEST_LINE = 600
 MOST_LINES = 20
-# A code span, a YAML mapping, or else whatever stands between spaces.
-TOKEN = re.compile(r"(?:`[^`]+`|\{[^{}]*\})[.,;:]?(?!\S)|\S+")
+# A code span, a YAML mapping, a position, or else whatever stands between spaces.
+TOKEN = re.compile(r"(?:`[^`]+`|\{[^{}]*\}|\[[\d, ]+\])[.,;:]?(?!\S)|\S+")
 # Letters and digits, with only the punctuation of ordinary prose and numbers.
-HARMLESS_WORD = re.compile(r"\(?(?:[^\W_]|(?<=\d)[.+](?=\d)|(?<=[^\W_])[-'=,+](?=[^\W_]))+%?\)?[.,;:]?")
+HARMLESS_WORD = re.compile(r"\(?(?:-(?=\d))?(?:[^\W_]|(?<=\d)[.+](?=\d)|(?<=[^\W_])[-'=,+](?=[^\W_]))+%?\)?[.,;:]?")
 LINKED_BY_GITHUB = re.compile(r"(?i)\bgh-\d|\b[0-9a-f]{7,}\b|\bwww\.")
 
 

@@ -2,8 +2,9 @@
 
 from gate.model.result import Measured, ModelResult, Tried
 from gate.report import summary
+from gate.report.markup import clip
 
-MOST_SIZES = 6  # of one axis; more are given as a range
+MOST_AXES, LONGEST_AXIS, LONGEST_LEFT_OUT = 3, 20, 40
 
 
 def metrics(model: ModelResult) -> list[str]:
@@ -21,15 +22,10 @@ def _metric(metric: Measured) -> str:
 
 
 def tried(model: ModelResult) -> list[str]:
-    """A line for each file of the model, or one for all where they were tried alike."""
+    """One line, of the file that ships; or of the last that left something out."""
     files = _files(model)
-    lines = [_tried(each) for each in files]
-    if len(set(lines)) <= 1:
-        return lines[:1]
-    labels = [_label(each) for each in files]
-    if len(set(labels)) == 1:  # the graphs of a merged file
-        labels = [f"part {number}" for number in range(1, len(files) + 1)]
-    return [f"{label}: {line}" for label, line in zip(labels, lines, strict=True)]
+    shown = [file for file in files if file.left_out][-1:] or files[-1:]
+    return [_tried(file) if file is files[-1] else f"{_label(file)}: {_tried(file)}" for file in shown]
 
 
 def _files(model: ModelResult) -> list[Tried]:
@@ -41,12 +37,15 @@ def _label(file: Tried) -> str:
 
 
 def _tried(file: Tried) -> str:
-    parts = [summary.count(file.samples, "sample")]
-    parts += [f"{axis} {_sizes(sizes)}" for axis, sizes in file.sizes.items() if sizes]
-    if file.values:
-        parts.append(f"values: {', '.join(file.values)}")
+    """Short. The JSON report has every size and kind of values."""
+    varied = [(axis, sizes) for axis, sizes in file.sizes.items() if sizes]
+    varied.sort(key=lambda entry: len(set(entry[1])) == 1)
+    parts = [summary.count(file.samples, "input"), *(_sizes(axis, sizes) for axis, sizes in varied[:MOST_AXES])]
+    if rest := varied[MOST_AXES:]:
+        parts.append(f"{len(rest):,} more {'axis' if len(rest) == 1 else 'axes'}")
     if file.left_out:
-        parts.append(f"left out for its cost: {', '.join(file.left_out)}")
+        more = f" and {len(file.left_out) - 1:,} more" if file.left_out[1:] else ""
+        parts.append(f"too costly to try: {clip(file.left_out[0], LONGEST_LEFT_OUT)}{more}")
     return "; ".join(parts)
 
 
@@ -54,11 +53,9 @@ def has_left_out(model: ModelResult) -> bool:
     return any(file.left_out for file in _files(model))
 
 
-def _sizes(sizes: tuple[int, ...]) -> str:
-    ordered = sorted(set(sizes))
-    if len(ordered) > MOST_SIZES:
-        return f"at {len(ordered)} sizes from {ordered[0]} to {ordered[-1]}"
-    return f"at {', '.join(map(str, ordered))}"
+def _sizes(axis: str, sizes: tuple[int, ...]) -> str:
+    span = f"{min(sizes)}" if min(sizes) == max(sizes) else f"{min(sizes)} to {max(sizes)}"
+    return f"{clip(axis, LONGEST_AXIS)} {span}"
 
 
 def labelled(model: ModelResult) -> list[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gate.model.result import ModelResult, OpStatus
-from gate.report.summary import figure
+from gate.report import summary
 
 
 @dataclass
@@ -35,5 +35,7 @@ def type_table(models: Iterable[ModelResult]) -> list[list[str]]:
     statuses: list[OpStatus] = ["pass", "fail", "known", "unchecked"]
     if not any(row.counts["known"] for row in rows):
         statuses.remove("known")
-    body = [[row.op_type, *(f"{row.counts[status]:,}" for status in statuses), figure(row.worst)] for row in rows]
-    return [["op type", *statuses, "worst error"], *body]
+    body = [
+        [row.op_type, *(f"{row.counts[status]:,}" for status in statuses), summary.figure(row.worst)] for row in rows
+    ]
+    return [["op type", *(summary.STATUS_WORDS[status] for status in statuses), "worst error"], *body]

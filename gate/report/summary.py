@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from gate import pasted
 from gate.model.result import (
-    Applied,
     Finding,
     Layer,
     Measured,
     ModelResult,
     Op,
+    OpStatus,
     Output,
     Phase,
     Report,
@@ -21,25 +22,31 @@ from gate.model.result import (
 )
 from gate.report import coverage
 
-DetailLabel = Literal["in", "within", "judged", "what", "size", "layer", "next", "repro"]
+DetailLabel = Literal["in", "within", "what", "values", "cause", "next", "or", "repro"]
 VariantOutcome = Literal[Status, "known"]
 
 # A report from a newer version may hold other layers and statuses, so each look-up has a default.
 LAYERS: dict[Layer, str] = {
-    "capture": "graph capture",
-    "translation": "translation to ONNX",
-    "exporter-optimizer": "the exporter's optimizer",
-    "step": "a conversion step",
-    "runtime-optimizer": "the runtime's optimizer",
-    "runtime": "the runtime",
+    "capture": "the exporter does not record what the model's code does",
+    "translation": "the exporter translates this op wrongly",
+    "exporter-optimizer": "the exporter's optimizer changes the result",
+    "step": "a conversion after the export changes the result",
+    "runtime-optimizer": "the runtime's graph optimizer changes the result",
+    "runtime": "the runtime lacks this op, or computes it wrongly",
 }
+WHEN_REFUSED: dict[Layer, str] = {
+    "capture": "the exporter cannot follow this code",
+    "translation": "the exporter has no translation for this op",
+}
+STATUS_WORDS: dict[OpStatus, str] = {"pass": "pass", "fail": "fail", "known": "known", "unchecked": "not verified"}
 WORST_FIRST: dict[Status, int] = {"error": 0, "fail": 1, "pass": 2}
 NOT_RIGHT: dict[VariantOutcome, str] = {"fail": "failed", "error": "without a verdict", "known": "known to fail"}
 STAGES_OF_FAILED_OPS: tuple[Phase, ...] = ("ops", "optimizer")
 MOST_NODE_TYPES = 4  # in an op's title
 MOST_SOURCE_OPS = 3
+MOST_NAMES = 6
 MOST_UNJUDGED = 3  # reasons, for one model
-LARGEST_RATIO = 1e30  # a larger multiple of a tolerance tells the reader nothing
+PREFIXES = (("T", 1e12), ("G", 1e9), ("M", 1e6))
 FIGURES = re.compile(r"\b\d[\d.]*(e[+-]?\d+)?|[\s,-]")
 # Nodes that only move data say little about what an op is.
 PLUMBING = {"Constant", "Cast", "CastLike", "Identity", "Reshape", "Shape", "Squeeze", "Unsqueeze", "Transpose"}
@@ -72,6 +79,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}s"
 
 
+def listed(names: Sequence[str]) -> str:
+    rest = names[MOST_NAMES:]
+    return ", ".join(names[:MOST_NAMES]) + (f" and {len(rest):,} more" if rest else "")
+
+
 def figure(number: float | None) -> str:
     """Two or three significant digits. Thousands and millions are written out."""
     if number is None:
@@ -84,36 +96,48 @@ def figure(number: float | None) -> str:
     return rounded
 
 
+def amount(number: int) -> str:
+    for prefix, scale in PREFIXES:
+        if number >= scale:
+            return f"{number / scale:.3g} {prefix}"
+    return f"{number:,}"
+
+
 def headline(report: Report) -> str:
-    parts = [_tally(report), *coverage.caveats(report.models, "model")]
+    return "; ".join([tally(report), *caveats(report)])
+
+
+def caveats(report: Report) -> list[str]:
+    """What a reader of nothing but the verdict must know besides."""
+    parts = coverage.caveats(report.models, "model")
     if breaking := sum(change.breaking for model in report.models for change in model.changes):
         parts.append(count(breaking, "breaking change"))
-    parts += dict.fromkeys(filter(None, map(_unenforced, report.models)))
-    return "; ".join(parts)
+    return [*parts, *dict.fromkeys(filter(None, map(_unenforced, report.models)))]
 
 
 def _unenforced(model: ModelResult) -> str | None:
     return model.unenforced and f"stable_interface not enforced, as {model.unenforced}"
 
 
-def _tally(report: Report) -> str:
+def tally(report: Report) -> str:
     models = Counter(model.status for model in report.models)
-    ops = Counter(op.status for model in report.models for op in model.ops)
     total = count(len(report.models), "model")
     if report.status == "pass":
-        passed = f"{total} passed, {count(ops['pass'], 'op')} judged right"
-        if ops["known"]:
-            passed += f", {count(ops['known'], 'known failure')}"
-        return passed
+        known = sum(op.status == "known" for model in report.models for op in model.ops)
+        return f"{total} passed" + (f", with {count(known, 'known failure')}" if known else "")
     parts = []
     if models["error"]:
         parts.append(f"no verdict on {models['error']:,} of {total}")
     if models["fail"]:
-        failed = f"{models['fail']:,} of {total} failed"
-        if ops["fail"]:
-            failed += f", in {count(ops['fail'], 'op')}"
-        parts.append(failed)
+        parts.append(f"{models['fail']:,} of {total} failed")
     return "; ".join(parts) or "no verdict"
+
+
+def is_unremarkable(entry: ModelResult | Matrix) -> bool:
+    """Whether it passed, and there is nothing else to say of it."""
+    models = entry.variants if isinstance(entry, Matrix) else (entry,)
+    has_news = any(model.changes or model.metrics or model.unenforced or remarks(model) for model in models)
+    return entry.status == "pass" and not has_news and not coverage.caveats(models, "model")
 
 
 def worst_first(models: Iterable[ModelResult]) -> list[ModelResult]:
@@ -148,7 +172,7 @@ def matrix_line(matrix: Matrix) -> str:
     parts += [f"{outcomes[outcome]:,} {words}" for outcome, words in NOT_RIGHT.items() if outcomes[outcome]]
     ops = Counter(op.status for model in matrix.variants for op in model.ops)
     if ops["unchecked"]:
-        parts.append(f"{count(ops['unchecked'], 'op')} unchecked")
+        parts.append(f"{count(ops['unchecked'], 'op')} not verified")
     return "; ".join([", ".join(parts), *coverage.caveats(matrix.variants, "variant")])
 
 
@@ -220,21 +244,16 @@ def other_findings(model: ModelResult) -> list[Finding]:
 
 def model_line(model: ModelResult) -> str:
     if not model.ops:
-        return "no op was judged"
+        return "no op was compared"
     statuses = Counter(op.status for op in model.ops)
     line = count(len(model.ops), "op")
     if statuses["fail"]:
         line = f"{statuses['fail']:,} of {line} failed"
     if statuses["known"]:
-        line += f", {statuses['known']:,} known"
-    if statuses["unchecked"]:
-        line += f", {statuses['unchecked']:,} unchecked"
-    if any(op.nodes for op in model.ops):
-        line += f", {coverage.judged([model])}"
-    if coverage.compared_nothing(model):
-        line += "; nothing compared"
-    if coverage.is_mostly_merged(model):
-        line += "; judged mostly as merged ops"
+        line += f", {count(statuses['known'], 'known failure')}"
+    if statuses["unchecked"] and not coverage.has_gaps(model):
+        line += f", {statuses['unchecked']:,} not verified"
+    line = "; ".join([line, *coverage.caveats([model], "model")])
     if model.compared_with and model.name.startswith(f"{model.base}/"):  # the config does not say, for a command's file
         line += f"; against {model.compared_with}"
     if model.unenforced:
@@ -243,14 +262,14 @@ def model_line(model: ModelResult) -> str:
 
 
 def remarks(model: ModelResult) -> list[str]:
-    """Its notes, and why ops were not judged."""
+    """Its notes, and why ops are not verified."""
     found = list(model.notes)
     for reason, ops in list(coverage.unjudged(model).items())[:MOST_UNJUDGED]:
         first, *others = ops
         title = located_title(first)
         if others:
             title += f" and {count(len(others), 'more op')}"
-        found.append(f"{title} not judged: {reason}")
+        found.append(f"{title} is not verified: {reason}")
     return found
 
 
@@ -317,35 +336,41 @@ def finding_label(finding: Finding) -> str:
     return " ".join(filter(None, (finding.stage, context(finding))))
 
 
-def bounds(applied: Applied) -> str:
-    return f"{{rtol: {applied.rtol or 0:.3g}, atol: {applied.atol or 0:.3g}}}"
+def values(item: Op | Output) -> str:
+    """Where it is furthest off; empty where no magnitude was compared."""
+    found = item.mismatch
+    if found is None:
+        return f"off by up to {figure(item.max_abs_error)}" if item.status != "pass" and item.max_abs_error else ""
+    where = f" at {list(found.position)}" if found.position else ""
+    if found.expected is None or found.actual is None:
+        return f"off by up to {figure(item.max_abs_error)}{where}"
+    digits = next((each for each in range(3, 17) if f"{found.expected:.{each}g}" != f"{found.actual:.{each}g}"), 17)
+    return f"expected {found.expected:.{digits}g}, got {found.actual:.{digits}g}{where}"
 
 
-def measurement(item: Op | Output) -> str:
-    """The error against the tolerance, and what would have passed; empty where no magnitude was compared."""
-    if not (item.tolerance and item.max_abs_error and item.would_pass):
+def measurements(model: ModelResult) -> list[tuple[Output, str]]:
+    """Of its failed outputs. Their values say no more than those of a failed op."""
+    has_values = any(op.mismatch for op in failed_ops(model))
+    parts = [(each, ("" if has_values else values(each), _way_out(each))) for each in model.outputs]
+    return [(output, ". ".join(filter(None, texts))) for output, texts in parts if any(texts)]
+
+
+def _way_out(item: Op | Output) -> str:
+    """The tolerance that covers it. The model's `tolerance` reaches no step, and its `atol` no op."""
+    if not item.would_pass:
         return ""
-    times = "past"
-    if item.error_ratio and item.error_ratio < LARGEST_RATIO:
-        times = f"{figure(item.error_ratio)} times"
-    applied = f"{item.tolerance.kind} tolerance {bounds(item.tolerance)}"
-    remedy = " ".join(filter(None, (bounds(item.would_pass), _tolerance_key(item))))
-    return f"error {figure(item.max_abs_error)}, {times} the {applied}; would pass with {remedy}"
-
-
-def _tolerance_key(item: Op | Output) -> str:
-    """Where in the config it would apply: the model's `tolerance` reaches no step, and its `atol` no op."""
+    bound = {"rtol": float(f"{item.would_pass.rtol or 0:.3g}"), "atol": float(f"{item.would_pass.atol or 0:.3g}")}
     if isinstance(item, Output):
-        key = f"tolerance.outputs.{item.name}"
+        keys = {"outputs": {item.name: bound}}
     else:
         types = [node.op_type for node in item.nodes if node.op_type != "Constant"]
         telling = [name for name in types if name not in PLUMBING] or types
         if not telling:
             return ""
-        key = f"tolerance.ops.{telling[-1]}"
-    if item.step and item.step != "final":  # a command's own edit goes by the model's tolerance
-        return f"under {key} of the step {item.step}"
-    return f"under {key}"
+        keys = {"ops": {telling[-1]: bound}}
+    is_of_a_step = item.step and item.step != "final"  # a command's own edit goes by the model's tolerance
+    where = f" under the step {item.step}" if is_of_a_step else ""
+    return f"If so small an error will do, set {pasted.keys(tolerance=keys)}{where}"
 
 
 def op_details(op: Op) -> list[tuple[DetailLabel, str]]:
@@ -353,11 +378,11 @@ def op_details(op: Op) -> list[tuple[DetailLabel, str]]:
     details: dict[DetailLabel, str | None] = {
         "in": _source_name(op),
         "within": op.within,
-        "judged": how_judged(op) if op.nodes and op.evidence != "alone" else None,
         "what": _reason(op),
-        "size": measurement(op),
-        "layer": _layer(op),
+        "values": values(op),
+        "cause": _layer(op),
         "next": op.next_step,
+        "or": _way_out(op),
         "repro": op.repro,
     }
     return [(label, text) for label, text in details.items() if text]
@@ -381,7 +406,7 @@ def _reason(op: Op) -> str:
 def _layer(op: Op) -> str | None:
     if op.layer is None:
         return None
-    return LAYERS.get(op.layer, op.layer)
+    return (LAYERS if op.nodes or op.sample else LAYERS | WHEN_REFUSED).get(op.layer, op.layer)
 
 
 def made_with(report: Report) -> list[str]:
@@ -392,6 +417,11 @@ def made_with(report: Report) -> list[str]:
     if others := versions(report):
         parts.append(others)
     return parts
+
+
+def versions_of(model: ModelResult) -> dict[str, str]:
+    """Of its frameworks and runtimes."""
+    return model.versions | {runtime.id: runtime.version or "?" for runtime in model.runtimes}
 
 
 def versions(report: Report) -> str:

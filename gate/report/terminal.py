@@ -46,13 +46,20 @@ def _lines(report: Report, verbosity: Verbosity) -> Iterator[Line]:
     for finding in report.findings:
         for line in finding.message.splitlines():
             yield "error", line
-    for entry in summary.fold(report.models):
+    entries = summary.fold(report.models)
+    unchanged = list(filter(_is_unchanged, entries))
+    unchanged = unchanged if len(unchanged) > 1 and not verbosity.brief else []
+    for entry in entries:
+        if entry in unchanged:
+            continue
         if verbosity.brief and entry.status == "pass":
             yield from _named_measures(entry, verbosity)
         elif isinstance(entry, Matrix):
             yield from _matrix(entry, verbosity)
         else:
             yield from _model(entry, verbosity)
+    if unchanged:
+        yield "pass", f"PASS  {summary.listed([entry.name for entry in unchanged])}: unchanged (cached)"
     if report.models and not verbosity.brief:
         yield BLANK
         yield from _type_table(report)
@@ -61,6 +68,11 @@ def _lines(report: Report, verbosity: Verbosity) -> Iterator[Line]:
     yield from _interpreters(report, verbosity)
     yield from _changes(report)
     yield report.status, f"{report.status.upper()}: {summary.headline(report)}"
+
+
+def _is_unchanged(entry: ModelResult | Matrix) -> bool:
+    models = entry.variants if isinstance(entry, Matrix) else (entry,)
+    return all(model.cached for model in models) and summary.is_unremarkable(entry)
 
 
 def _changes(report: Report) -> Iterator[Line]:
@@ -189,9 +201,8 @@ def _details(model: ModelResult, verbosity: Verbosity) -> Iterator[Line]:
         yield "normal", f"  and {summary.count(len(failed) - most, 'more failed op')}: see --json or --html"
     for finding in summary.other_findings(model)[:most]:
         yield from _finding(finding)
-    measured = [output for output in model.outputs if summary.measurement(output)]
-    for output in measured[:most]:
-        yield "normal", f"    {output.name}: {summary.measurement(output)}"
+    for output, text in summary.measurements(model)[:most]:
+        yield "normal", f"    {output.name}: {text}"
     if model.log:
         yield "dim", f"  log: {model.log}"
 
@@ -208,9 +219,9 @@ def _op(op: Op, verbosity: Verbosity) -> Iterator[Line]:
     for place in summary.places(op)[:MOST_PLACES]:
         yield "normal", f"    {place.file}:{place.line}: {place.code or ''}"
     for label, text in summary.op_details(op):
-        if verbosity.brief and label in ("in", "layer"):
+        if verbosity.brief and label in ("in", "cause"):
             continue
-        yield "normal", f"    {label + ':':6} {text}"
+        yield "normal", f"    {label + ':':7} {text}"
 
 
 def _with_context(title: str, item: Op | Finding) -> str:

@@ -36,7 +36,7 @@ class Observer(Protocol):
 
     def working(self, model: str, text: str) -> None: ...
 
-    def finished(self, model: str, log: str) -> None: ...
+    def finished(self, model: str, results: Sequence[ModelResult], log: str) -> None: ...
 
 
 def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observer) -> list[ModelResult]:
@@ -89,7 +89,7 @@ def _results(
             results[model.name].append(artifacts.point_into(result, out.folder_of(model.name) if out else None))
         if os.environ.get("CI"):  # a job's log is published too
             printed = without_sample_data(model, made, printed)
-        observer.finished(model.name, printed)
+        observer.finished(model.name, made, printed)
 
     missed: list[tuple[Model, Placement, int]] = []
     for model, placement in zip(models, placements, strict=True):

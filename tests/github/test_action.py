@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.fix.test_fix import POOL, TRACED, net
 from tests.github.act import Act
 from tests.github.standin import HEAD, PULL_REQUEST, TOKEN
 from tests.support import Project, mlp
@@ -57,13 +58,13 @@ def test_a_pull_request_fails_is_fixed_and_passes_with_exactly_one_comment(act, 
     repository(project)
     failed = act.run(project, [{"id": "first", "uses": USES}, keep("first", tmp_path)])
     assert (failed.code, failed.writes) == (1, ["POST"]), failed.log
-    assert "FAIL, 1 of 2 models failed" in failed.comments[0]["body"]
+    assert "gate: 1 of 2 models failed" in failed.comments[0]["body"]
     assert HEAD[:12] in failed.comments[0]["body"]
     assert "::error title=Tanh active" in failed.log
     assert "from the model" not in failed.log
     outputs = read(tmp_path / "first/step.json")["outputs"]
     assert (outputs["status"], json.loads(outputs["failed-models"])) == ("fail", ["stale"])
-    assert "Repro: `stale/repro/active`" in failed.comments[0]["body"]
+    assert "Reproducer: `stale/repro/active`" in failed.comments[0]["body"]
     assert (tmp_path / "first/out/stale/repro/active/model.onnx").exists()
     assert (tmp_path / "first/out/report.html").exists()
     assert (tmp_path / "first/python").read_text().strip() == str(Path(sys.executable).with_name("python"))
@@ -84,10 +85,22 @@ def test_a_pull_request_fails_is_fixed_and_passes_with_exactly_one_comment(act, 
     assert (passed.code, passed.writes) == (0, ["PATCH"]), passed.log
     (comment,) = passed.comments
     assert comment["id"] == failed.comments[0]["id"]
-    assert "PASS, 2 models passed" in comment["body"]
+    assert "gate: 2 models passed" in comment["body"]
     assert [model["cached"] for model in read(tmp_path / "fixed/report.json")["models"]] == [True, False]
     assert read(tmp_path / "again/step.json")["outputs"]["failed-models"] == "[]"
     assert len(list(act.store.glob("*-verdicts-*"))) == 2
+
+
+def test_with_the_input_fix_the_comment_holds_the_diff_and_the_checkout_stays_as_it_is(act, project, tmp_path):
+    project.write("net.py", net(POOL))
+    project.write("onnx-gate.yaml", {"models": {"net": TRACED}})
+    for command in (["init"], ["add", "."], ["commit", "-m", "Add a model"]):
+        project.git(*command)
+    unchanged = {"if": "always()", "run": f"git status --porcelain > {tmp_path}/status"}
+    run = act.run(project, [{"uses": USES, "with": {"fix": "true", "cache": "false"}}, unchanged])
+    assert run.code == 1 and "```diff\ndiff --git a/net.py b/net.py" in run.comments[0]["body"], run.log
+    assert f"-        {POOL}\n+ " in run.comments[0]["body"]
+    assert (tmp_path / "status").read_text() == ""
 
 
 def test_a_pull_request_that_renames_an_output_is_compared_with_mains_run(act, project, tmp_path):
@@ -120,14 +133,14 @@ def test_a_pull_request_that_renames_an_output_is_compared_with_mains_run(act, p
     pull = act.run(project, steps, payload=payload)
     assert len(pull.comments) == 2, pull.log
     for comment in pull.comments:
-        assert "FAIL, 1 of 2 models failed; 1 breaking change" in comment["body"]
+        assert "1 of 2 models failed\n\nNote: 1 breaking change" in comment["body"]
         assert "- **Breaking**, `net`: the output `'y'` was renamed to `'scores'`" in comment["body"]
         assert main[:12] in comment["body"]
     assert [read(tmp_path / name / "step.json")["outcome"] for name in ("whole", "allowed")] == ["failure", "success"]
 
     # That change lands, and main's run of it has not ended when the next pull request is checked.
     innocent = act.run(project, [use("whole")], payload=merged_pull_request(project, "README.md", "Words"))
-    assert "PASS, 2 models passed" in innocent.comments[0]["body"], innocent.log
+    assert "gate: 2 models passed" in innocent.comments[0]["body"], innocent.log
     assert "stable_interface not enforced" in innocent.comments[0]["body"]
 
 
@@ -177,7 +190,7 @@ def test_shards_stay_quiet_and_the_merge_gives_the_verdict(sharded):
     statuses = {name: (steps[name]["outputs"]["status"], steps[name]["outcome"]) for name in ("partial", "whole")}
     assert statuses == {"partial": ("error", "failure"), "whole": ("fail", "failure")}
     assert sorted(steps[name]["outcome"] for name in ("one", "two")) == ["failure", "success"]
-    assert "FAIL, 1 of 2 models failed" in run.comments[0]["body"]
+    assert "gate: 1 of 2 models failed" in run.comments[0]["body"]
     assert run.writes == ["POST", "POST"]
 
 

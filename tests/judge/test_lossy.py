@@ -96,9 +96,6 @@ def advised(outcome, shared_project):
     for name, step in {"head": "int8-static", "overflow": "fp16"}.items():
         options = json.loads(failed_ops(outcome[name])[0]["next_step"].partition("passes with options: ")[2])
         models[name] = MODELS[name] | {"steps": [{"name": step, "options": options}]}
-    (op,), (output,) = failed_ops(outcome["stale"]), outcome["stale"]["outputs"]
-    ops, outputs = ({key: each["would_pass"][key] for key in ("rtol", "atol")} for each in (op, output))
-    models["stale"] = MODELS["stale"] | {"tolerance": {"ops": {"MatMul": ops}, "outputs": {"y": outputs}}}
     return check(shared_project, models)
 
 

@@ -164,7 +164,7 @@ def test_a_limit_that_is_too_costly_is_named(outcome):
 
 def test_tried_says_what_a_pass_rests_on(outcome):
     tried = outcome["sharp"]["tried"]
-    assert {"zeros", "0 to 255", "normal times 0.001"} <= set(tried["values"])
+    assert {"zeros", "values from 0 to 255", "random values of magnitude about 0.001"} <= set(tried["values"])
     assert {1, 8, 37} <= set(tried["sizes"]["length"])
     assert outcome["sharp-thorough"]["tried"]["samples"] > tried["samples"] > outcome["off"]["tried"]["samples"] == 3
     assert outcome["real"]["tried"]["values"] == ["real samples"]

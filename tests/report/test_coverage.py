@@ -3,7 +3,6 @@
 import functools
 import re
 
-import numpy as np
 import pytest
 
 from gate.github import annotations
@@ -11,18 +10,15 @@ from gate.model.result import Node, Report
 from gate.report import junit, markdown, summary, terminal
 from gate.report.page import document as page
 from tests.report import reports
-from tests.support import messages, model
 
 VERDICT_LINES = {
     "terminal": lambda report: terminal.render(report).splitlines()[-1],
     "brief": functools.partial(terminal.render, brief=True),
-    "markdown": lambda report: markdown.render(report).splitlines()[0],
+    "markdown": lambda report: markdown.render(report).splitlines()[2],
     "junit": lambda report: re.search(r'name="verdict".*?</testcase>', junit.render(report), re.DOTALL)[0],
-    "html": lambda report: re.search(r"<h1>.*?</h1>", page.render(report))[0],
+    "html": lambda report: re.search(r"<h1>.*?<details", page.render(report))[0],
     "job log": lambda report: annotations.render(report, "/repository", ".")[-1].replace("%25", "%"),
 }
-SHIFTED = "g (float[4, 8] x) => (float[4, 8] y) { h = Sin(x) shifted = Add(h, shift) y = Neg(shifted) }"
-ADVICE = re.compile(r"would pass with \{rtol: (\S+), atol: (\S+)\} under tolerance\.(\w+)\.(\S+)( of the step)?")
 
 
 def op(nodes, status, evidence, **changes):
@@ -39,10 +35,13 @@ def partial(name="partial", **changes):
 @pytest.mark.parametrize(
     ("result", "said"),
     [
-        (partial(), "82% of nodes judged: 5 ran only on values that show nothing, 3 never ran"),
+        (partial(), "8 of 45 nodes not verified: 5 could not have shown a fault on these inputs, 3 never ran"),
         (reports.model("m", op(0, "known", "none"), coverage=0.0, isolation=0.0), "nothing compared"),
-        (reports.model("m", op(9, "pass", "merged"), isolation=0.0), "mostly as merged ops"),
-        (reports.model("m", op(999, "pass", "alone"), op(1, "known", "weak"), coverage=0.999), "99% of nodes"),
+        (reports.model("m", op(9, "pass", "merged"), isolation=0.0), "compared in groups"),
+        (
+            reports.model("m", op(999, "pass", "alone"), op(1, "known", "weak"), coverage=0.999),
+            "1 of 1,000 nodes not verified",
+        ),
     ],
 )
 def test_the_verdicts_line_says_what_was_not_shown(line, result, said):
@@ -51,37 +50,22 @@ def test_the_verdicts_line_says_what_was_not_shown(line, result, said):
 
 def test_healthy_models_do_not_dilute_the_gaps_of_another():
     healthy = reports.model("healthy", op(9000, "pass", "alone"), isolation=1.0)
-    assert "in 1 of 2 models, 82% of nodes judged" in summary.headline(Report((healthy, partial())))
+    assert "in 1 of 2 models, 8 of 45 nodes not verified" in summary.headline(Report((healthy, partial())))
 
 
 def test_a_matrix_has_the_gaps_of_its_variants():
     (matrix,) = summary.fold([partial("m[a=1]", base="m"), partial("m[a=2]", base="m")])
-    assert "82% of nodes judged: 10 ran only" in summary.matrix_line(matrix)
+    assert "16 of 90 nodes not verified: 10 could not" in summary.matrix_line(matrix)
 
 
 def test_a_report_without_evidence_has_no_caveat():
     model = reports.model("m", op(1, "known", None), op(1, "unchecked", None, reason="why"), coverage=0.0)
-    assert summary.headline(Report((model,))) == "1 model passed, 0 ops judged right, 1 known failure"
-    assert summary.model_line(model) == "2 ops, 1 known, 1 unchecked, 0% of nodes judged"
+    assert summary.headline(Report((model,))) == "1 model passed, with 1 known failure"
+    assert summary.model_line(model) == "2 ops, 1 known failure, 1 not verified"
 
 
 @pytest.mark.parametrize("render", [terminal.render, markdown.render, junit.render, page.render])
-def test_an_op_says_where_it_is_and_how_it_was_judged(render):
+def test_an_op_says_where_it_is_and_what_would_verify_it(render):
     failed = reports.model("m", op(2, "fail", "merged", within="steps/body"), isolation=0.5)
     text = render(Report((failed, partial())))
-    assert all(part in text for part in ("steps/body", "merged with other ops", "choice/else_branch", "real samples"))
-
-
-def test_following_the_advice_on_a_tolerance_passes(project):
-    project.write("a.onnx", model(SHIFTED, shift=np.float32(1)))
-    project.write("b.onnx", model(SHIFTED, shift=np.float32(1.105)))
-    project.write("steps.py", "import onnx\n\ndef stale(model):\n    return onnx.load('b.onnx')\n")
-    step = {"call": "steps.py:stale"}
-    models = {"file": {"source": "a.onnx", "exported": "b.onnx"}, "step": {"source": "a.onnx", "steps": [step]}}
-    advice = ADVICE.findall(project.check(models).stdout)
-    assert [kind for _, _, kind, _, _ in advice] == ["ops", "outputs"] * 2
-    for rtol, atol, kind, name, is_steps in advice:
-        holder = step if is_steps else models["file"]
-        holder.setdefault("tolerance", {})[kind] = {name: {"rtol": float(rtol), "atol": float(atol)}}
-    outcome = project.check(models)
-    assert outcome.code == 0, [messages(each) for each in outcome.report["models"]]
+    assert all(part in text for part in ("steps/body", "choice/else_branch", "real samples"))

@@ -1,20 +1,23 @@
+from dataclasses import replace
+
 import pytest
+from markdown_it import MarkdownIt
 
 from gate.model.result import Applied, Finding, Output, Report
-from gate.report import markdown
+from gate.report import markdown, terminal
 from tests.report import reports
 
 LINKS = markdown.Links("abc123", "https://github.invalid/o/r/blob/abc123", "https://github.invalid/o/r/actions/runs/9")
 
 
-def test_the_verdict_comes_first_then_models_failures_folded_types_and_versions():
+def test_the_verdict_comes_first_then_failures_models_folded_types_and_versions():
     text = markdown.render(reports.failing(folder="ml"), LINKS)
-    assert "FAIL, 1 of 2 models failed" in text.splitlines()[0]
+    assert text.splitlines()[0].endswith("ONNX export gate: 1 of 2 models failed")
     parts = [
-        "| `classifier` | 1 of 2 ops failed",
-        "| `healthy` |",
         "[`ml/models/net.py:14`](https://github.invalid/o/r/blob/abc123/ml/models/net.py#L14) `x = pool(x)`",
         "**Next**: Write this op another way.",
+        "| `classifier` | 1 of 2 ops failed",
+        "| `healthy` |",
         "<details><summary>Op types (2)",
         "| `AveragePool` | 1 | 1 | 0 | 0.9 |",
         "torch 2.13.0",
@@ -74,11 +77,25 @@ def test_the_variants_of_a_matrix_share_a_row_and_a_fault():
 def test_an_output_that_no_op_explains_says_what_would_pass():
     output = Output("y", "fail", 0.5, 50.0, Applied("configured", 0, 0.01), Applied("configured", 0, 0.6))
     model = reports.model("m", status="fail", outputs=(output,), findings=(Finding("outputs", "y differs"),))
-    assert "would pass with `{rtol: 0, atol: 0.6}`" in markdown.render(Report((model,)))
+    assert "`tolerance: {outputs: {y: {rtol: 0.0, atol: 0.6}}}`" in markdown.render(Report((model,)))
 
 
 def test_a_run_without_a_verdict_says_why():
     text = markdown.render(Report((), (Finding("environment", "onnx-gate.yaml:3: unknown key\nand more"),)))
-    assert "ERROR, no verdict" in text.splitlines()[0]
+    assert "no verdict" in text.splitlines()[0]
     assert "unknown key" in text
     assert "and more" in text
+
+
+def test_models_of_which_there_is_nothing_to_say_are_folded_away():
+    quiet = [reports.model(f"quiet{number}", reports.op(status="pass"), cached=True) for number in range(3)]
+    report = Report((*quiet, reports.model("noted", reports.op(status="pass"), cached=True, notes=("look",))))
+    in_view, _, folded = markdown.render(report).partition("<details>")
+    assert "`noted`" in in_view and "quiet" not in in_view and folded.count("`quiet") == 3
+    assert "PASS  quiet0, quiet1, quiet2: unchanged" in terminal.render(report)
+
+
+def test_a_fix_is_shown_whole_and_cannot_leave_its_block():
+    diff = "--- a/net.py\n+++ b/net.py\n-\tx = '```'\n+\tx = '@someone'\n"
+    tokens = MarkdownIt().parse(markdown.render(replace(reports.failing(), fix=diff)))
+    assert [token.content for token in tokens if token.info == "diff"] == [diff]

@@ -26,9 +26,18 @@ def test_a_metric_is_in_every_format(render):
 
 @pytest.mark.parametrize("render", [terminal.render, markdown.render, page.render])
 def test_what_was_tried_is_in_the_details(render):
-    assert "5 samples; batch at 1, 2, 3; values: zeros" in render(report_with(tried=TRIED))
+    assert "5 inputs; batch 1 to 3" in render(report_with(tried=TRIED))
 
 
 def test_a_brief_report_says_only_what_was_left_out():
     assert "tried" not in brief(report_with(tried=TRIED))
-    assert "left out for its cost: batch=64" in brief(report_with(tried=Tried(5, left_out=("batch=64",))))
+    assert "too costly to try: batch=64" in brief(report_with(tried=Tried(5, left_out=("batch=64",))))
+
+
+def test_what_was_tried_is_one_short_line_however_much_there_was():
+    sizes = {f"past_key_values.{layer}.decoder.key_axis_2": tuple(range(1, 99)) for layer in range(48)}
+    much = Tried(500, sizes, ("some kind of values",) * 50, ("a costly sample " * 20,) * 30)
+    (line,) = [
+        each for each in terminal.render(report_with(tried=much, tried_earlier=(much,))).splitlines() if "tried" in each
+    ]
+    assert len(line) < 200

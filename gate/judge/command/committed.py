@@ -42,7 +42,7 @@ class Committed:
                 Finding("export", STALE_TWIN.format(exported, why, self._fresh.file.shown))
             )
         else:
-            pipeline.note(f"{exported} behaves as this file")
+            pipeline.results.explain(f"{exported} behaves as this file")
 
     def check_staged(self, index: Index, unpack: Callable[[str], str | None]) -> None:
         """Where the command has rewritten a tracked file. Raises Stop."""

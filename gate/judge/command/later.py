@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gate import pasted
 from gate.judge import results
 from gate.judge.command import against_source, exports, lineage, wider
 from gate.judge.command.files import Version
@@ -26,8 +27,8 @@ DOMAIN_KEYS = ("inputs", "dims", "samples", "outputs", "search", "seed")
 SOURCE_KEYS = ("source", "args", "constants", "adapter")
 NOT_COMPARED = (
     "{label} was compared with nothing, as {why}. Name the model that it must match, or say why it needs no verdict:\n"
-    "  files: {{{name}: {{source: FILE.py:FUNCTION}}}}\n"
-    "  files: {{{name}: {{skip: REASON}}}}"
+    "  {with_source}\n"
+    "  {skipped}"
 )
 HAS_MORE_NODES = (
     "it has nodes that its export lacks. If the source should lack them too, set 'source: null' under 'files'"
@@ -226,8 +227,10 @@ class LaterFile:
 
     def _not_compared(self, why: str) -> Stop:
         name = self._version.file.name
-        quoted = name if name.replace("-", "_").replace(".", "_").isidentifier() else f'"{name}"'
-        return Stop("outputs", NOT_COMPARED.format(label=self._label, why=why, name=quoted), "error")
+        with_source = pasted.keys(files={name: {"source": "FILE.py:FUNCTION"}})
+        skipped = pasted.keys(files={name: {"skip": "REASON"}})
+        message = NOT_COMPARED.format(label=self._label, why=why, with_source=with_source, skipped=skipped)
+        return Stop("outputs", message, "error")
 
 
 def _nearest_right(origin: Version) -> Version:

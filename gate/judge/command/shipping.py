@@ -113,7 +113,7 @@ class Shipping:
         if file.model.source or not again.has_failed or is_another_fault:
             file.pipeline = again
         if not (again.has_failed or file.model.source):
-            again.note(MENDED)
+            again.results.explain(MENDED)
 
     def _successor(self, file: File, first: Pipeline) -> Pipeline:
         pipeline = self._new_pipeline(file)

@@ -41,7 +41,7 @@ def probes(stage: Stage) -> list[Probe]:
     if trace.elements > MOST_ELEMENTS or any(op.random for op in trace.ops):
         return []
     found: list[Probe] = []
-    with stage.original.running() as run:
+    with stage.original.running() as run, contextlib.suppress(Stop):  # a model that has died leaves the rest untried
         for axes in dict.fromkeys(_groups(sampler)):
             is_covered = any(axes <= probe.axes and probe.sample for probe in found)
             if not is_covered and len(found) < MOST_PROBES:
@@ -98,7 +98,7 @@ def _groups(sampler: Sampler) -> Iterator[frozenset[Axis]]:
 
 
 def _answered(run: Run, sampler: Sampler, axes: frozenset[Axis]) -> Sample | None:
-    with contextlib.suppress(Rejected, Stop, ValueError):  # a configured `value` has its one shape
+    with contextlib.suppress(Rejected, ValueError):  # a configured `value` has its one shape
         feed = resized(sampler, axes)
         name, position = min(axes)
         size = (shape_of(feed[name]) or ())[position]

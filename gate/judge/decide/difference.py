@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gate.model.result import Applied, ToleranceKind
+from gate.model.result import Applied, Mismatch, ToleranceKind
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Difference:
     vacuous: bool = False  # all NaN on both sides: this comparison could not have failed on a number
     non_finite: bool = False  # one side has NaN or an infinity where the other has a number
     loss: float | None = None  # of a quantized op: its typical error, as a share of its scale
+    mismatch: Mismatch | None = None
+    share: float | None = None  # by how much of the tensor's scale it is past an elementwise tolerance
 
     @property
     def severity(self) -> tuple[bool, float]:

@@ -15,7 +15,7 @@ from gate.judge.observe.stage import Stage
 from gate.model.result import Layer, Source
 from gate.worker.protocol import ExportLayer, Remedies
 
-REWRITE = "Compute this with other ops, and report it to the makers of the exporter."
+REWRITE = "Compute this with other ops, and report it upstream."
 MOST_LINES = 3
 INVERTED_BERNOULLI = (
     "onnxruntime runs Bernoulli by ONNX's own expansion, which gives 1 with probability 1 - p. "

@@ -1,5 +1,6 @@
 """What to do about a file that is lossy, on purpose or not."""
 
+from gate import pasted
 from gate.judge.decide.observation import Fault
 from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.graph import op_kinds
@@ -49,5 +50,5 @@ def missing_budget(stage: Stage) -> str | None:
         budget = next(iter(parts), None)
     if budget is None:
         return None
-    key = f"tolerance: {{budget: {budget}}}"
+    key = pasted.keys(tolerance={"budget": budget})
     return f"The file {WHAT_IT_IS[budget]}. If that is meant, set {key}, or give compare --budget {budget}."

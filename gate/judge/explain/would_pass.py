@@ -1,10 +1,15 @@
-"""A tolerance under which a failed output or op passes on every sample, not only on the one that is reported."""
+"""A tolerance under which a failed output or op passes on every sample, not only on the one that is reported.
+
+None is offered for an error that is too large to be rounding, as it would only switch the check off.
+"""
 
 import contextlib
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gate.judge.check import RuntimeCheck
+from gate.judge.decide.difference import Difference
 from gate.judge.execute.rerun import rerun
 from gate.judge.execute.runner import RunFailure
 from gate.judge.execute.trace import Trace
@@ -17,11 +22,15 @@ from gate.model.result import Applied
 from gate.worker import values
 
 UNSEEN = 2.0  # times the atol, where some samples were too costly to measure
+# An approximated GELU errs by 0.5% of its tensor's scale, and sums in float16 by up to 3%.
+LARGEST_SHARE, LARGEST_SHARE_IN_FP16 = 0.01, 0.05
+LARGEST_MULTIPLE = 2  # of a budget, which is for rounding already
+
 Compared = tuple[Any, Any]  # the file's value and the original's
 
 
-def for_output(check: RuntimeCheck, position: int, found: Applied | None) -> Applied | None:
-    """`found` is what the worst sample needs."""
+def for_output(check: RuntimeCheck, position: int, worst: Difference) -> Applied | None:
+    found = _if_rounding(worst)
     stage, output = check.stage, check.stage.outputs[position]
 
     def compared() -> Iterator[Compared]:
@@ -33,7 +42,8 @@ def for_output(check: RuntimeCheck, position: int, found: Applied | None) -> App
     return found and _covering(found, compared())
 
 
-def for_op(judged: FileOp, found: Applied | None) -> Applied | None:
+def for_op(judged: FileOp) -> Applied | None:
+    found = _if_rounding(judged.verdict.difference)
     if judged.op.fault == "branch" or judged.verdict.basis.origin == "made up":  # no tolerance is the way out of these
         return None
     if found is None or judged.op.fault in ("fusion", "magnified"):  # those are right alone
@@ -46,6 +56,14 @@ def for_op(judged: FileOp, found: Applied | None) -> Applied | None:
     if covering is None or sum(map(bool, others)) + 1 >= len(judged.aligned.stage.answers.samples):
         return covering
     return allowing(covering.rtol or 0.0, UNSEEN * (covering.atol or 0.0))
+
+
+def _if_rounding(difference: Difference) -> Applied | None:
+    if difference.share is None:
+        is_small = (difference.ratio or math.inf) <= LARGEST_MULTIPLE
+    else:
+        is_small = difference.share <= (LARGEST_SHARE_IN_FP16 if difference.kind == "fp16" else LARGEST_SHARE)
+    return difference.would_pass if is_small else None
 
 
 def _on(judged: FileOp, sample: Sample, trace: Trace) -> list[Compared]:

@@ -40,9 +40,9 @@ class Recipe:
             "plain": "plain values",
             "zeros": "zeros",
             "whole": "whole numbers",
-            "normal": f"normal times {self.scale:.3g}",
-            "positive": f"0 to {self.scale:.3g}",
-            "negative": f"-{self.scale:.3g} to 0",
+            "normal": f"random values of magnitude about {self.scale:.3g}",
+            "positive": f"values from 0 to {self.scale:.3g}",
+            "negative": f"values from -{self.scale:.3g} to 0",
         }[self.pattern]
 
     def _in_range(self) -> str:

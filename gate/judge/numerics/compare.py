@@ -11,7 +11,7 @@ from gate.judge.decide.difference import Difference, worst
 from gate.judge.graph.refs import MASK_FILL_FROM, is_float, is_integer
 from gate.judge.numerics import channels
 from gate.judge.numerics.scale import chunks, scale
-from gate.model.result import Applied, ToleranceKind
+from gate.model.result import Applied, Mismatch, ToleranceKind
 
 EXACT = Applied("exact")
 
@@ -82,7 +82,7 @@ def by_channel(got: Any, want: Any, rule: Rule, passed: Difference, noise: np.nd
     reason = f"position {stray.position} of axis {stray.axis} differs: it is judged at its own, far smaller scale"
     applied = Applied("automatic", stray.rtol, stray.atol)
     would_pass = allowing(rule.rtol, passed.max_abs_error)
-    return Difference(False, reason, stray.error, stray.ratio, applied, would_pass)
+    return Difference(False, reason, stray.error, stray.ratio, applied, would_pass, share=stray.ratio * stray.rtol)
 
 
 class _Errors:
@@ -99,8 +99,11 @@ class _Errors:
         self.misplaced = 0  # NaN or infinite on one side only
         self.nans = 0
         self.example = ""
+        self.worst = 0  # the flat position of the value with that ratio
+        self._seen = 0
 
     def add(self, got: np.ndarray, want: np.ndarray) -> None:
+        start, self._seen = self._seen, self._seen + got.size
         error = np.abs(got - want)
         peak = float(error.max())
         if not peak < thresholds.MASK_FILL:  # something is not finite, or float32 may have overflowed
@@ -114,7 +117,10 @@ class _Errors:
             self.squares += float(np.sum(np.square(error, dtype=np.float64)))
             return
         relative = np.abs(want) * self.rule.rtol
-        ratio = float(np.fmax.reduce(error / (relative + self.atol)))  # fmax skips the NaN of 0 / 0
+        ratios = error / (relative + self.atol)
+        ratio = float(np.fmax.reduce(ratios))  # fmax skips the NaN of 0 / 0
+        if ratio > max(self.ratio, 1):
+            self.worst = start + int(np.nanargmax(ratios))
         self.ratio = max(self.ratio, ratio)
         if ratio > 1:
             self.differing += int((error > relative + self.atol).sum())
@@ -130,7 +136,7 @@ class _Errors:
         self.misplaced += int(misplaced.sum())
         self.nans += int(np.isnan(want).sum())
         rest = ~alike & ~misplaced
-        return got[rest], want[rest]
+        return np.where(rest, got, 0), np.where(rest, want, 0)
 
 
 def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
@@ -152,7 +158,12 @@ def _floats(got: np.ndarray, want: np.ndarray, rule: Rule) -> Difference:
     if ratio <= 1:
         return Difference(True, None, errors.largest, ratio, applied, vacuous=0 < errors.nans == want.size)
     would_pass = allowing(applied.rtol or 0.0, needed)
-    return Difference(False, reason, errors.largest, ratio, applied, would_pass)
+    failed = Difference(False, reason, errors.largest, ratio, applied, would_pass)
+    if rule.typical:
+        return failed
+    position = tuple(map(int, np.unravel_index(errors.worst, want.shape)))
+    mismatch = Mismatch(position, float(want[position]), float(got[position]))
+    return replace(failed, mismatch=mismatch, share=_multiple(needed, size or scale(want)))
 
 
 def _underflow(got: np.ndarray, want: np.ndarray, rule: Rule) -> float:

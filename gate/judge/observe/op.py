@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from gate.judge.align.regions import Region
 from gate.judge.decide import rule
@@ -12,7 +13,9 @@ from gate.judge.execute.trace import Trace
 from gate.judge.graph.outline import Member
 from gate.judge.observe.aligned import Aligned
 from gate.model.plan import KnownFailure
-from gate.model.result import Source
+from gate.model.result import Node, Source
+
+MOST_NEIGHBOURS = 4  # on each side
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,11 @@ class ObservedOp:
         return self.verdict.status == "known" or self.is_random or chooses_otherwise
 
 
+class Neighbours(NamedTuple):
+    before: tuple[Node, ...]
+    after: tuple[Node, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class FileOp:
     """An op as the report has it: nodes of the file itself, with the verdict that counts over all samples."""
@@ -115,6 +123,19 @@ class FileOp:
         """Whether it agrees in more than arithmetic on sizes and weights."""
         varies = not self.aligned.variation.in_export.isdisjoint(self.op.region.results)
         return varies and (self.verdict.status == "pass" or self.verdict.doubt == "draws alike")
+
+    @functools.cached_property
+    def neighbours(self) -> Neighbours:
+        """The nodes of the file that feed it and that read it, constants aside."""
+        graph, members, own = self.aligned.alignment.graph, self.aligned.unrolled.members, self.op.region.nodes
+
+        def labels(indices: Iterable[int]) -> tuple[Node, ...]:
+            nodes = [members[index].label for index in indices if index not in own]
+            return tuple(dict.fromkeys(node for node in nodes if node.op_type != "Constant"))[:MOST_NEIGHBOURS]
+
+        before = [graph.producer[name] for name in graph.needs(own) if name in graph.producer]
+        after = [reader for index in own for name in graph.writes[index] for reader in graph.consumers.get(name, ())]
+        return Neighbours(labels(before), labels(after))
 
     @property
     def position(self) -> tuple[tuple[int, ...], bool]:

@@ -1,5 +1,6 @@
 """Run a file as it is deployed, and compare its outputs with the original's."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ from gate.judge.decide.difference import Difference
 from gate.judge.execute.runner import Run, RunFailure, Runner
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
-from gate.judge.graph.refs import size_of
+from gate.judge.graph.refs import Shape, shape_of, size_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.numerics import masks
 from gate.judge.numerics.compare import by_channel, compare
@@ -82,8 +83,19 @@ def compared(
         difference = compare(ours, theirs, rule)
         if _is_joined(stage.graph, stage.graph.outputs[output.in_file]):
             difference = by_channel(ours, theirs, replace(rule, atol=thresholds.APPROXIMATION), difference)
+        if difference.mismatch and theirs.shape != shape_of(expected):
+            difference = _placed_in_the_whole(difference, stage, sample, output.name, shape_of(expected) or ())
         differences.append(difference)
     return Outcome(sample, got, differences)
+
+
+def _placed_in_the_whole(found: Difference, stage: Stage, sample: Sample, output: str, shape: Shape) -> Difference:
+    """Its position is among those that a mask has left."""
+    assert found.mismatch
+    flat = np.arange(math.prod(shape)).reshape(shape)
+    left, _ = unmasked(stage, sample, output, flat, flat)
+    position = tuple(map(int, np.unravel_index(left[found.mismatch.position], shape)))
+    return replace(found, mismatch=replace(found.mismatch, position=position))
 
 
 def comparison_of(

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gate import pasted
 from gate.judge.check import RuntimeCheck
 from gate.judge.decide import rule, thresholds
 from gate.judge.lossy.excess import percent
 from gate.judge.observe.answers import is_tiny
 from gate.judge.stop import Stop
-
-ADVICE = "Say what your task needs, as in tolerance: {{metrics: [{{name: cosine, output: {}, min: 0.99}}]}}"
 
 
 def require_a_metric(checks: Sequence[RuntimeCheck]) -> None:
@@ -29,5 +28,6 @@ def require_a_metric(checks: Sequence[RuntimeCheck]) -> None:
             if losses and rule.needs_a_metric(loss := float(np.mean(losses))):
                 lost = f"{output.name} of {stage.label} errs by {percent(loss)} of its scale"
                 where = "under the step" if stage.maker == "step" else "for this file"
-                advice = ADVICE.format(output.name)
-                raise Stop("outputs", f"{lost}, and nothing says that this will do. {advice} {where}", "error")
+                metric = pasted.keys(tolerance={"metrics": [{"name": "cosine", "output": output.name, "min": 0.99}]})
+                advice = f"Say what your task needs, as in {metric} {where}"
+                raise Stop("outputs", f"{lost}, and nothing says that this will do. {advice}", "error")

@@ -15,7 +15,7 @@ from gate.judge.execute.processes import Worker, Workers
 from gate.judge.execute.runner import Runner
 from gate.judge.graph import description, policy
 from gate.judge.graph.load import Graph
-from gate.judge.pipeline import losses, paths
+from gate.judge.pipeline import arithmetic, losses, paths
 from gate.judge.pipeline.runtimes import Runtimes
 from gate.judge.pipeline.stage_judge import StageJudge
 from gate.judge.pipeline.stages import Earlier, Task
@@ -131,6 +131,10 @@ class Pipeline:
     def judge_task(self, task: Task, runners: Sequence[Runner]) -> list[RuntimeCheck]:
         """Raises Stop."""
         checks = self.stage_judge().judge(task, runners)
+        if self._deployed and self.results.file:
+            counts = [self.results.file.multiply_adds, arithmetic.of_first_sample(checks[0])]
+            largest = max((count for count in counts if count is not None), default=None)  # of a merged file's graphs
+            self.results.file = replace(self.results.file, multiply_adds=largest)
         if not self.results.findings:
             losses.require_a_metric(checks)
         return checks
@@ -169,6 +173,7 @@ class Pipeline:
             metrics=tuple(results.metrics),
             findings=tuple(findings),
             notes=tuple(results.notes),
+            background=tuple(results.background),
             outputs=tuple(results.outputs),
             ops=tuple(results.ops),
             compared_with=self.compared_with if results.outputs else None,

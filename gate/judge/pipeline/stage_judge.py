@@ -141,7 +141,7 @@ class StageJudge:
         follower = search and Follower(search, judge)
         witness = follower.follow(runs.found, runs.searched) if follower else None
         if follower and follower.note:
-            self.results.note(follower.note)
+            self.results.explain(follower.note)
         empty = None if witness else judge.show_empty_outputs([*runs.plain, *runs.searched])
         return _Judged(
             check if check.too_new else judge.result(), witness, follower.compared if follower else [], empty
@@ -170,13 +170,13 @@ class StageJudge:
     def _add_witness(self, check: RuntimeCheck, witness: Witness | None) -> None:
         if witness is None:
             return
-        witnesses.save(witness.sample, paths.out_folder(self.job))
+        is_saved = witnesses.save(witness.sample, paths.out_folder(self.job))
         if witness.sample.origin != "search":
             return
         way_out = f"set {witness.ruled_out_by}" if witness.ruled_out_by else "give 'samples' that leave it out"
+        kept = f", which --out keeps as {witnesses.NAME}" if is_saved else ""
         message = (
-            f"the search found this with {witness.sample.label}, which --out keeps as {witnesses.NAME}. "
-            f"If the model never gets such input, {way_out}"
+            f"the failing input is made up: {witness.sample.label}{kept}. If the model never gets such input, {way_out}"
         )
         runtime, step = check.runner.runtime.id, check.stage.step
         self.results.findings.append(Finding("outputs", message, runtime, step, witness.sample.label))

@@ -76,7 +76,7 @@ def _advise(pipeline: Pipeline, step: Step, failed: Task, checks: Sequence[Runti
     if text := finder.advice(checks):
         pipeline.results.add_to_next_step(step.id, text)
     elif finder.conversions:
-        pipeline.note(f"{step.id} was converted again with a few nodes left in float, and failed still")
+        pipeline.results.explain(f"{step.id} was converted again with a few nodes left in float, and failed still")
 
 
 def _calibration_set(step: Step, before: Earlier) -> list[Feed]:

@@ -1,16 +1,18 @@
 """Make a failing sample as small and as mild as will still fail, and find the domain that rules it out."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from gate import pasted
 from gate.judge.graph.refs import is_float
 from gate.judge.inputs.recipes import Recipe
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.inputs.sizes import STRIDE
 from gate.judge.search import plan
+from gate.model.plan import Input
 from gate.worker import values
 
 Range = tuple[float, float]
@@ -21,7 +23,7 @@ RANGES = (100, 50, 20, 10, 5, 3, 2, 1)
 
 
 def shrink(recipe: Recipe, sampler: Sampler, fails: Fails) -> tuple[Recipe, str | None]:
-    """The witness, and the line of config that leaves it out."""
+    """The smallest failing sample, and the line of config that leaves it out."""
     base = plan.smallest(sampler)
     if recipe.is_table:
         return _one_row(recipe, sampler, fails), None
@@ -40,8 +42,7 @@ def shrink(recipe: Recipe, sampler: Sampler, fails: Fails) -> tuple[Recipe, str 
     if not group:
         return recipe, None
     recipe, passing = _least_size(recipe, group, sampler, fails)
-    listed = ", ".join(f"{axis}: {passing}" for axis in group)
-    return recipe, f"dims: {{{listed}}}"
+    return recipe, pasted.keys(dims=dict.fromkeys(group, passing))
 
 
 def _least_size(recipe: Recipe, group: list[str], sampler: Sampler, fails: Fails) -> tuple[Recipe, list[int]]:
@@ -86,17 +87,36 @@ def _for_values(recipe: Recipe, sampler: Sampler, fails: Fails) -> tuple[Recipe,
     if recipe.pattern in ("normal", "positive", "negative") and not any(inputs[name].range for name in floats):
         recipe = _mildest(recipe, fails)
     if not floats:
-        spans = (f"{name}: {{range: {_plain_span(sampler, name)}}}" for name in varied if not inputs[name].range)
-        return recipe, _under_inputs(spans)
+        return recipe, _as_inputs(
+            sampler, {name: _plain_span(sampler, name) for name in varied if not inputs[name].range}
+        )
     for bounds in _ranges(searched):
-        if _holds_within(bounds, searched, fails):
-            return recipe, _under_inputs(f"{name}: {{range: [{bounds[0]:g}, {bounds[1]:g}]}}" for name in floats)
+        if _could_be_meant(bounds, floats, sampler) and _holds_within(bounds, searched, fails):
+            return recipe, _as_inputs(sampler, dict.fromkeys(floats, bounds))
     return recipe, None
 
 
-def _under_inputs(entries: Iterator[str]) -> str | None:
-    listed = ", ".join(entries)
-    return f"inputs: {{{listed}}}" if listed else None
+def _could_be_meant(bounds: Range, names: list[str], sampler: Sampler) -> bool:
+    """Whether it lies within what the config allows, and holds the export's example."""
+    example = sampler.domain.example or {}
+    for name in names:
+        low, high = sampler.inputs[name].range or bounds
+        held = values.load(example[name]) if name in example else np.zeros(0)
+        if bounds[0] < low or bounds[1] > high or ((held < bounds[0]) | (held > bounds[1])).any():
+            return False
+    return True
+
+
+def _as_inputs(sampler: Sampler, ranges: Mapping[str, Sequence[float]]) -> str | None:
+    """Whole entries, but beside a command, whose example has the shapes and the dtypes."""
+    entries: dict[str, dict[str, object]] = {}
+    for name, bounds in ranges.items():
+        spec, entry = sampler.inputs[name], entries.setdefault(name, {})
+        if sampler.domain.example is None:
+            entry["shape"] = spec.shape
+            entry |= {} if spec.dtype == Input.dtype else {"dtype": spec.dtype}
+        entry["range"] = bounds
+    return pasted.keys(inputs=entries) if entries else None
 
 
 def _plain_span(sampler: Sampler, name: str) -> list[int]:
@@ -118,10 +138,10 @@ def _mildest(recipe: Recipe, fails: Fails) -> Recipe:
 
 
 def _ranges(recipe: Recipe) -> Iterator[Range]:
-    """Widest first. No range about 0 rules out small values."""
+    """Those that data usually has, the widest first. No range about 0 rules out small values."""
     if recipe.scale > 1 or recipe.arrays:
         yield from ((-bound, bound) for bound in RANGES if recipe.arrays or bound < 3 * recipe.scale)
-    yield from ((0, 1), (0.1, 1), (1.1, 1.9))
+    yield from ((0, 255), (0, 1))
 
 
 def _holds_within(bounds: Range, failing: Recipe, fails: Fails) -> bool:

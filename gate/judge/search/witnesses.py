@@ -13,14 +13,16 @@ from gate.worker import values
 NAME = artifacts.WITNESS
 
 
-def save(sample: Sample, folder: str) -> None:
-    """The first one stays. Nothing is saved of sequences, or of types that an .npz cannot hold."""
+def save(sample: Sample, folder: str) -> bool:
+    """Returns whether it did. The first one stays, and an .npz holds neither sequences nor every type."""
     path = os.path.join(folder, NAME)
     if os.path.exists(path) or not sample.feed or not all(map(dtype_of, sample.feed.values())):
-        return
+        return False
     arrays = {name: _storable(values.load(ref)) for name, ref in sample.feed.items()}
-    if all(array.dtype.kind in "biufcU" for array in arrays.values()):
+    can_be_held = all(array.dtype.kind in "biufcU" for array in arrays.values())
+    if can_be_held:
         _write(path, arrays)
+    return can_be_held
 
 
 def _storable(array: np.ndarray) -> np.ndarray:

@@ -7,15 +7,14 @@ from importlib import resources
 
 from gate.model.result import Finding, ModelResult, Op, OpStatus, Report, Source
 from gate.report import changes, failures, measures, summary
-from gate.report.page import plot
-from gate.report.page.tags import Html, badge, join, status_class, tag
+from gate.report.page import interface, neighbours, plot
+from gate.report.page.tags import Html, badge, join, status_class, tag, with_code
 from gate.report.summary import Matrix
 
 ROWS_AT_ONCE = 200
 MOST_CARDS = 50  # for each model; the table has every op
-MOST_OPEN = 8  # models that passed
 STATUSES: tuple[OpStatus, ...] = ("fail", "known", "unchecked", "pass")
-LEGEND: dict[OpStatus, str] = {"known": "amber is a known failure", "unchecked": "hollow was not checked"}
+LEGEND: dict[OpStatus, str] = {"known": "amber is a known failure", "unchecked": "hollow is not verified"}
 COLUMNS = ("Status", "Model", "#", "Op", "Source", "Error", "\u00d7 tolerance")
 
 
@@ -26,7 +25,6 @@ def render(report: Report) -> str:
     models = summary.worst_first(report.models)
     first_rows = _first_rows(models)
     entries = summary.fold(report.models)
-    are_few = len(entries) <= MOST_OPEN
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -37,10 +35,12 @@ def render(report: Report) -> str:
     )
     body = tag(
         "body",
-        tag("header", tag("p", "ONNX export gate"), tag("h1", badge(report.status), summary.headline(report))),
+        tag("header", tag("p", "ONNX export gate"), tag("h1", badge(report.status), summary.tally(report))),
+        *(tag("p", text, class_="quiet") for text in summary.caveats(report)),
         *map(_finding, report.findings),
+        *(_entry(entry, first_rows, is_open=entry.status != "pass") for entry in entries),
+        _fix(report.fix),
         _changes(report),
-        *(_entry(entry, first_rows, is_open=are_few or entry.status != "pass") for entry in entries),
         _table(models),
         tag("footer", ", ".join(summary.made_with(report))),
         tag("script", Html(script)),
@@ -55,6 +55,13 @@ def _resource(name: str) -> str:
 def _digest(text: str) -> str:
     digest = hashlib.sha256(text.encode()).digest()
     return f"'sha256-{base64.b64encode(digest).decode()}'"
+
+
+def _fix(diff: str | None) -> Html | None:
+    if not diff:
+        return None
+    lines = (join(line, Html("\n")) for line in diff.splitlines())
+    return tag("section", tag("h2", "A fix with which the gate passes"), tag("pre", *lines))
 
 
 def _changes(report: Report) -> Html | None:
@@ -96,10 +103,11 @@ def _entry(entry: ModelResult | Matrix, first_rows: dict[int, int], is_open: boo
 
 def _model(model: ModelResult, first_row: int) -> Html:
     failed = summary.failed_ops(model)
-    parts = [*_plots(model, first_row), *map(_card, failed[:MOST_CARDS])]
+    parts: list[Html | None] = list(map(_card, failed[:MOST_CARDS]))
     if rest := failed[MOST_CARDS:]:
         parts.append(tag("p", f"The table below has {summary.count(len(rest), 'more failed op')}."))
     parts += [_finding(failure) for failure in failures.of_model(model) if isinstance(failure, Finding)]
+    parts += [*_plots(model, first_row), interface.render(model.file) if model.file else None]
     parts += [tag("p", f"{label.capitalize()}: {text}") for label, text in measures.labelled(model)]
     parts += [tag("p", f"Note: {note}", class_="quiet") for note in summary.remarks(model)]
     return join(*parts)
@@ -124,7 +132,8 @@ def _card(op: Op) -> Html:
         "article",
         tag("h3", summary.op_title(op), tag("span", f" {summary.context(op)}", class_="quiet")),
         *(tag("pre", tag("b", _place(place)), "  ", place.code) for place in summary.places(op)),
-        tag("dl", *(join(tag("dt", label), tag("dd", text)) for label, text in summary.op_details(op))),
+        tag("dl", *(join(tag("dt", label), tag("dd", with_code(text))) for label, text in summary.op_details(op))),
+        neighbours.render(op),
     )
 
 
@@ -134,7 +143,7 @@ def _place(source: Source) -> str:
 
 def _finding(finding: Finding) -> Html:
     first, *rest = finding.message.splitlines() or [""]
-    parts = [tag("b", f"{summary.finding_label(finding)}: "), first]
+    parts = [tag("b", f"{summary.finding_label(finding)}: "), with_code(first)]
     if rest:
         parts.append(tag("pre", *(join(line, Html("\n")) for line in rest)))
     return tag("div", *parts, class_="finding")
@@ -151,7 +160,12 @@ def _table(models: list[ModelResult]) -> Html | None:
         "div",
         tag("h2", "Ops"),
         tag("input", id="filter", type="search", placeholder="Filter by model, op or file", aria_label="Filter"),
-        tag("select", tag("option", "any status", value=""), *(tag("option", s) for s in STATUSES), id="status"),
+        tag(
+            "select",
+            tag("option", "any status", value=""),
+            *(tag("option", summary.STATUS_WORDS[each], value=each) for each in STATUSES),
+            id="status",
+        ),
         tag("span", f"{min(ROWS_AT_ONCE, len(entries)):,} of {len(entries):,}", id="shown", class_="quiet"),
         class_="controls",
     )
@@ -178,7 +192,7 @@ def _figure_cell(number: float | None) -> Html:
 
 
 def _about(op: Op) -> list[str | None]:
-    evidence = op.evidence and f"evidence: {op.evidence}"
+    evidence = summary.how_judged(op) if op.evidence != "alone" else ""
     return [", ".join(filter(None, (summary.inside(op), evidence))), op.reason]
 
 

@@ -1,6 +1,7 @@
 """HTML built so that a plain `str` is always text."""
 
 import html
+import re
 from typing import get_args
 
 from gate.model.result import OpStatus, Status
@@ -47,4 +48,10 @@ def status_class(status: Status | OpStatus) -> str:
 
 
 def badge(status: Status | OpStatus) -> Html:
-    return tag("span", status, class_=f"badge {status_class(status)}")
+    return tag("span", "not verified" if status == "unchecked" else status, class_=f"badge {status_class(status)}")
+
+
+def with_code(text: str) -> Html:
+    """What stands between backticks is set as code."""
+    parts = re.split(r"`([^`]+)`", text)
+    return join(*(tag("code", part) if at % 2 else part for at, part in enumerate(parts)))

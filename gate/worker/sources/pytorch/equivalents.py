@@ -385,4 +385,5 @@ def _in_a_common_type(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _unfused(value: Any) -> Any:
     """The same tensor. It keeps onnxruntime from fusing the ops on either side, which it does wrongly."""
-    return torch.maximum(value, value)
+    flat = value.flatten()
+    return torch.maximum(flat, flat).reshape(value.shape)

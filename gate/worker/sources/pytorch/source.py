@@ -50,7 +50,7 @@ REMEDIES: Remedies = {
     "branch": "Say it with tensor ops (torch.where, torch.cond, a reduction), so that the graph holds every path.",
     "read": "A value that leaves torch (.item(), .tolist(), .numpy()) is frozen. Keep it a tensor.",
     "size": "Read sizes as x.shape[i], not through len(), int() or .data.",
-    "optimizer": "It passes with `optimize: false` under export.options.",
+    "optimizer": "It passes with the exporter's optimizer off: `export: {options: {optimize: false}}`.",
 }
 
 
