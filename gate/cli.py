@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         argv = sys.argv[1:]
     stdout = streams.prepare()
     try:
-        with _signals_as_exceptions():
+        with signals_as_exceptions():
             arguments = _parse(list(argv))
             status = int(arguments.run(arguments))
             sys.stdout.flush()
@@ -65,7 +65,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 
 @contextlib.contextmanager
-def _signals_as_exceptions() -> Iterator[None]:
+def signals_as_exceptions() -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         numbers.append(signal.SIGHUP)

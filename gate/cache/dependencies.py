@@ -64,7 +64,7 @@ class DependencyRecorder:
         if not self._has_watched_files and (unfollowed := self._named("unfollowed")):
             raise Unsettled(f"{unfollowed[0]}. List what that reads under 'watch' to have it cached")
         if any(self.world.value(fact, ()) != fact.value for fact in self._globs):
-            raise Unsettled("the files under 'watch' or 'samples' changed during the run")
+            raise Unsettled("the files under 'watch', 'samples' or 'cases' changed during the run")
         named = list(self._variables())
         named += self._ages()
         named += [Fact("staged", path) for path in sorted(self._exports)]
@@ -81,7 +81,7 @@ class DependencyRecorder:
         models = self.model.with_entries
         names = [name for each in models for name in (each.source, each.exported) if name and not is_callable(name)]
         watched = [pattern for each in models for pattern in each.watch]
-        samples = [each.samples for each in models if each.samples and not is_callable(each.samples)]
+        samples = [pattern for each in models for pattern in each.data if not is_callable(pattern)]
         for pattern in dict.fromkeys([*watched, *samples]):
             self._globs.append(Fact("glob", pattern, self.world.value(Fact("glob", pattern), ())))
             matched = self.world.matches(pattern)

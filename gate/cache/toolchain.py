@@ -62,7 +62,7 @@ def is_touched(sites: Sequence[str], since_ns: int) -> bool:
 @functools.cache
 def _gate_files() -> list[str]:
     return sorted(
-        os.path.join(top, name) for top, _, names in os.walk(PACKAGE) for name in names if name.endswith(".py")
+        os.path.join(top, name) for top, _, names in os.walk(PACKAGE) for name in names if name.endswith((".py", ".js"))
     )
 
 

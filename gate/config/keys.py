@@ -249,6 +249,11 @@ KNOWN_FAILURE: Keys = {
     "when": (map_of(list_of(ANYTHING, 1)), "Only in variants where these `matrix` keys have one of these values."),
     "max_error": (number(0), "Only for values that differ by no more than this."),
 }
+APP: Keys = {
+    "original": (CALLABLE, "Your Python path: `fn(case)`, from a case to arrays, numbers or text, also nested."),
+    "shipped": (CALLABLE, "Your ONNX path: `fn(case)`, or `fn(case, model)` to be given the path of the file."),
+    "cases": (PATH, "A glob, whose paths are passed as they are, or a `file.py:callable` that returns them."),
+}
 POLICY: Keys = {
     "allow_ops": (list_of(TEXT), "Globs; any other node type fails."),
     "deny_ops": (list_of(TEXT), "Globs on node types that fail."),
@@ -278,6 +283,10 @@ MODEL: Keys = {
     "samples": (
         text(_samples),
         "Real data: a glob or a folder of [files](#samples), or `file.py:callable`.",
+    ),
+    "app": (
+        record(APP, plan.App, list(APP)),
+        "The code around the model, to [compare on your own cases](app.md) with and without ONNX.",
     ),
     "outputs": (list_of(nullable(TEXT), 1), "Names for the original's outputs; `null` drops one."),
     "export": (record(EXPORT, _export), "How to export."),

@@ -11,10 +11,11 @@ from gate.config.document import Invalid, Node, Problem
 from gate.errors import GateError, suggest
 from gate.model.plan import FileEntry, KnownFailure, Model, Plan
 from gate.model.sample_size import check_sample_size
+from gate.worker.protocol import LIVE_MODEL
 
 NAMES = ("onnx-gate.yaml", "onnx-gate.yml")
 MODEL = kinds.record(keys.MODEL, dict, ["source"])
-COMMAND = kinds.record({**keys.MODEL, **keys.BESIDE_A_COMMAND}, dict)
+WITH_AN_EXAMPLE = kinds.record({**keys.MODEL, **keys.BESIDE_A_COMMAND}, dict)
 FILE = kinds.record(keys.FILE, dict)
 NOT_INHERITED_BY_A_COMMAND = ("source", "args", "constants", "export", "exported", "inputs")
 OF_A_SOURCE = ("args", "constants")
@@ -107,7 +108,8 @@ def _models(root: Node, problems: list[Problem]) -> Iterator[Model]:
 def _model(variant: variants.Variant, environments: list[str]) -> Model:
     node = _own_and_inherited(variant)
     is_command = "command" in node.value and node.value["command"].value is not None
-    parsed = (COMMAND if is_command else MODEL).parse(node, variant.path)
+    is_live = "source" in node.value and node.value["source"].value == LIVE_MODEL
+    parsed = (WITH_AN_EXAMPLE if is_command or is_live else MODEL).parse(node, variant.path)
     entries = parsed.pop("files", None)
     model = _checked(variant, parsed, node, variant.own, variant.path, environments)
     if entries is None:
@@ -184,7 +186,7 @@ def _conflicts(model: Model, own: Node, environments: list[str], choice: variant
     axes = {axis for spec in model.inputs.values() for axis in spec.shape if isinstance(axis, str)}
     own_dims = own.value.get("dims", Node({}, 0)).as_mapping()  # those from `defaults` need not fit every model
     for axis in model.dims:
-        if model.inputs and not model.command and axis not in axes and axis in own_dims:
+        if model.inputs and not (model.command or model.source == LIVE_MODEL) and axis not in axes and axis in own_dims:
             yield "dims", f"no input has an axis named '{axis}'.{suggest(axis, axes)}"
     for key in OF_A_SOURCE if model.command and not model.source else ():
         if key in own.value and getattr(model, key):

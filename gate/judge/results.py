@@ -18,7 +18,7 @@ from gate.judge.observe.answers import is_tiny
 from gate.judge.observe.op import FileOp
 from gate.judge.observe.outputs import Outcome
 from gate.model.plan import KnownFailure
-from gate.model.result import Evidence, File, Finding, Measured, Node, Op, Output, Phase, Tried
+from gate.model.result import AppResult, Evidence, File, Finding, Measured, Node, Op, Output, Phase, Tried
 
 COARSE_OP_NODES = 200  # an op of more nodes gets a note
 RANKED = 3  # ops in the note on what quantization costs
@@ -35,6 +35,7 @@ class ResultBuilder:
         self.outputs: list[Output] = []
         self.ops: list[Op] = []
         self.metrics: list[Measured] = []
+        self.app: AppResult | None = None
         self.notes: list[str] = []
         self.background: list[str] = []
         self.versions: dict[str, str] = {}

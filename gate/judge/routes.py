@@ -1,4 +1,4 @@
-"""Send a job down its path: that of a source, or that of a command."""
+"""Send a job down its path: that of a source, a command or a live model."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import os
 import onnx
 from google.protobuf.message import DecodeError
 
+from gate.judge import live
 from gate.judge.command.run import Command
 from gate.judge.command.visits import Running
 from gate.judge.execute.processes import Workers
@@ -24,7 +25,8 @@ def judge(job: Job, workers: Workers, running: Running | None, progress: Progres
         results = Command(job, workers, running, progress).judge()
     else:
         pipeline = Pipeline(job, workers, progress)
-        pipeline.attempt(lambda: first.judge_source(pipeline))
+        held = job.model.live
+        pipeline.attempt(lambda: live.judge(pipeline, held) if held else first.judge_source(pipeline))
         results = [pipeline.result()]
     journal.observe(_follow_external_data, workers.journal)
     return results

@@ -74,6 +74,13 @@ class Runtime:
 
 
 @dataclass(frozen=True)
+class App:
+    original: str
+    shipped: str
+    cases: str  # a glob, or a callable
+
+
+@dataclass(frozen=True)
 class KnownFailure:
     op: str
     reason: str
@@ -97,6 +104,15 @@ class Policy:
 
 
 @dataclass(frozen=True)
+class Live:
+    """Where the process that has called `onnx_gate.check` waits with its model."""
+
+    port: int  # on the loopback address
+    key: str
+    model_type: str
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     source: str = ""  # may be empty where there is a `command`
@@ -108,6 +124,7 @@ class Model:
     constants: dict[str, Any] = field(default_factory=dict)
     dims: dict[str, tuple[int, ...]] = field(default_factory=dict)
     samples: str | None = None
+    app: App | None = None
     outputs: tuple[str | None, ...] | None = None
     export: Export = Export()
     exported: str | None = None
@@ -124,6 +141,7 @@ class Model:
     search: Search = "quick"
     files: "tuple[FileEntry, ...]" = ()  # of a command
     skip: str | None = None  # why a file of a command is not judged
+    live: Live | None = None  # in place of a source that is built
 
     @property
     def with_entries(self) -> "list[Model]":
@@ -144,8 +162,15 @@ class Model:
     @property
     def callables(self) -> list[str]:
         """Every `where:name` of the user's code that runs in the source's interpreter."""
-        named = (self.source, self.adapter, self.samples, self.export.call)
+        named = [self.source, self.adapter, self.samples, self.export.call]
+        if self.app:
+            named += [self.app.original, self.app.shipped, self.app.cases]
         return [text for text in named if text and is_callable(text)]
+
+    @property
+    def data(self) -> list[str]:
+        """The globs and callables that give the user's own data."""
+        return [text for text in (self.samples, self.app and self.app.cases) if text]
 
     @property
     def metric_calls(self) -> list[str]:

@@ -18,6 +18,7 @@ Phase = Literal[
     "outputs",
     "ops",
     "optimizer",
+    "app",
     "known_failures",
     "policy",
 ]
@@ -25,6 +26,7 @@ Layer = Literal["capture", "translation", "exporter-optimizer", "step", "runtime
 # How an op was judged: by itself or together with others, on values that would have shown a fault;
 # only on values that show nothing; or never.
 Evidence = Literal["alone", "merged", "weak", "none"]
+Where = Literal["input", "model", "output"]
 ToleranceKind = Literal["automatic", "configured", "exact", "rounding", "fp16", "int8", "int4", "metrics"]
 
 SCHEMA = 1
@@ -171,6 +173,16 @@ class File:
 
 
 @dataclass(frozen=True)
+class AppResult:
+    """The app's two paths on its cases."""
+
+    cases: int
+    differing: int
+    where: Where | None = None  # they start to differ
+    call: int | None = None  # of the model in a case, from 1
+
+
+@dataclass(frozen=True)
 class Change:
     message: str
     breaking: bool = False
@@ -197,6 +209,7 @@ class ModelResult:
     tried: Tried | None = None  # of the last file. None where no sample ran, and in a report of version 1.0
     tried_earlier: tuple[Tried, ...] = ()  # of each file before it
     metrics: tuple[Measured, ...] = ()
+    app: AppResult | None = None
     compared_with: str | None = None  # what the file was judged against; None where it was not, and before 1.1
     exporter: str | None = None  # where the framework has several
     exported_at: Source | None = None  # the user's own call of the exporter

@@ -60,6 +60,6 @@ def read(path: str) -> str:
 def without_sample_data(model: Model, results: Sequence[ModelResult], printed: str) -> str:
     """The log, or a notice in its place if the model had the user's data, which code may print in any form."""
     had_an_example = bool(model.command) and any(result.outputs for result in results)
-    if printed and (had_an_example or any(each.samples for each in model.with_entries)):
+    if printed and (had_an_example or any(each.data for each in model.with_entries)):
         return WITHHELD
     return printed

@@ -39,7 +39,7 @@ class Supervisor:
             on_progress(event["text"])
 
         stack_file = os.path.join(job.scratch, STACK)
-        model_holder = "source" if "source" in job.launches else "judge"
+        model_holder = "source" if "source" in job.launches and not job.model.live else "judge"
         timed = replace(job.launches[model_holder], timeout=job.model.timeout, stack_file=stack_file)
         job = replace(job, launches={**job.launches, model_holder: timed})
         child = self._start(job)

@@ -8,7 +8,10 @@ MOST_AXES, LONGEST_AXIS, LONGEST_LEFT_OUT = 3, 20, 40
 
 
 def metrics(model: ModelResult) -> list[str]:
-    return [_metric(each) for each in model.metrics]
+    found = [_metric(each) for each in model.metrics]
+    if app := model.app:
+        found.append(f"the app's results agree in {app.cases - app.differing:,} of {summary.count(app.cases, 'case')}")
+    return found
 
 
 def _metric(metric: Measured) -> str:

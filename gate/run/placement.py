@@ -61,7 +61,7 @@ class Placer:
         paths = imports.search_paths(self.plan.folder)
         if model.command:  # a worker starts it, and others hold the user's code once it has ended
             needs["source"] = need(self._of_source(model), "source", (".command.launcher",), paths)
-        elif self._has_user_code(model) or not model.source.lower().endswith(".onnx"):  # first: the slowest to start
+        elif self._needs_a_worker(model):  # first: the slowest to start
             needs["source"] = need(self._of_source(model), "source", self._scan(model).preload, paths)
         # A command is started first, and the rest of the judge is imported while it runs.
         needs["judge"] = Need(sys.executable, "judge", (".service",) if model.command else (".service", ".routes"))
@@ -77,8 +77,7 @@ class Placer:
         models = [each for model in self.plan.models for each in model.with_entries if not each.environment]
         packages = frozenset({registry.NUMPY.name}).union(*(self._scan(model).packages for model in models))
         runtimes = {runtime.name for model in models for runtime in model.runtimes if not runtime.environment}
-        runtimes.discard(registry.DEFAULT_RUNTIME.name)  # the gate brings its own
-        packages |= {registry.runtime(name).package.name for name in runtimes}
+        packages |= {kind.package.name for kind in map(registry.runtime, runtimes) if not kind.is_built_in}
         folder, root = self.plan.folder, repository_root(self.plan.folder)
         if self.python:
             return interpreters.named(self.python, folder, packages, root)
@@ -107,8 +106,12 @@ class Placer:
 
         return store.provide(wanted.python, wanted.requirements, self.plan.folder, say)
 
-    def _has_user_code(self, model: Model) -> bool:
-        return bool(imports.references(model) or imports.sample_readers(model, self.plan.folder))
+    def _needs_a_worker(self, model: Model) -> bool:
+        """For the user's code. A live model is held by the process that has made it."""
+        if model.live:
+            return bool(model.app)
+        has_user_code = imports.references(model) or imports.sample_readers(model, self.plan.folder)
+        return bool(has_user_code) or not model.source.lower().endswith(".onnx")
 
     def _of_source(self, model: Model) -> Interpreter:
         if model.environment:
@@ -119,8 +122,9 @@ class Placer:
         """`also` are packages that it needs besides its own."""
         if runtime.environment:
             return self.environment(runtime.environment)
-        package = registry.runtime(runtime.name).package.name
-        if runtime.name == registry.DEFAULT_RUNTIME.name:
+        kind = registry.runtime(runtime.name)
+        package = kind.package.name
+        if kind.is_built_in:
             if {package, *also} <= self.project.packages:
                 return self.project
             return interpreters.own()

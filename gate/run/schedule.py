@@ -60,7 +60,7 @@ def run(plan: Plan, models: Sequence[Model], options: Options, observer: Observe
 def _named_files(plan: Plan) -> Iterator[str]:
     """The sources, exports and samples that the config names, also for models that this run leaves out."""
     for model in (each for shared in plan.models for each in shared.with_entries):
-        for pattern in filter(None, (model.source, model.exported, model.samples)):
+        for pattern in filter(None, (model.source, model.exported, *model.data)):
             for name in (pattern, *glob.glob(pattern, root_dir=plan.folder, recursive=True)):
                 yield os.path.join(plan.folder, name)
 

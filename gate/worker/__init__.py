@@ -7,6 +7,7 @@ numpy, and the framework at hand.
 # A request "source.run" calls the method `run` of the one instance of the class named here.
 SERVICES = {
     "source": ("source_service", "SourceService"),
+    "app": ("app.service", "AppService"),
     "command": ("command.launcher", "CommandService"),
     "runtime": ("runtime_service", "RuntimeService"),
     "step": ("step_service", "StepService"),

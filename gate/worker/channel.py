@@ -65,7 +65,9 @@ def serve(streams: tuple[IO[bytes], IO[bytes]], package: str) -> None:
 class Services:
     """The services that a package lists in `SERVICES`, each made when it is first called."""
 
-    def __init__(self, package: str, made: dict[str, Any]) -> None:
+    def __init__(self, package: str, made: dict[str, Any], reported: type[BaseException] = BaseException) -> None:
+        """An exception that is not of the kind `reported`, such as the user's own Ctrl-C, is raised."""
+        self._reported = reported
         self.package = package
         self.table: dict[str, tuple[str, str]] = importlib.import_module(package).SERVICES
         self._made = made
@@ -74,7 +76,7 @@ class Services:
         name, method = envelope["call"].split(".")
         try:
             return {"result": getattr(self._service(name), method)(envelope["request"])}
-        except BaseException as error:  # sys.exit(0) in a model is a failure like any other
+        except (self._reported, SystemExit) as error:  # sys.exit(0) in a model is a failure like any other
             with contextlib.suppress(Exception):
                 traceback.print_exc()
             return {"error": failures.describe(error)}

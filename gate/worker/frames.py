@@ -23,9 +23,13 @@ MACHINERY = (
     *("keras", "tensorflow", "optree", "jax", "jax2onnx", "flax"),
 )
 _project: list[str] = []  # the config's folder, then the repository's root
+_cells: dict[str, str] = {}
 
 
-def set_project(folder: str, root: str) -> None:
+def set_project(folder: str, root: str, cells: dict[str, str] | None = None) -> None:
+    """`cells` has a name for the file of each cell of a notebook."""
+    _cells.clear()
+    _cells.update(cells or {})
     _project[:] = os.path.realpath(folder), os.path.realpath(root)
     in_repo.cache_clear()
     in_library.cache_clear()
@@ -39,6 +43,8 @@ def is_library(path: str) -> bool:
 @functools.lru_cache(maxsize=None)
 def in_repo(path: str) -> str | None:
     """The path from the config's folder, or None for a file that is not the repository's own."""
+    if path in _cells:
+        return _cells[path]
     if not _project or not os.path.isabs(path) or is_library(path):
         return None
     real = os.path.realpath(path)

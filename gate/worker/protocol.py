@@ -149,6 +149,10 @@ class PathEvent(OpSource):
 
 # The source
 
+# References to what `onnx_gate.check` was given. Its functions have such references too.
+LIVE = "onnx_gate"
+LIVE_MODEL, LIVE_EXAMPLE = f"{LIVE}:model", f"{LIVE}:args"
+
 
 class SourceStart(TypedDict):
     folder: str
@@ -393,6 +397,54 @@ DRAW: Call[Draw, list[Ref] | None] = Call("source.draw")
 STATE_WRITES: Call[WithFeed, list[StateWrite] | None] = Call("source.state_writes")
 TREE_PATHS: Call[TreeRow, list[TreePath] | None] = Call("source.tree_paths")
 RUN_CAPTURED: Call[WithFeed, list[Ref] | None] = Call("source.run_captured")
+
+
+# An app
+
+
+class AppStart(SourceStart):
+    original: str
+    shipped: str
+    cases: str | list[str]  # a callable, or the cases themselves
+
+
+class FileUnderTest(TypedDict):
+    path: str
+    twins: list[str]  # other files that count as it
+    data: list[str]  # the names of its external data
+
+
+class AppStarted(TypedDict):
+    cases: int
+    takes_path: bool  # `shipped` has the parameter `model`
+
+
+class RunShipped(TypedDict):
+    case: int
+    file: FileUnderTest
+    pins: list[Feed]  # for each call in turn, outputs to hand to the app in place of the session's
+
+
+class ModelCall(TypedDict):
+    model: int  # equal for the calls of one object
+    inputs: Feed
+    outputs: Feed  # empty where it raised
+
+
+class AppRun(TypedDict):
+    """Of one function on one case."""
+
+    case: Feed  # its values, to keep them out of messages
+    result: Feed  # by their places in what it returned
+    error: Error | None
+    calls: list[ModelCall]
+    has_used: bool  # this process has run the file under test, or onnxruntime has refused it
+    others: list[str]  # the other files that have been run
+
+
+APP_START: Call[AppStart, AppStarted] = Call("app.start")
+RUN_ORIGINAL: Call[int, AppRun] = Call("app.run_original")
+RUN_SHIPPED: Call[RunShipped, AppRun] = Call("app.run_shipped")
 
 
 # A runtime

@@ -23,6 +23,7 @@ class Package:
     model_readers: tuple[str, ...] = ()  # those among them that take an ONNX file, and so read its external data
     data_readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # given a file, they read others too
     blind_readers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # their arguments do not show the files
+    has_unknown_readers: bool = False  # too many to list, so code that imports it is cached only with `watch`
     variable_prefixes: tuple[str, ...] = ()  # "ORT" stands for every ORT_* variable
     thread_variables: tuple[str, ...] = ()  # each is set to the number of threads that a model may use
     companions: tuple[str, ...] = ()  # other packages that read files only through Python or through `readers`
@@ -68,6 +69,7 @@ class Framework:
     exporters: tuple[str, ...] = ()  # the choices of `export.exporter`, the default first
     # For `command`: a module that has an exporter, and ours whose `catch(module, settings)` wraps it.
     catchers: Mapping[str, str] = field(default_factory=dict)
+    model_class: str | None = None  # in `module`; an app's calls of such objects are compared with its session's
     seeder: str | None = None  # the function of `module` that takes a seed
     watcher: str | None = None  # has `watch()`, which notes source lines for graphs that forget them
     preload: str | None = None  # what a fork server imports, if not the adapter
@@ -84,6 +86,8 @@ class RuntimeKind:
     name: str  # in the config
     adapter: str  # has `open_runtime(settings)`
     package: Package
+    is_built_in: bool = False  # the gate's own interpreter has that package
+    for_data_files: str | None = None  # what an app must do to load a file with external data, such as `name`
 
 
 NUMPY = Package(
@@ -166,6 +170,7 @@ FRAMEWORKS = (
             "tf2onnx.convert": ".command.keras_exporters",
             "tf2onnx.utils": ".command.tf2onnx_cli",
         },
+        model_class="Model",
         seeder="utils.set_random_seed",
         watcher=".sources.keras_model.watcher",
         also_reported=("tensorflow",),
@@ -210,6 +215,7 @@ FRAMEWORKS = (
             "torch.jit": ".command.torch_captures",
             "torch.export": ".command.torch_captures",
         },
+        model_class="nn.Module",
         seeder="manual_seed",
         also_reported=("transformers",),
         signs=Signs(
@@ -241,6 +247,7 @@ FRAMEWORKS = (
             SKL2ONNX,
         ),
         catchers={"onnxmltools.convert.xgboost.convert": ".command.booster_exporters"},
+        model_class="Booster",
         signs=Signs(
             imports=("xgboost",),
             makers=(r"(.*\.)?(XGB\w+|Booster|fit|make_pipeline|Pipeline)", r"(xgb|xgboost)\.train"),
@@ -262,6 +269,7 @@ FRAMEWORKS = (
             SKL2ONNX,
         ),
         catchers={"onnxmltools.convert.lightgbm.convert": ".command.booster_exporters"},
+        model_class="Booster",
         signs=Signs(
             imports=("lightgbm",),
             makers=(r"(.*\.)?(LGBM\w+|Booster|fit|make_pipeline|Pipeline)", r"(lgb|lgbm|lightgbm)\.train"),
@@ -275,6 +283,7 @@ FRAMEWORKS = (
         adapter=".sources.scikit",
         packages=(Package("sklearn", distribution="scikit-learn"), SKL2ONNX),
         catchers={"skl2onnx.convert": ".command.scikit_exporters"},
+        model_class="base.BaseEstimator",
         signs=Signs(
             imports=("sklearn",),
             makers=(r"(.*\.)?(fit|make_pipeline|[A-Z]\w*)",),
@@ -289,6 +298,7 @@ FRAMEWORKS = (
         adapter=".sources.mx.source",
         packages=(MXNET,),
         saved=(SavedFormat("-symbol.json", in_errors="a -symbol.json", in_docs="an MXNet `-symbol.json`"),),
+        model_class="gluon.Block",
         seeder="random.seed",
         watcher=".sources.mx.watcher",
         signs=Signs(
@@ -340,6 +350,7 @@ RUNTIMES = (
             model_readers=("InferenceSession.__init__",),
             variable_prefixes=("ORT",),
         ),
+        is_built_in=True,
     ),
     RuntimeKind(name="mxnet", adapter=".runtimes.mx", package=MXNET),
     RuntimeKind(name="tvm", adapter=".runtimes.relax", package=TVM),
@@ -351,6 +362,21 @@ RUNTIMES = (
             readers={"openvino": ("Core.read_model", "Core.compile_model", "Core.add_extension")},
             model_readers=("Core.read_model", "Core.compile_model"),
             variable_prefixes=("OV", "OPENVINO", "ONEDNN", "DNNL"),
+        ),
+    ),
+    RuntimeKind(
+        name="opencv",
+        adapter=".runtimes.opencv",
+        package=Package("cv2", "opencv-python-headless", has_unknown_readers=True, variable_prefixes=("OPENCV",)),
+    ),
+    RuntimeKind(
+        name="onnxruntime-web",
+        adapter=".runtimes.web",
+        package=ONNX,
+        is_built_in=True,
+        for_data_files=(
+            "does not load by its path alone. Pass the session option "
+            "externalData: [{{path: '{name}', data: URL_OR_BYTES}}]"
         ),
     ),
 )

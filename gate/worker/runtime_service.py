@@ -22,6 +22,7 @@ class RuntimeService:
             options=request["options"],
             libraries=libraries,
             seed=request["seed"],
+            folder=request["folder"],
         )
         runtime: runtimes.RuntimeAdapter = module.open_runtime(settings)
         self.runtime = runtime

@@ -42,6 +42,9 @@ class SourceService:
 
     def build(self, request: protocol.Build) -> protocol.Description:
         usercode.seed_on_import(self.context.seed)
+        return self._built(request)
+
+    def _built(self, request: protocol.Build) -> protocol.Description:
         if adapter := request["adapter"]:
             built = os.path.join(self.context.folder, request["reference"])
             if not request["is_file"]:

@@ -16,6 +16,8 @@ ENVIRONMENTS = {
     **example("keras")["environments"],
     **example("jax")["environments"],
     "openvino": {"python": "3.11", "requirements": ["openvino==2026.5.1"]},
+    "opencv": {"python": "3.11", "requirements": ["opencv-python-headless==5.1.0.95", "onnx==1.24.0"]},
+    "opencv-4": {"python": "3.11", "requirements": ["opencv-python-headless==4.14.0.94", "onnx==1.24.0"]},
     "providers": {"python": "3.11", "requirements": ["onnxruntime-openvino==1.24.1", "onnxruntime-extensions==0.15.2"]},
     "plugin": {"python": "3.11", "requirements": ["onnxruntime==1.32.0", "onnxruntime-qnn==2.7.0"]},
     "mxnet": {"python": "3.11", "requirements": ["mxnet==1.9.1", "numpy==1.23.5", "onnx==1.18.0"]},

@@ -78,7 +78,7 @@ QUESTIONS = """
         "seeding": toy.seeds,
         "version": sources.versions()["toy"],
         "absence": failures.describe(ModuleNotFoundError(name="toy"))["message"],
-        "runtime": RuntimeService().start({**start, "seed": 0}),
+        "runtime": RuntimeService().start({**start, "seed": 0, "folder": "."}),
         "readers": native.READERS["toy"],
         "known packages": {"toy", "toy_extras"} <= callers.FRAMEWORKS,
         "variables": toolchain.machine({"TOY_FAST": "1"}) != toolchain.machine({"OTHER_FAST": "1"}),

@@ -16,7 +16,7 @@ from gate.judge.graph.load import Graph
 from gate.judge.graph.outline import outline
 from gate.judge.ledger import Event
 from gate.judge.lossy import budgets
-from gate.judge.pipeline import calibrated, paths, rules, stages
+from gate.judge.pipeline import app_samples, calibrated, paths, rules, stages
 from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.stages import Earlier, Task
 from gate.judge.stop import Stop
@@ -132,6 +132,8 @@ class LaterFile:
         earlier = self._earlier(origin).with_own_inputs()
         if core:
             earlier = _cut(pipeline, earlier, core)
+        elif given := app_samples.fed(pipeline, graph, earlier.sampler):
+            earlier = earlier.with_real(given, app_samples.ORIGIN)
         batches = lineage.calibration_of(self._version.path, self._events)
         earlier = calibrated.domain_for(pipeline, earlier, graph, batches, label, step)
         narrowed = earlier.for_sizes_of(graph)

@@ -11,14 +11,16 @@ from gate.judge.command.files import File, Version
 from gate.judge.command.later import LaterFile
 from gate.judge.command.memory import is_same_place
 from gate.judge.ledger import Event
+from gate.judge.lossy import budgets
 from gate.judge.pipeline import paths, source, steps
+from gate.judge.pipeline.app_check import AppCheck, NeverRun
 from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.stages import Earlier
 from gate.judge.stop import Stop
-from gate.model.plan import Model
+from gate.model.plan import App, Model
 
 FINAL = "final"  # the step that stands for all that a command does to an export in place
-AFTER_THE_VERDICT = ("exported", "skip", "watch")  # the keys that do not change how an export is judged
+AFTER_THE_VERDICT = ("app", "exported", "skip", "watch")  # the keys that do not change how an export is judged
 TOO_LATE = (
     "'{key}' under 'files' cannot be used for {name}: it was judged before the command gave it that name. "
     "Set the key for the whole model, give the file a 'source', or export straight to its path"
@@ -42,12 +44,34 @@ class Shipping:
     def judge(self) -> None:
         """A file that needs no verdict is judged only where another is made from it."""
         is_any_left = any(file.shipped for file in self._files)
-        for file in self._files:
-            is_wanted = file.shipped or not (file.model.source and is_any_left)
-            if is_wanted and not file.model.skip:
-                self._judge(file.versions[-1])
-                self._finish(file)
+        wanted = [file for file in self._files if file.shipped or not (file.model.source and is_any_left)]
+        wanted = [file for file in wanted if not file.model.skip]
+        for file in wanted:
+            self._judge(file.versions[-1])
+            self._finish(file)
+        self._judge_apps([file for file in wanted if file.shipped or not is_any_left])
         committed.put_back(self._to_put_back)
+
+    def _judge_apps(self, files: Sequence[File]) -> None:
+        """An app that opens its files by their own paths may need only some of them."""
+        never_run: dict[App, list[tuple[Pipeline, Stop]]] = {}
+        have_run: set[App] = set()
+
+        def judge(file: File, app: App, pipeline: Pipeline) -> None:
+            try:
+                _app_check(file, app, pipeline).judge()
+            except NeverRun as stop:
+                never_run.setdefault(app, []).append((pipeline, stop))
+            finally:
+                if pipeline.results.app:
+                    have_run.add(app)
+
+        for file in files:
+            if (app := file.model.app) and file.pipeline and not file.pipeline.stopped:
+                file.pipeline.attempt(functools.partial(judge, file, app, file.pipeline))
+        for app in never_run.keys() - have_run:
+            for pipeline, stop in never_run[app]:
+                pipeline.stop(stop)
 
     def _judge(self, version: Version) -> None:
         if version in self._judged:
@@ -165,6 +189,21 @@ class Shipping:
             work(pipeline)
 
         pipeline.attempt(with_user_code)
+
+
+def _app_check(file: File, app: App, pipeline: Pipeline) -> AppCheck:
+    job, version = pipeline.job, file.versions[-1]
+    pipeline.step = None
+    exact = version.ancestor.open(job)
+    graph = (
+        version.open(job)
+        if version.unpacked
+        else paths.open_graph(job, file.shipped or version.path, "app", file.shown)
+    )
+    twins = (paths.in_project(job, file.model.exported),) if file.model.exported else ()
+    if pipeline.model.steps and pipeline.earlier:
+        graph, twins = pipeline.earlier.graph, ()
+    return AppCheck(pipeline, app, graph, pipeline.budget or budgets.added(exact, graph), exact, twins)
 
 
 def _judge_against_source(version: Version, pipeline: Pipeline) -> None:

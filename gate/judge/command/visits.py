@@ -12,9 +12,8 @@ from collections.abc import Iterator
 from typing import IO
 
 from gate.judge import ledger
-from gate.judge.execute.processes import Worker, Workers
-from gate.process import stacks
-from gate.process.child import Died, Raised
+from gate.judge.execute.processes import Guest, Worker, Workers
+from gate.process.child import Raised
 from gate.process.job import EVENTS, OUT, STACK, WRITTEN, Job
 from gate.process.log import Log
 from gate.worker.command import messages
@@ -23,32 +22,17 @@ from gate.worker.command.messages import Caught
 PLACEHOLDER = "{out}"
 
 
-class Visitor(Worker):
-    """A source worker that the gate did not start."""
+class Visitor(Guest):
+    """A process of the command, which has just exported a model."""
 
     def __init__(self, connection: socket.socket, stream: IO[bytes], caught: Caught, log: Log) -> None:
-        self.caught, self.python, self.log = caught, caught["python"], log
-        self._connection = connection
-        self._replies, self._requests = stream, connection.makefile("wb")
-        self._owes_reply = False
+        super().__init__(connection, stream, caught["python"], log)
+        self.caught = caught
 
     def release_file(self) -> None:
         """The command waits for this."""
         with contextlib.suppress(OSError):
             self._connection.sendall(b".")
-
-    def _cause_of_death(self) -> Died:
-        dump = stacks.last_crash(self.log.last_words())
-        if not dump:
-            return Died("the process that holds the model ended")
-        return Died(f"the process crashed: {dump.splitlines()[0]}", frames=stacks.own_frames(dump))
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._connection.shutdown(socket.SHUT_RDWR)
-        for end in (self._requests, self._replies, self._connection):
-            with contextlib.suppress(OSError):
-                end.close()
 
 
 class Running:

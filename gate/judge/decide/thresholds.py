@@ -23,6 +23,9 @@ OUTPUT_BUDGET = {"fp16": 3e-2, "int8": 0.5}
 # Past this share of an output, a lossy file has no verdict until a metric or a tolerance says that it will do.
 # Sound int8 files of untrained transformers and CNNs lose 9 to 13%, so a tenth would stop those.
 UNSTATED_LOSS = 0.2
+# An app's input that a scale, an offset or an order moves by more than this share is a mistake, even if no label
+# changes. ImageNet's constants rounded to two digits move it by 2%, and 0.5 in their place by over 50%.
+MISTAKEN_INPUT = 0.1
 # Fewer values say little. They may be a tenth of their usual size by chance, or match another draw's.
 FEW_VALUES = 16
 

@@ -3,10 +3,13 @@
 import contextlib
 import copy
 import os
+import socket
+import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import IO, Any
 
 from gate.judge.stop import Stop
+from gate.model.plan import Live
 from gate.model.result import Phase
 from gate.process import stacks
 from gate.process.child import Child, Died, Launch, Raised
@@ -58,6 +61,29 @@ class Worker(Child):
             raise self.stop_for(raised, phase, doing) from None
 
 
+class Guest(Worker):
+    """A source worker that the gate did not start."""
+
+    def __init__(self, connection: socket.socket, stream: IO[bytes], python: str, log: Log) -> None:
+        self.python, self.log = python, log
+        self._connection = connection
+        self._replies, self._requests = stream, connection.makefile("wb")
+        self._owes_reply = False
+
+    def _cause_of_death(self) -> Died:
+        dump = stacks.last_crash(self.log.last_words())
+        if not dump:
+            return Died("the process that holds the model ended")
+        return Died(f"the process crashed: {dump.splitlines()[0]}", frames=stacks.own_frames(dump))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        for end in (self._requests, self._replies, self._connection):
+            with contextlib.suppress(OSError):
+                end.close()
+
+
 def is_models_own(raised: Raised) -> bool:
     """Whether it is an exception of the model's code, which the worker has survived."""
     return not isinstance(raised, Died) and raised.error["kind"] == "model"
@@ -76,6 +102,13 @@ class Workers:
         worker = Worker(self._launches[launch], self.log, self.journal)
         self._started.append(worker)
         return worker
+
+    def join(self, live: Live) -> Worker:
+        connection = socket.create_connection(("127.0.0.1", live.port))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(live.key.encode())
+        self._started.append(Guest(connection, connection.makefile("rb"), sys.executable, self.log))
+        return self._started[-1]
 
     def for_job(self, job: Job) -> "Workers":
         """The same workers, where new ones are launched as that job says."""

@@ -98,7 +98,8 @@ class Runner:
         pins: Collection[str] = (),
     ) -> list[Ref]:
         """The outputs of these nodes, run as one model. Raises RunFailure."""
-        model, feed = subgraph.faithful(graph, nodes, known, outputs, pins=pins)
+        folded = () if self.backend.generic else subgraph.foldable(graph, nodes, known)
+        model, feed = subgraph.faithful(graph, nodes, known, outputs, pins=pins, folded=folded)
         with self.part(graph, model, optimize=optimize) as session:
             results = session.run(feed)
             if len(nodes) == 1 and not optimize and (kernels := _kernels(session)):

@@ -1,5 +1,6 @@
 """An ONNX model as the judge walks it: nodes in order, who reads what, and weights as references to files."""
 
+import functools
 import heapq
 import math
 import os
@@ -112,6 +113,16 @@ class Graph:
             if not found.isdisjoint(reads):
                 found.update(writes)
         return found
+
+    @functools.cached_property
+    def varying(self) -> set[str]:
+        """The tensors that depend on an input. Ask only once the graph is built."""
+        return self.made_from(self.inputs)
+
+    @property
+    def data_names(self) -> list[str]:
+        """Its files of external data, from its own folder."""
+        return [os.path.relpath(path, os.path.dirname(self.path)) for path in self.data_files]
 
     def constant(self, index: int) -> Ref:
         """The value of a plain Constant node; None for any other node."""

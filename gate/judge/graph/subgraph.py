@@ -61,10 +61,11 @@ def faithful(
     *,
     embed: bool = False,
     pins: Collection[str] = (),
+    folded: Collection[str] = (),
 ) -> tuple[onnx.ModelProto, Feed]:
     """These nodes as the file has them, with its weights and constants, and the shapes of `known` on the inputs.
 
-    `pins` are read from `known` even where one of the nodes makes them.
+    `pins` are read from `known` even where one of the nodes makes them. The tensors `folded` become weights.
     Unless `embed` is set, the model must be saved in `graph.store`, where large weights are kept.
     """
     constants = [graph.producer[name] for name in graph.needs(nodes) if _is_constant(graph, name)]
@@ -76,9 +77,9 @@ def faithful(
     feed: Feed = {}
     for name in needed:
         ref = graph.weights[name] if name in graph.weights else known[name]
-        is_fixed = name in graph.weights or (name not in graph.inputs and is_shape_like(ref))
+        is_fixed = name in graph.weights or name in folded or (name not in graph.inputs and is_shape_like(ref))
         if is_fixed:
-            model.graph.initializer.append(_initializer(graph, name, ref, embed=embed))
+            model.graph.initializer.append(_initializer(graph, name, ref, embed=embed or name in folded))
         else:
             feed[name] = ref
         if not is_fixed or _is_listed_as_input(graph, name):
@@ -86,6 +87,15 @@ def faithful(
     for name in outputs:
         _add_output(model, name, graph.types.get(name))
     return model, feed
+
+
+def foldable(graph: Graph, nodes: Sequence[int], known: Mapping[str, Ref]) -> list[str]:
+    """What these nodes read that depends on no input. In the whole file, a runtime that compiles sees weights there."""
+    needed = [name for name in graph.needs(nodes) if name not in graph.weights and not _is_constant(graph, name)]
+    fixed = [name for name in needed if name not in graph.varying]
+    if len(fixed) == len(needed):  # nothing would be left to run
+        return []
+    return [name for name in fixed if shape_of(known[name]) is not None and _file_bytes(known[name]) <= EMBEDDED_BYTES]
 
 
 def seed_apart(model: onnx.ModelProto) -> None:

@@ -44,6 +44,12 @@ class Sampler:
         return bool(self.given)
 
     @property
+    def has_declared_values(self) -> bool:
+        """Whether the config says which values the model gets."""
+        floats = [spec for spec in self.inputs.values() if is_float(spec.dtype)] or list(self.inputs.values())
+        return self.has_real or any(spec.range or spec.values for spec in floats)
+
+    @property
     def has_private_data(self) -> bool:
         """An example may be a row of real data too."""
         return self.has_real or self.domain.example is not None
@@ -130,7 +136,9 @@ class Sampler:
     def with_real(self, given: Sequence[tuple[str, Feed]], origin: str) -> "Sampler":
         """The same sizes for a later file, with these real samples for their values. Raises Stop."""
         later = copy.copy(self)
-        later.given = [(label, real.conform(label, feed, self.inputs, self.store)) for label, feed in given]
+        later.given = [
+            (label, real.conform(label, self._completed(feed), self.inputs, self.store)) for label, feed in given
+        ]
         later.origin_of_real = origin
         label, first = later.given[0]
         later.set_inputs(from_sample(self.inputs, first))
@@ -142,6 +150,18 @@ class Sampler:
         pairs = zip(feeds, later.accepted, strict=True)
         later.samples = [Sample(labelled(label, chosen), feed, [], later.fixed) for (label, feed), chosen in pairs]
         return later
+
+    def keep(self, samples: Sequence[Sample]) -> None:
+        """These take the place of its samples. They are some of them, with the original's answers."""
+        self.samples = list(samples)
+        self.accepted = [self.sizes_of(sample.feed) for sample in samples]
+        self.given = [(label, feed) for label, feed in self.given if any(feed is each.feed for each in samples)]
+
+    def _completed(self, feed: Feed) -> Feed:
+        """With values for the inputs that the exporter dropped."""
+        if not feed.keys() < self.inputs.keys():
+            return feed
+        return self._resized(self.samples[0].feed, self.own_sizes(real.sizes_of(feed, self.axes))) | feed
 
     def set_inputs(self, inputs: Inputs) -> None:
         self.inputs = inputs

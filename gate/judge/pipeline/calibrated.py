@@ -25,9 +25,7 @@ def domain_for(
     if (number := _one_number(batches)) is not None:
         pipeline.results.findings.append(Finding("step", ON_A_CONSTANT.format(label, number), step=step))
         return earlier
-    sampler = earlier.sampler
-    floats = [spec for spec in sampler.inputs.values() if is_float(spec.dtype)] or list(sampler.inputs.values())
-    if sampler.has_real or any(spec.range or spec.values for spec in floats):
+    if earlier.sampler.has_declared_values:
         return earlier
     chosen = batches[:: len(batches) // (MOST_BATCHES + 1) + 1]
     pipeline.private = [*pipeline.private, *chosen]

@@ -1,7 +1,9 @@
 """The first stage of a model: its own original, the samples of its domain, and its export."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gate.judge.execute.live_original import LiveOriginal
 from gate.judge.execute.original import Rejected
@@ -19,7 +21,8 @@ from gate.judge.observe import known, refused
 from gate.judge.observe.answers import Answers
 from gate.judge.observe.outputs import Outcome
 from gate.judge.observe.stage import Stage
-from gate.judge.pipeline import export, interface, lost_inputs, names, paths, refusal, rules, source, steps
+from gate.judge.pipeline import app_samples, export, interface, lost_inputs, names, paths, refusal, rules, source, steps
+from gate.judge.pipeline.app_check import AppCheck
 from gate.judge.pipeline.export import ExportFailed, Obtained
 from gate.judge.pipeline.pipeline import Link, Pipeline
 from gate.judge.pipeline.source import Built
@@ -37,9 +40,18 @@ def judge_source(pipeline: Pipeline) -> None:
     built = source.build(pipeline.job, pipeline.workers, pipeline.reference, pipeline.store, pipeline.note)
     pipeline.compared_with = pipeline.model.source
     pipeline.results.exporter = export.exporter_of(pipeline.model, built)
-    domain = source.domain(pipeline.job, built, pipeline.store, pipeline.note)
+    examples = functools.partial(app_samples.examples, pipeline, built.original)
+    domain = source.domain(pipeline.job, built, pipeline.store, pipeline.note, examples)
     if task := FirstStage(pipeline, built, domain).task():
-        pipeline.judge([Link(None, lambda: task), *steps.links(pipeline)])
+        judge_path(pipeline, task)
+
+
+def judge_path(pipeline: Pipeline, export_task: Task) -> None:
+    """The export, each step, and the app on the last file. Raises Stop."""
+    pipeline.judge([Link(None, lambda: export_task), *steps.links(pipeline)])
+    if (app := pipeline.model.app) and pipeline.earlier:
+        pipeline.step = None
+        AppCheck(pipeline, app, pipeline.earlier.graph, pipeline.budget, export_task.stage.graph).judge()
 
 
 class FirstStage:
@@ -55,6 +67,7 @@ class FirstStage:
         self._plain = PlainSamples(self._sampler, built.original, pipeline.note)
         self._own_names: tuple[Naming, ...] = ()
         self._unread: list[str] = []  # inputs, by the original
+        self.obtained: Obtained | None = None
 
     def task(self, obtained: Obtained | None = None) -> Task | None:
         """`obtained` is the file, where a command has made it already.
@@ -65,12 +78,13 @@ class FirstStage:
         try:
             answers = self._answers(obtained.graph.outputs if obtained else ())
             search = self._search(answers)
-            if search and pipeline.job.threads > 1:  # the original can answer on the second core meanwhile
+            if search and pipeline.job.threads > 1 and not self._model.app:  # it can answer on the second core
                 search.start()
             obtained = obtained or export.obtain(pipeline.job, built, answers, self._sampler.axes, pipeline.progress)
+            self.obtained = obtained
             if obtained.frozen:
                 self._look_for_branches()
-            return self._task(answers, search, obtained)
+            return self._on_what_the_app_feeds(self._task(answers, search, obtained), obtained)
         except Unusable as unusable:
             self._add_source_failure(unusable)
         except ExportFailed as failed:
@@ -132,6 +146,25 @@ class FirstStage:
         return Task(
             stage, search, self._provenance(obtained), self._is_users_export, obtained.opset, self._exporter(obtained)
         )
+
+    def _on_what_the_app_feeds(self, declared: Task, obtained: Obtained) -> Task:
+        """The app needs the file before it can tell."""
+        if not (given := app_samples.fed(self._pipeline, obtained.graph, self._sampler)):
+            return declared
+        sampler, answered = self._sampler.with_real(given, app_samples.ORIGIN), []
+        with self._built.original.running() as run:
+            for sample in sampler.samples:
+                with contextlib.suppress(Rejected):
+                    answered.append(replace(sample, outputs=run(sample.feed)))
+        sampler.keep([sample for sample in answered if len(sample.outputs) == len(declared.stage.answers.names)])
+        if not sampler.given:
+            return declared
+        is_wider = self._sampler.has_declared_values and not declared.stage.rules.budget
+        self._sampler = sampler
+        answers = Answers(
+            self._built.original, sampler.samples, declared.stage.answers.names, declared.stage.answers.lenient
+        )
+        return replace(self._task(answers, self._search(answers), obtained), as_declared=declared if is_wider else None)
 
     def _provenance(self, obtained: Obtained) -> advice.Provenance:
         model = self._model

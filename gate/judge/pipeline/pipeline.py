@@ -21,8 +21,8 @@ from gate.judge.pipeline.stage_judge import StageJudge
 from gate.judge.pipeline.stages import Earlier, Task
 from gate.judge.results import ResultBuilder
 from gate.judge.stop import Progress, Stop
-from gate.model.plan import KnownFailure, Model
-from gate.model.result import Finding, ModelResult, Status
+from gate.model.plan import Budget, KnownFailure, Model
+from gate.model.result import Finding, ModelResult, Status, Tried
 from gate.process.job import Job
 from gate.worker import protocol, values
 from gate.worker.reads import journal
@@ -55,6 +55,7 @@ class Pipeline:
         self.worker: Worker | None = None  # which holds the user's code
         self.compared_with: str | None = None  # in words
         self.handed_on: list[Earlier] = []  # by each stage
+        self.budget: Budget | None = None  # of the lossiest stage so far
         self.stopped: Status | None = None
         self._runtimes = Runtimes(job, workers)
         self.step: str | None = None  # the one being judged
@@ -94,13 +95,16 @@ class Pipeline:
             with self.workers.for_one_file(), self._runtimes.started(self.progress):
                 work()
         except Stop as stop:
-            journal.doubt(f"it stopped at the stage '{stop.phase}', which may not happen again")
-            self.results.ops += stop.ops
-            self._stop(stop.status, Finding(stop.phase, str(stop), step=self.step))
+            self.stop(stop)
         except Exception as error:
             traceback.print_exc()
             self._stop("error", Finding("environment", _own_fault(error), step=self.step))
         self.worker = None
+
+    def stop(self, stop: Stop) -> None:
+        journal.doubt(f"it stopped at the stage '{stop.phase}', which may not happen again")
+        self.results.ops += stop.ops
+        self._stop(stop.status, Finding(stop.phase, str(stop), step=self.step))
 
     def judge(self, links: Sequence[Link], *, ends_deployed: bool = True) -> None:
         """Judge each stage in turn. Only the file that is deployed must run in every runtime. Raises Stop."""
@@ -112,6 +116,8 @@ class Pipeline:
             runners = self.begin_file(task.stage.graph, is_deployed=is_deployed)
             ops = len(self.results.ops)
             checks = self.judge_task(task, runners)
+            if task.as_declared and len(self.results.findings) == findings:
+                self.try_also(task.as_declared)
             if link.on_failure and len(self.results.findings) > findings:
                 link.on_failure(task, checks, time.monotonic() - start)
             self.handed_on.append(Earlier.of(task, self.results.ops[ops:]))
@@ -130,6 +136,7 @@ class Pipeline:
 
     def judge_task(self, task: Task, runners: Sequence[Runner]) -> list[RuntimeCheck]:
         """Raises Stop."""
+        self.budget = "int8" if self.budget == "int8" else task.stage.rules.budget or self.budget
         checks = self.stage_judge().judge(task, runners)
         if self._deployed and self.results.file:
             counts = [self.results.file.multiply_adds, arithmetic.of_first_sample(checks[0])]
@@ -144,8 +151,13 @@ class Pipeline:
         more = ResultBuilder(paths.out_folder(self.job))
         self.stage_judge(more).judge(task, self.runners if self._deployed else [self.reference])
         self.results.add_failures(more)
-        tried, labels = self.results.tried[-1], [sample.label for sample in task.stage.answers.samples]
-        self.results.tried[-1] = replace(tried, samples=tried.samples + len(labels), values=(*tried.values, *labels))
+        tried, also = self.results.tried[-1], more.tried[-1]
+        if task.stage.answers.samples is not task.stage.sampler.samples:  # they are none of the domain's own
+            labels = tuple(sample.label for sample in task.stage.answers.samples)
+            also = Tried(len(labels), values=labels)
+        sizes = {axis: tuple(sorted({*own, *also.sizes.get(axis, ())})) for axis, own in tried.sizes.items()}
+        kinds = tuple(dict.fromkeys([*tried.values, *also.values]))
+        self.results.tried[-1] = replace(tried, samples=tried.samples + also.samples, sizes=sizes, values=kinds)
 
     def stage_judge(self, results: ResultBuilder | None = None) -> StageJudge:
         """By default, one that adds to this model's results."""
@@ -171,6 +183,7 @@ class Pipeline:
             tried=results.tried[-1] if results.tried else None,
             tried_earlier=tuple(results.tried[:-1]),
             metrics=tuple(results.metrics),
+            app=results.app,
             findings=tuple(findings),
             notes=tuple(results.notes),
             background=tuple(results.background),

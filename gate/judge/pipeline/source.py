@@ -1,6 +1,7 @@
 """Build the original, and draw its samples."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gate import records
@@ -45,7 +46,7 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
     _require_files(job)
     worker = None
     about: Description = {"framework": "onnx", "path": paths.in_project(job, model.source)}
-    if "source" in job.launches:
+    if "source" in job.launches or model.live:
         worker = start_worker(job, workers)
         request: protocol.Build = {
             "reference": model.source,
@@ -65,7 +66,7 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
 
 
 def start_worker(job: Job, workers: Workers) -> Worker:
-    worker = workers.start("source")
+    worker = workers.join(job.model.live) if job.model.live else workers.start("source")
     start: protocol.SourceStart = {
         "folder": job.folder,
         "root": job.root,
@@ -76,10 +77,19 @@ def start_worker(job: Job, workers: Workers) -> Worker:
     return worker
 
 
-def domain(job: Job, built: Built, store: values.Store, note: Note) -> Domain:
+def domain(job: Job, built: Built, store: values.Store, note: Note, from_app: Callable[[], given.Given]) -> Domain:
     model = job.model
-    declared = _declared(job, built, is_needed=not (model.samples or model.inputs))
-    samples = given.read(job, built.worker, store, list(model.inputs), note, built.graph, _names(built, declared))
+    is_needed = not (model.samples or model.inputs)
+    declared = _declared(job, built, is_needed=is_needed)
+    if declared is None and is_needed and not model.app:
+        example = "inputs: {x: {shape: [batch, 3, 224, 224]}}"
+        raise Stop("build", f"the source does not declare its inputs. Add 'samples', or {example}", "error")
+    if declared is None and is_needed:
+        samples = from_app()
+    else:
+        names = _names(built, declared or {})
+        samples = given.read(job, built.worker, store, list(model.inputs), note, built.graph, names)
+    declared = declared or {}
     if not model.inputs:
         samples = _as_taken(job, built, declared, samples, store, note)
     fitted_on, image_size = built.about.get("fitted_on"), built.about.get("image_size", ())
@@ -142,16 +152,12 @@ def _require_files(job: Job) -> None:
             raise Stop("build", f"there is no file {file}. Paths are relative to the config", "error")
 
 
-def _declared(job: Job, built: Built, *, is_needed: bool) -> dict[str, Input]:
+def _declared(job: Job, built: Built, *, is_needed: bool) -> dict[str, Input] | None:
     exported = job.model.exported
-    declared = None
     if built.graph:
-        declared = generated.declared_by(built.graph)
-    elif "inputs" in built.about:
-        declared = records.load(dict[str, Input], built.about["inputs"])
-    elif is_needed and exported:
-        declared = generated.declared_by(paths.open_graph(job, paths.in_project(job, exported), "export", exported))
-    if declared is None and is_needed:
-        example = "inputs: {x: {shape: [batch, 3, 224, 224]}}"
-        raise Stop("build", f"the source does not declare its inputs. Add 'samples', or {example}", "error")
-    return declared or {}
+        return generated.declared_by(built.graph)
+    if "inputs" in built.about:
+        return records.load(dict[str, Input], built.about["inputs"])
+    if is_needed and exported:
+        return generated.declared_by(paths.open_graph(job, paths.in_project(job, exported), "export", exported))
+    return None

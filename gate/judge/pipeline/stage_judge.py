@@ -23,7 +23,7 @@ from gate.judge.search.samples import Found, SearchSamples, tried_plainly
 from gate.judge.stop import Progress, Stop
 from gate.model.result import Finding
 from gate.process.job import Job
-from gate.worker import values
+from gate.worker import registry, values
 
 NEVER_SHOWN = (
     "{} of {} is empty on every sample, so what it would hold was not compared. "
@@ -73,6 +73,8 @@ class StageJudge:
         self.add_checks(task, complaint, checks)
         self._require_a_result(checks[0])
         self._add_tried(stage, search, judged)
+        for runner in runners:
+            self._note_data_files(stage, runner)
         for each in judged:
             self._add_witness(each.check, each.witness)
             results.add_metrics(metrics.measure(stage, each.check.runner, self.worker))
@@ -146,6 +148,14 @@ class StageJudge:
         return _Judged(
             check if check.too_new else judge.result(), witness, follower.compared if follower else [], empty
         )
+
+    def _note_data_files(self, stage: Stage, runner: Runner) -> None:
+        advice, graph = registry.runtime(runner.runtime.name).for_data_files, stage.graph
+        if advice and (names := graph.data_names):
+            each = " for each of them" if len(names) > 1 else ""
+            kept_in = f"{len(names):,} other files" if each else names[0]
+            problem = f"in {runner.runtime.name} it {advice.format(name=names[0])}{each}"
+            self.results.note(f"{stage.label} keeps its weights in {kept_in}, so {problem}")
 
     def _require_a_result(self, check: RuntimeCheck) -> None:
         """A file of nothing but constants has no op that could be called weak."""

@@ -33,6 +33,7 @@ class Task:
     exporter: Exporter | None = None
     has_moved_thresholds: bool = False
     is_a_part: bool = False  # of a file that onnx.checker has seen as a whole
+    as_declared: "Task | None" = None  # the same file on the config's own domain, where this one has an app's inputs
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,10 @@ class Earlier:
         """A quantized file is made for data like these batches, which have the names of our file's inputs."""
         names = binding.input_names(self.graph, self.sampler.samples[0].feed)
         renamed = [(label, {names[name]: ref for name, ref in feed.items()}) for label, feed in batches]
-        return self._with(self.sampler.with_real(renamed, "its calibration data"))
+        return self.with_real(renamed, "its calibration data")
+
+    def with_real(self, given: Sequence[tuple[str, Feed]], origin: str) -> "Earlier":
+        return self._with(self.sampler.with_real(given, origin))
 
     def answers(self, runner: Runner, doing: str) -> Answers:
         """The file as an original, on the model's own samples. Raises Stop."""

@@ -119,7 +119,7 @@ class _Call:
 
         def adopt(names: list[str | None], context: sources.Context) -> sources.SourceAdapter:
             self.example.names = names
-            stack.enter_context(_model_kept(self.model))
+            stack.enter_context(state.kept(self.model))
             return _Source(self, context, captured)
 
         with contextlib.ExitStack() as stack:
@@ -235,19 +235,3 @@ def _as_module(model: Any) -> Any:
 def _use_one_thread() -> None:
     """OpenMP's threads do not survive a fork."""
     torch.set_num_threads(1)
-
-
-@contextlib.contextmanager
-def _model_kept(model: Any) -> Iterator[None]:
-    """The command may export it again. Inference mode is left, as the recorder needs torch's count of writes."""
-    modes = {module: module.training for module in model.modules()}
-    before = state.Snapshot(model)
-    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
-    try:
-        with torch.random.fork_rng(devices), torch.inference_mode(False):
-            yield
-    finally:
-        for change in before.changes().values():
-            change.attribute.put(change.then)
-        for module, mode in modes.items():
-            module.training = mode

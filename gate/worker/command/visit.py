@@ -7,7 +7,6 @@ import contextlib
 import gc
 import json
 import os
-import random
 import socket
 import sys
 import threading
@@ -17,9 +16,7 @@ import warnings
 import weakref
 from typing import Any, Callable, Iterator
 
-import numpy as np
-
-from .. import channel, failures, frames, protocol, sources, usercode, values
+from .. import failures, frames, guest, protocol, sources, usercode, values
 from ..reads import journal
 from ..source_service import SourceService
 from . import written
@@ -112,7 +109,7 @@ def receive_judge(settings: Settings, caught: Caught, adopt: Adopt, in_copy: Cal
         if in_copy and _can_fork():
             _in_a_copy(in_copy, lambda: _serve_as_copy(connection, settings, adopt))
         else:
-            with _process_kept():
+            with guest.process_kept():
                 _serve(connection, VisitService(settings, adopt, is_a_copy=False))
 
 
@@ -150,17 +147,7 @@ def _serve_as_copy(connection: _socket.socket, settings: Settings, adopt: Adopt)
 
 
 def _serve(connection: _socket.socket, service: VisitService) -> None:
-    services = channel.Services(__package__.rpartition(".")[0], {"source": service})
-    for line in _lines(connection):
-        connection.sendall(json.dumps(services.answer(json.loads(line))).encode() + b"\n")
-
-
-def _lines(connection: _socket.socket) -> Iterator[bytes]:
-    pending = b""
-    with contextlib.suppress(ConnectionError):
-        while chunk := connection.recv(1 << 20):
-            *lines, pending = (pending + chunk).split(b"\n")
-            yield from lines
+    guest.serve(connection, service, BaseException)
 
 
 def _in_a_copy(prepare: Callable[[], None], serve: Callable[[], None]) -> None:
@@ -179,16 +166,3 @@ def _in_a_copy(prepare: Callable[[], None], serve: Callable[[], None]) -> None:
             serve()
     finally:
         os._exit(0)
-
-
-@contextlib.contextmanager
-def _process_kept() -> Iterator[None]:
-    folder, search_path = os.getcwd(), list(sys.path)
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        os.chdir(folder)
-        sys.path[:] = search_path
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)

@@ -21,7 +21,8 @@ COMMON_LIBRARIES = ("huggingface_hub", "safetensors", "tokenizers", "scipy", "pa
 def _frameworks() -> frozenset[str]:
     names = set(COMMON_LIBRARIES)
     for package in registry.packages().values():
-        names.update([package.name, *package.companions])
+        if not package.has_unknown_readers:
+            names.update([package.name, *package.companions])
     return frozenset(names)
 
 

@@ -18,6 +18,7 @@ class Settings:
     options: Json = field(default_factory=dict)  # the provider's or device's
     libraries: tuple[str, ...] = ()  # the paths of custom ops
     seed: int = 0  # for random ops that have none of their own
+    folder: str = "."  # the config's
 
     def refuse_extras(self, runtime: str) -> None:
         """For a runtime that has no use for them."""

@@ -95,3 +95,14 @@ def as_array(tensor: Any) -> Any:
     if array.dtype == object and not all(isinstance(item, (str, bytes)) for item in array.flat):
         raise Misconfigured(f"it gave a {type(tensor).__name__}, which is no array: numpy.asarray cannot read it")
     return array
+
+
+def cache_parts(value: Any) -> list[Any] | None:
+    """Of a KV cache of transformers; None for anything else."""
+    if hasattr(value, "self_attention_cache"):
+        return [value.self_attention_cache, value.cross_attention_cache]
+    if hasattr(value, "layers") and hasattr(value, "get_seq_length"):
+        return [(layer.keys, layer.values) for layer in value.layers]
+    if hasattr(value, "to_legacy_cache"):
+        return list(value.to_legacy_cache())
+    return None

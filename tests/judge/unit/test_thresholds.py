@@ -6,6 +6,7 @@ import pytest
 from onnx import helper
 
 from gate.judge.align import hiding
+from gate.judge.app import causes
 from gate.judge.decide import rule, thresholds
 from gate.judge.execute import nudging
 from gate.judge.lossy import ranges, weights
@@ -260,6 +261,7 @@ CASES = {
     "FEWEST_CLIPPED": (lambda _: with_outliers(4, 5, among=200), 0.5),
     "OUTLIERS_LOSS": (lambda _: not with_outliers(2, 60), 3),
     "UNSTATED_LOSS": (lambda _: rule.needs_a_metric(0.35), 2),
+    "MISTAKEN_INPUT": (lambda _: not causes.of(NORMAL * 1.02, NORMAL).is_a_mistake, 0.1),
     "MANY_VALUES": (lambda _: with_outliers(1, 20, among=200), 0.5),
     "CLIPPING_IGNORED": (clipping_before_a_relu_passes, 0.001),
     "RANGE_USED": (lambda _: ranges.use(BYTE, [NORMAL / 20]).ratio > 1, 0.25),

@@ -14,6 +14,7 @@ from ... import values
 from ...failures import Misconfigured
 from ...pairing import is_crosswise
 from ...protocol import Feed, Ref
+from ..arrays import cache_parts
 
 
 def tensors(feed: Feed, model: Any) -> dict[str, Any]:
@@ -122,14 +123,3 @@ def _parts(result: Any) -> list[Any]:
     if len(leaves) == 1 and leaves[0] is result:
         raise TypeError(f"the model returns a {type(result).__name__}, which holds no tensors that the gate can find")
     return list(leaves)
-
-
-def cache_parts(value: Any) -> list[Any] | None:
-    """Of a KV cache of transformers; None for anything else."""
-    if hasattr(value, "self_attention_cache"):
-        return [value.self_attention_cache, value.cross_attention_cache]
-    if hasattr(value, "layers") and hasattr(value, "get_seq_length"):
-        return [(layer.keys, layer.values) for layer in value.layers]
-    if hasattr(value, "to_legacy_cache"):
-        return list(value.to_legacy_cache())
-    return None

@@ -10,7 +10,7 @@ from typing import Any, Iterator
 import numpy as np
 import torch
 
-from . import calls
+from ..arrays import cache_parts
 
 
 def is_array(value: Any) -> bool:
@@ -38,7 +38,7 @@ def _parts(value: Any) -> list[tuple[Any, Any]] | None:
         return list(enumerate(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
-    if (layers := calls.cache_parts(value)) is not None:
+    if (layers := cache_parts(value)) is not None:
         return list(enumerate(layers))
     return None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 from dataclasses import dataclass
-from typing import Any, Callable, Iterable, NamedTuple
+from typing import Any, Callable, Iterable, Iterator, NamedTuple
 
 import torch
 
@@ -106,6 +106,22 @@ class Change(NamedTuple):
     attribute: Attribute
     then: Saved
     now: Saved
+
+
+@contextlib.contextmanager
+def kept(model: Any) -> Iterator[None]:
+    """Put the model and torch's generators back afterwards. Inference mode is left, for the recorder."""
+    modes = {module: module.training for module in model.modules()}
+    before = Snapshot(model)
+    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    try:
+        with torch.random.fork_rng(devices), torch.inference_mode(False):
+            yield
+    finally:
+        for change in before.changes().values():
+            change.attribute.put(change.then)
+        for module, mode in modes.items():
+            module.training = mode
 
 
 def writes_that_matter(as_built: Snapshot, run: Run, recorder: Recorder) -> list[StateWrite]:
