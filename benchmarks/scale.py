@@ -1,15 +1,20 @@
-"""How the gate's cost grows: with many models, with many nodes, and with weights past 2 GB."""
+"""How the gate's cost grows: with models, nodes, weights, samples and exports, and with a lossy step."""
 
 import argparse
 import json
 import shutil
+import sys
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
 import onnx
 from measure import GATE, Cost, measure
 from onnx import helper, numpy_helper
+
+from gate.judge.lossy import weights as lossy
+from gate.judge.lossy.nodes import Grid
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "torch"
 WIDE = 8192
@@ -18,6 +23,35 @@ from torch import nn
 
 def build():
     return nn.Sequential(*(part for _ in range(9) for part in (nn.Linear({WIDE}, {WIDE}), nn.Tanh())))
+"""
+SMALL_TORCH = """
+import torch
+from torch import nn
+
+def decoder():
+    return nn.Sequential(nn.Embedding(150_000, 64), nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 150_000))
+
+def prompts(count):
+    return lambda: [torch.randint(150_000, (1, 32)) for _ in range(count)]
+
+three, thirty = prompts(3), prompts(30)
+
+class Vit(nn.Module):
+    def __init__(self):
+        import transformers
+        super().__init__()
+        sizes = {"hidden_size": 192, "num_attention_heads": 3, "intermediate_size": 768}
+        self.net = transformers.ViTForImageClassification(transformers.ViTConfig(num_labels=100, **sizes))
+
+    def forward(self, x):
+        return self.net(x).logits
+
+if __name__ == "__main__":
+    import sys
+    model = nn.Sequential(nn.Linear(1024, 1024), nn.ReLU(), nn.Linear(1024, 1024))
+    for epoch in range(int(sys.argv[1])):
+        nn.init.normal_(model[0].bias)
+        torch.onnx.export(model, torch.randn(8, 1024), "last.onnx", dynamo=False)
 """
 
 
@@ -83,8 +117,47 @@ def big(folder: Path) -> None:
         print(f"{label}: {weights / 1e9:.1f} GB of weights, {cost.wall:.0f} s, peak {cost.memory / 1e9:.1f} GB")
 
 
+def scratch(folder: Path) -> None:
+    (folder / "small.py").write_text(SMALL_TORCH)
+    decoder = {"source": "small.py:decoder", "export": {"exporter": "torchscript"}}
+    for label, models in (
+        (
+            "3 and 30 samples of a decoder",
+            [{**decoder, "samples": f"small.py:{count}"} for count in ("three", "thirty")],
+        ),
+        ("6 and 60 exports to one path", [{"command": f"python small.py {count}"} for count in (6, 60)]),
+    ):
+        few, many = (check(folder, {"m": model}, memory=True).scratch / 1e6 for model in models)
+        print(f"{label}: {few:.0f} MB and {many:.0f} MB of scratch, {many / few:.2f} times")
+
+
+def fp16(folder: Path) -> None:
+    """Against the file as it was exported, so that the exporter's time counts on neither side."""
+    (folder / "small.py").write_text(SMALL_TORCH)
+    model = {"source": "small.py:Vit", "inputs": {"x": ["batch", 3, 224, 224]}}
+    (folder / "onnx-gate.yaml").write_text(json.dumps({"models": {"m": model}}))
+    measure([GATE, "check", "--no-cache", "--out", "out"], folder, sample=False)
+    model["exported"] = "out/m/model.onnx"
+    build = measure([sys.executable, "-c", "import os, small; small.Vit(); os._exit(0)"], folder, sample=False).cpu
+    plain, with_step = (check(folder, {"m": each}).cpu for each in (model, {**model, "steps": ["fp16"]}))
+    step, export = with_step - plain, plain - build
+    print(f"CPU for judging the export {export:.1f} s, and for the fp16 step {step:.1f} s: {step / export:.2f} times")
+
+
+def lossy_weights(folder: Path) -> None:
+    original = np.random.default_rng(0).standard_normal((50_000, 1024), np.float32)
+    grid = Grid(np.array(0.05, np.float32), np.array(0, np.float32), -128, 127)
+    weight = lossy.Weight.of_array("w", np.round(original / grid.step).astype(np.int8), grid)
+    tracemalloc.start()
+    assert max(lossy.against(weight, [original]), lossy.use_of_levels(weight)).ratio <= 1
+    peak = tracemalloc.get_traced_memory()[1]
+    print(
+        f"a weight of {original.nbytes / 1e6:.0f} MB takes {peak / 1e6:.0f} MB more: {peak / original.nbytes:.2f} times"
+    )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (many, nodes, big)}
+    parts = {part.__name__: part for part in (many, nodes, big, scratch, fp16, lossy_weights)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"default: {' '.join(parts)}")
     for name in parser.parse_args().parts or parts:

@@ -66,6 +66,23 @@ def stale_file_project(project, folder="."):
     project.write(f"{folder}/onnx-gate.yaml", {"models": {"m": {"source": "net.py:build", "exported": "b.onnx"}}})
 
 
+@pytest.mark.parametrize("source", ["net.py:build", "a.onnx"])
+def test_the_hook_and_the_command_line_share_their_verdicts(project, gate_repository, source):
+    stale_file_project(project)
+    project.write("net.py", BUILDER + "    import os\n    SETTINGS = dict(os.environ)\n")
+    project.write("onnx-gate.yaml", {"models": {"m": {"source": source, "exported": "b.onnx"}}})
+    environment(project.folder / ".venv")
+    adopt(project, gate_repository)
+    assert not project.check(None, env=NOT_ACTIVATED).model["cached"]
+    entries = list(project.folder.glob(".onnx-gate-cache/*/*.entry"))
+    went_through, shown = commit(project)
+    assert went_through, shown
+    assert list(project.folder.glob(".onnx-gate-cache/*/*.entry")) == entries
+    project.write("b.onnx", mlp(scale=1.000001))
+    assert commit(project)[0]
+    assert project.check(None, env=NOT_ACTIVATED).model["cached"]
+
+
 def test_init_in_a_torch_repository_leads_to_a_blocked_bad_commit(project, gate_repository):
     code = (REPOSITORY / "examples" / "torch" / "net.py").read_text()
     project.write("models/net.py", code)

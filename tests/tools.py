@@ -24,7 +24,8 @@ def missing(what):
 def release(folder):
     """The working tree's gate as a git repository, tagged v1."""
     copy = Project(folder)
-    shutil.copytree(REPOSITORY / "gate", copy.folder / "gate", ignore=shutil.ignore_patterns("__pycache__"))
+    for package in ("gate", "onnx_gate"):
+        shutil.copytree(REPOSITORY / package, copy.folder / package, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "action.yml", ".pre-commit-hooks.yaml"):
         shutil.copy(REPOSITORY / name, copy.folder)
     for command in (["init"], ["add", "."], ["commit", "-m", "Release"], ["tag", "v1"]):

@@ -28,8 +28,11 @@ METADATA = re.compile(r"\.(dist|egg)-info([\\/]|$)")
 
 
 class DependencyRecorder:
-    def __init__(self, model: Model, world: World, sites: Sequence[str], scratch: str, since_ns: int) -> None:
-        """`since_ns` is from before any process of this run started."""
+    def __init__(
+        self, model: Model, world: World, sites: Sequence[str], python: tuple[int, int], scratch: str, since_ns: int
+    ) -> None:
+        """`python` is the oldest version that runs its code. `since_ns` is from before any of its processes started."""
+        self._python = python
         self.model, self.world, self.sites, self.scratch, self.since_ns = model, world, sites, scratch, since_ns
         self.path = os.path.join(scratch, journal.NAME)
         self._events: dict[tuple[journal.Kind, str], Any] = {}  # the first sight of each thing
@@ -132,7 +135,7 @@ class DependencyRecorder:
                 self._installed.add(name)
                 if self.world.installed_since(name, self.since_ns):
                     raise Unsettled(f"{name} changed during the run")
-        elif kind in ("variable", "environment", "mentioned", "unfollowed", "import"):
+        elif kind in ("variable", "environment", "mentioned", "unfollowed", "import", "ran", "running", "settled"):
             self._events[kind, name] = None
         else:
             self._enter_path(kind, places.tidy(name), detail)
@@ -143,7 +146,7 @@ class DependencyRecorder:
         if kind == "product":
             self._exports.add(os.path.realpath(path))
             return
-        if kind == "wrote" and ("file", path) not in self._events:
+        if kind == "wrote" and not {("file", path), ("code", path)} & self._events.keys():
             self._own_products.add(path)
         if kind == "exists" and path in self._own_products:
             return
@@ -183,21 +186,42 @@ class DependencyRecorder:
 
     def _paths(self) -> Iterator[Fact]:
         transient = tuple(path + os.sep for path in self._named("made") if not os.path.lexists(path))
-        downloads = hub.Folders(path for _, path in self._events)
-        downloaded = dict.fromkeys(path for _, path in self._events if downloads.holds(path))
+        seen_at = {key: seen for key, seen in self._events.items() if key[0] not in ("ran", "running", "settled")}
+        downloads = hub.Folders(path for _, path in seen_at)
+        downloaded = dict.fromkeys(path for _, path in seen_at if downloads.holds(path))
         yield from self._downloads(list(downloaded))
-        for (kind, path), seen in self._events.items():
+        modules = self._modules()
+        for (kind, path), seen in seen_at.items():
             if path in downloaded or (kind in ("exists", "link") and downloads.lie_under(path)):
                 continue
-            if (path + os.sep).startswith(transient) or self._is_own_product(kind, path):
+            if (path + os.sep).startswith(transient) or self._is_own_product("file" if kind == "code" else kind, path):
                 continue
             match kind:
-                case "file":
+                case "code" if members := modules.get(path):
+                    yield replace(self._file(path, *seen), kind="code", members=members)
+                case "file" | "code":
                     yield self._file(path, *seen)
                 case "exists" | "listing" | "link":
                     if self.world.value(Fact(kind, path), ()) != seen:
                         raise self._changed(path)
                     yield Fact(kind, path, seen)
+
+    def _modules(self) -> dict[str, str | None]:
+        """What counts of each file that was run, and that nothing has read as text."""
+        ran: dict[str, set[int]] = {}
+        for line, _, path in (name.partition(":") for name in self._named("ran")):
+            ran.setdefault(places.tidy(path), set()).add(int(line))
+        root = os.path.join(os.path.realpath(self.world.root), "")
+        # A report has no path for a module outside the repository, by which its lines could be moved.
+        as_text = {*self._named("file"), *(path for path in ran if not os.path.realpath(path).startswith(root))}
+        if not ran.keys() - as_text or self._named("unfollowed"):  # what cannot be followed may read them too
+            return {}
+        from gate.cache import code  # a cache hit should not pay for importing it
+
+        own = [path for path in (*self._named("code"), *as_text) if path.endswith(".py")]
+        describer = code.Describer(own, [path for path in self._installed if path.endswith(".py")], self._python)
+        is_known = set(self._named("running")) <= set(self._named("settled"))
+        return {path: describer.members(path, ran[path] if is_known else None) for path in ran.keys() - as_text}
 
     def _downloads(self, paths: Sequence[str]) -> Iterator[Fact]:
         """The files that were read from the hub's local cache, and the branches that led to them."""

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gate.cache import hub, toolchain
 from gate.cache.digests import Digests, of_text, size_in
@@ -14,9 +14,13 @@ from gate.process.index import Index
 from gate.process.needs import child_environment
 from gate.worker.reads import states
 
+if TYPE_CHECKING:
+    from gate.cache.code import Edit
+
 IMPORTABLE = (".py", ".pyc", ".so", ".pyd")
 Kind = Literal[
     "file",
+    "code",  # a module of the user's; its `members` say what of it counts
     "exists",
     "listing",
     "link",
@@ -54,6 +58,7 @@ class World:
         self._installed: dict[str, str] = {}
         self._fresh: dict[str, bool] = {}
         self._site_values: dict[tuple[str, str], str] = {}
+        self._edits: dict[Fact, Edit | None] = {}
         self.hub_answers: dict[hub.Branch, str | None] = {}
 
     @functools.cached_property
@@ -68,6 +73,8 @@ class World:
         match fact.kind:
             case "file":
                 return self._of_file(fact)
+            case "code":
+                return fact.value if self.edit_of(fact) else self._of_file(fact)
             case "exists":
                 return states.kind(states.status(self.path(fact.name)))
             case "listing":
@@ -98,6 +105,16 @@ class World:
             case "branch":
                 return self._of_branch(fact)
         raise ValueError(fact.kind)
+
+    def edit_of(self, fact: Fact) -> "Edit | None":
+        """Of a module that has changed, and in nothing that counts."""
+        if fact not in self._edits:
+            self._edits[fact] = None
+            if self._of_file(fact) != fact.value:
+                from gate.cache import code  # a commit that touches no model should not pay for importing it
+
+                self._edits[fact] = code.harmless_edit(self.path(fact.name), fact.members)
+        return self._edits[fact]
 
     def importable(self, fact: Fact) -> Iterator[str]:
         """What an import of any of these modules would find in that folder."""
@@ -185,7 +202,7 @@ class World:
 def describe(fact: Fact, now: str) -> str:
     """How a fact stopped holding."""
     match fact.kind:
-        case "file" | "exists" | "link" | "download" | "product":
+        case "file" | "code" | "exists" | "link" | "download" | "product":
             return f"{fact.name} {_change(fact.value, now)}"
         case "staged":
             return f"what is staged for {fact.name} changed"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gate.cache.digests import size_in
 from gate.cache.facts import Fact, World
 
-OF_PATHS = ("file", "exists", "listing", "link", "import", "download", "branch", "product", "staged")
+OF_PATHS = ("file", "code", "exists", "listing", "link", "import", "download", "branch", "product", "staged")
 # On the judge's path where the gate is an editable install; no project reaches it as a neighbour.
 GATE_CHECKOUT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 LARGEST_SEARCHED = 1 << 20  # bytes; code and settings, which may spell out a path, are smaller
@@ -113,7 +113,7 @@ def _is_in_a_file(roots: Sequence[str], facts: Sequence[Fact], world: World) -> 
 
 
 def _is_worth_searching(fact: Fact) -> bool:
-    if fact.kind != "file":
+    if fact.kind not in ("file", "code"):
         return False
     if fact.name.lower().endswith(".onnx"):  # an export names its source lines by absolute path, and nothing opens them
         return False

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import gate
 from gate.cache.digests import Digests, of_text
@@ -27,6 +28,15 @@ COMMON_VARIABLES = {
 }
 # Lines of a RECORD that tell where and how a package was installed: scripts, bytecode and the installer's notes.
 PLACE_BOUND = re.compile(rb"\.\./|[^,]*(\.dist-info/(?!METADATA)|\.pyc,|\.pth,|__editable__)")
+# The hook, the action and the command line each install the gate apart. So that they can share verdicts, an environment
+# that runs none of the user's code counts only by the packages that have a say.
+CHECKER = re.compile(r"onnx(_weekly)?-.*\.dist-info")
+RUNTIME = re.compile(r"(onnx|onnx_weekly|onnxruntime\w*)-.*\.dist-info")
+
+
+class Tool(NamedTuple):
+    interpreter: Interpreter
+    runs_only_onnxruntime: bool
 
 
 def is_site(folder: str) -> bool:
@@ -50,7 +60,8 @@ def machine(environment: dict[str, str]) -> str:
 
 def gate_code(digests: Digests) -> str:
     files = [(path[len(PACKAGE) :], digests.of(path, installed=True)) for path in _gate_files()]
-    return of_text(repr([gate.__version__, files]))
+    checker = _distributions(own_interpreter(), CHECKER)
+    return of_text(repr([gate.__version__, files, list(map(os.path.basename, checker))]))
 
 
 def is_touched(sites: Sequence[str], since_ns: int) -> bool:
@@ -61,16 +72,30 @@ def is_touched(sites: Sequence[str], since_ns: int) -> bool:
 
 @functools.cache
 def _gate_files() -> list[str]:
+    """Without the launcher, which a wheel installs elsewhere."""
+    paths = (os.path.join(top, name) for top, _, names in os.walk(PACKAGE) for name in names)
     return sorted(
-        os.path.join(top, name) for top, _, names in os.walk(PACKAGE) for name in names if name.endswith((".py", ".js"))
+        path for path in paths if path.endswith((".py", ".js")) and path != os.path.join(PACKAGE, "launcher.py")
     )
 
 
-def packages(interpreters: Sequence[Interpreter], root: str, digests: Digests) -> str:
-    sites = {folder for interpreter in interpreters for folder in interpreter.search_path if is_site(folder)}
+def _distributions(interpreter: Interpreter, pattern: re.Pattern[str]) -> list[str]:
+    """The folders of their metadata."""
+    sites = filter(is_site, interpreter.search_path)
+    return [
+        os.path.join(site, name) for site in sites for name in sorted(states.names(site)) if pattern.fullmatch(name)
+    ]
+
+
+def packages(tools: Sequence[Tool], root: str, digests: Digests) -> str:
+    whole = [tool.interpreter for tool in tools if not tool.runs_only_onnxruntime]
+    sites = {folder for interpreter in whole for folder in interpreter.search_path if is_site(folder)}
     described = {folder: _site(folder, root, digests) for folder in sites}
     parts: list[object] = []
-    for interpreter in interpreters:
+    for interpreter, runs_only_onnxruntime in tools:
+        if runs_only_onnxruntime:
+            parts.append([_record(folder, digests) for folder in _distributions(interpreter, RUNTIME)])
+            continue
         parts.append(interpreter.version)
         for folder in interpreter.search_path:
             if folder in described:
@@ -93,13 +118,18 @@ def _site(folder: str, root: str, digests: Digests) -> list[tuple[str, str]]:
     found = []
     for name in names:
         path, content = os.path.join(folder, name), ""
-        if name.endswith(".dist-info"):  # a rebuild can keep the version
-            content = digests.of(os.path.join(path, "RECORD"), installed=True, essence=_placeless)
+        if name.endswith(".dist-info"):
+            content = _record(path, digests)
         elif name.endswith((".pth", ".egg-link")) or name.startswith("__editable__"):
             with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
                 content = _rootless(file.read(), root)
         found.append((name, content))
     return found
+
+
+def _record(metadata: str, digests: Digests) -> str:
+    """A rebuild can keep the version."""
+    return digests.of(os.path.join(metadata, "RECORD"), installed=True, essence=_placeless)
 
 
 def _placeless(record: bytes) -> bytes:

@@ -8,7 +8,7 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gate import records
 from gate.cache import hub, places, toolchain
@@ -16,6 +16,7 @@ from gate.cache.dependencies import DependencyRecorder
 from gate.cache.digests import Digests, Unsettled, of_text, size_in
 from gate.cache.facts import Fact, World, describe
 from gate.cache.folder import KEY_LETTERS, SLOT_LETTERS, CacheFolder
+from gate.cache.toolchain import Tool
 from gate.model.plan import Model
 from gate.model.result import ModelResult
 from gate.process.artifacts import OutFolder
@@ -23,7 +24,10 @@ from gate.process.interpreters import Interpreter
 from gate.process.job import OUT
 from gate.process.log import without_sample_data
 from gate.process.placement import Placement
-from gate.worker import redaction
+from gate.worker import redaction, registry
+
+if TYPE_CHECKING:
+    from gate.cache.code import Edit
 
 # The files that are kept: exported models with their weights. Reproducers and the rest may hold sample data.
 EXPORTED = re.compile(r"(?!(.*[\\/])?repro[\\/]).*[._](onnx|ort|data)", re.IGNORECASE)
@@ -56,7 +60,7 @@ class Cache:
         self.since_ns = time.time_ns()
         self.digests = Digests(self._remembered_digests())
         self.world = World(folder, root, self.digests, self.store.folder)
-        self._toolchains: dict[tuple[Interpreter, ...], dict[str, str]] = {}
+        self._toolchains: dict[tuple[Tool, ...], dict[str, str]] = {}
         self._has_grown = False
 
     def recall(self, model: Model, placement: Placement) -> Hit | Miss:
@@ -81,10 +85,11 @@ class Cache:
 
     def follows(self, model: Model, placement: Placement) -> bool:
         """Whether its run is worth following, after a miss."""
-        return self.options.enabled and model.cache and _interpreters(placement) in self._toolchains
+        return self.options.enabled and model.cache and _tools(model, placement) in self._toolchains
 
     def start_recorder(self, model: Model, placement: Placement, scratch: str) -> DependencyRecorder:
-        recorder = DependencyRecorder(model, self.world, _sites(placement), scratch, self.since_ns)
+        major, minor, *_ = min(each.version for each in placement.interpreters)
+        recorder = DependencyRecorder(model, self.world, _sites(placement), (major, minor), scratch, self.since_ns)
         recorder.start()
         return recorder
 
@@ -92,14 +97,15 @@ class Cache:
         self, recorder: DependencyRecorder, placement: Placement, results: Sequence[ModelResult], log: str
     ) -> str | None:
         """Returns why not, where it is not recorded. Without `out`, the exported files are moved here."""
-        model, interpreters = recorder.model, _interpreters(placement)
+        model, tools = recorder.model, _tools(recorder.model, placement)
+        interpreters = (*placement.interpreters, toolchain.own_interpreter())
         try:
             if any(each.status == "error" or not each.python for each in results):  # only the judge names a python
                 raise Unsettled("errors, crashes and time-outs never are")
             search_path = [folder for interpreter in interpreters for folder in interpreter.search_path]
             facts = places.portable(recorder.facts(), self.world, search_path, repr(model))
-            if toolchain.is_touched(recorder.sites, self.since_ns):
-                if self._toolchain(interpreters) != self._toolchains[interpreters]:
+            if toolchain.is_touched([*recorder.sites, *interpreters[-1].search_path], self.since_ns):
+                if self._toolchain(tools) != self._toolchains[tools]:
                     raise Unsettled("a package or the gate changed during the run")
             key = [self._setting(model, placement), [astuple(fact) for fact in facts]]
             if any(redaction.redact(text) != text for fact in facts for text in (fact.name, fact.value)):
@@ -149,21 +155,21 @@ class Cache:
 
     def _setting(self, model: Model, placement: Placement) -> dict[str, str]:
         """What is known before a run. A miss is explained as "KEY changed"."""
-        interpreters = _interpreters(placement)
-        if interpreters not in self._toolchains:
-            self._toolchains[interpreters] = self._toolchain(interpreters)
+        tools = _tools(model, placement)
+        if tools not in self._toolchains:
+            self._toolchains[tools] = self._toolchain(tools)
         paths = list(dict.fromkeys(interpreter.path for interpreter in placement.interpreters))
         roles = [(role, paths.index(need.python)) for role, need in placement.needs.items() if role != "judge"]
         return {
             "its config": records.digest(model),
-            **self._toolchains[interpreters],
+            **self._toolchains[tools],
             "the choice of interpreters": of_text(repr(roles)),
         }
 
-    def _toolchain(self, interpreters: tuple[Interpreter, ...]) -> dict[str, str]:
+    def _toolchain(self, tools: tuple[Tool, ...]) -> dict[str, str]:
         return {
             "the gate": toolchain.gate_code(self.digests),
-            "an interpreter or its packages": toolchain.packages(interpreters, self.world.root, self.digests),
+            "an interpreter or its packages": toolchain.packages(tools, self.world.root, self.digests),
             "the platform or a variable that native code reads": toolchain.machine(self.world.environment),
         }
 
@@ -179,16 +185,35 @@ class Cache:
         results = tuple(
             replace(records.load(ModelResult, each), cached=True, python=python, seconds=0.0) for each in dumped
         )
+        if edits := self._edits(facts):
+            from gate.cache import relocation
+
+            if self.out and any(op.repro for result in results for op in result.ops):
+                return Miss("the lines that its reproducers name have moved", weight_bytes)
+            try:
+                results = tuple(relocation.relocated(result, edits, model) for result in results)
+            except relocation.Unplaced as unplaced:
+                return Miss(str(unplaced), weight_bytes)
         notes = tuple(self._doubts_about_branches(facts))
         results = tuple(replace(result, notes=(*result.notes, *notes)) for result in results)
         if self.out:
-            self.out.protect(self.world.path(name) for kind, name, *_ in facts if kind == "file")
+            self.out.protect(self.world.path(name) for kind, name, *_ in facts if kind in ("file", "code"))
             needs_files = self.options.keeps_files or any(result.status != "pass" for result in results)
             if not self._restore(entry, files if needs_files else {}, self.out, model):
                 return Miss("the cache does not hold all of its files for --out", weight_bytes)
         self.store.touch(f"{entry}.entry")
         self.store.touch(f"{entry}.files")
         return Hit(results, log)
+
+    def _edits(self, facts: list[list[Any]]) -> "dict[str, Edit]":
+        """By the name that a report has for the file."""
+        edits = {}
+        for fact in (Fact(*fields) for fields in facts if fields[0] == "code"):
+            if edit := self.world.edit_of(fact):
+                path = os.path.realpath(self.world.path(fact.name))
+                name = os.path.relpath(path, os.path.realpath(self.world.folder)).replace(os.sep, "/")
+                edits[name] = edit
+        return edits
 
     def _doubts_about_branches(self, facts: list[list[Any]]) -> Iterator[str]:
         for fact in (Fact(*fields) for fields in facts if fields[0] == "branch"):
@@ -243,9 +268,17 @@ class Cache:
         return True
 
 
-def _interpreters(placement: Placement) -> tuple[Interpreter, ...]:
+def _interpreters(placement: Placement) -> list[Interpreter]:
     """By path, as the same one may have been probed for different packages."""
-    return (*{each.path: each for each in placement.interpreters}.values(), toolchain.own_interpreter())
+    return list({each.path: each for each in placement.interpreters}.values())
+
+
+def _tools(model: Model, placement: Placement) -> tuple[Tool, ...]:
+    runtimes = [runtime for each in model.with_entries for runtime in each.runtimes]
+    is_plain = not any(runtime.provider or runtime.libraries for runtime in runtimes)
+    default = registry.DEFAULT_RUNTIME.adapter
+    whole = {need.python for need in placement.needs.values() if need.role != "judge" and default not in need.preload}
+    return tuple(Tool(each, is_plain and each.path not in whole) for each in _interpreters(placement))
 
 
 def _sites(placement: Placement) -> list[str]:

@@ -13,7 +13,17 @@ from gate.judge.graph.refs import shape_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.inspection import Inspection, Inspector
 from gate.judge.locate import across_samples
-from gate.judge.observe import bodies, bounds, deployed_draws, empty_outputs, pinning, together, visibility, weights
+from gate.judge.observe import (
+    bodies,
+    bounds,
+    deployed_draws,
+    empty_outputs,
+    outputs,
+    pinning,
+    together,
+    visibility,
+    weights,
+)
 from gate.judge.observe.answers import is_degenerate, is_tiny
 from gate.judge.observe.empty_outputs import EmptyOutputs
 from gate.judge.observe.op import FileOp, ObservedOp
@@ -130,6 +140,13 @@ class RuntimeJudge:
     def is_random(self) -> bool:
         """Whether the original draws random numbers."""
         return any(op.random for op in self._first.aligned.alignment.trace.ops)
+
+    def take_in_passing(self, outcome: Outcome) -> None:
+        """For a plain sample that is set aside. Its tensors are kept only if its ops are observed."""
+        if outcome.ok and not self._wants_evidence(len(self._inspections)):
+            self._outcomes[outcome.sample.label] = outputs.freed(outcome)
+        else:
+            self.examine(outcome)
 
     def examine(self, outcome: Outcome) -> bool:
         """Observe the ops on a sample of the search. Returns whether it shows a fault."""

@@ -19,7 +19,7 @@ class JudgeService:
             running = Running(job, workers) if job.model.command else None
             from gate.judge import routes  # numpy and onnx take a second, for which a command need not wait
 
-            journal.JournalService().follow({"path": workers.journal})
+            journal.follow(workers.journal)
             results = routes.judge(job, workers, running, _report_progress)
         return [records.dump(result) for result in results]
 

@@ -1,5 +1,6 @@
 """What the host hands to a judge."""
 
+import os
 from dataclasses import dataclass
 
 from gate.model.plan import Model
@@ -26,6 +27,11 @@ class Job:
     index: Index | None = None  # git's, where a tracked file that a command rewrites is compared with what is staged
     own_folders: tuple[str, ...] = ()  # the gate's: no file in them is a command's
     part: str = ""  # of a command: the folder in OUT for the file being judged
+
+    @property
+    def tensors(self) -> str:
+        """The folder for them. Each file of a command has its own, so that it can be freed."""
+        return os.path.join(self.scratch, f"tensors{self.part}")
 
 
 def for_entry(pattern: str, launch: str) -> str:

@@ -11,5 +11,5 @@ SERVICES = {
     "command": ("command.launcher", "CommandService"),
     "runtime": ("runtime_service", "RuntimeService"),
     "step": ("step_service", "StepService"),
-    "journal": ("reads.journal", "JournalService"),
+    "journal": ("reads.service", "JournalService"),
 }

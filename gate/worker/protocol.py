@@ -524,4 +524,5 @@ class Judge(TypedDict):
 
 STEP: Call[BuiltInStep, None] = Call("step.convert")
 FOLLOW: Call[Follow, None] = Call("journal.follow")
+SETTLE: Call[Empty, None] = Call("journal.settle")
 JUDGE: Call[Judge, list[Json]] = Call("judge.judge")

@@ -27,6 +27,7 @@ class Store:
     """A private folder of tensors."""
 
     def __init__(self, parent: str) -> None:
+        os.makedirs(parent, exist_ok=True)
         self.folder = tempfile.mkdtemp(dir=parent)
         self._numbers = itertools.count(1)  # safe for two threads
 
@@ -95,6 +96,12 @@ def load(ref: Ref, *, bits: bool = False) -> Any:
             file.seek(ref["offset"])
             raw = np.frombuffer(file.read(size), np.uint8)
     return raw.view(dtype).reshape(shape)
+
+
+def bytes_in_file(ref: Ref) -> int:
+    if ref is None or "path" not in ref:
+        return 0
+    return math.prod(ref["shape"]) * numpy_dtype(ref["dtype"]).itemsize
 
 
 def discard(ref: Ref) -> None:

@@ -34,7 +34,7 @@ def outcome(shared_project):
     ("name", "words"),
     [
         ("script/own_branch", "is_tracing() at causes.py:13"),
-        ("script/harmless_branch", "Write this op another way"),
+        ("script/harmless_branch", "Compute this with other ops"),
         ("script/filled_cache", "self.table is a cache, which is filled at causes.py:28"),
         ("script/old_opset", "It passes at opset 16"),
         ("script/one_tensor", "one tensor for both left and right"),

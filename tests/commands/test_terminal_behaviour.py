@@ -40,7 +40,7 @@ def on_a_terminal(folder, **env):
 
 def test_a_terminal_gets_one_line_of_progress_and_then_a_coloured_verdict(folder):
     *progress, verdict = on_a_terminal(folder).split(ERASE)
-    assert "[0/1] réseau: building" in progress
+    assert any(re.fullmatch(r"\[0/1, 0:\d\d\] réseau: building", line) for line in progress)
     assert all(len(line) < 30 and "\n" not in line for line in progress)
     assert COLOUR.match(verdict)
     assert COLOUR.sub("", verdict).startswith("FAIL  réseau")

@@ -13,13 +13,13 @@ def test_one_comment_is_written_left_alone_while_the_same_and_updated_in_place(g
     (comment,) = github.comments
     first, verdict = comment["body"].splitlines()[:2]
     assert first == OURS
-    assert "FAIL" in verdict
+    assert "models failed" in verdict
     assert f"https://github.invalid/o/r/blob/{HEAD}/models/net.py#L14" in comment["body"]
     assert "ffffff" not in comment["body"]
     publish(reports.failing())
     publish(reports.passing())
     assert github.writes == ["POST", "PATCH"]
-    assert "PASS" in comment["body"].splitlines()[1]
+    assert "passed" in comment["body"].splitlines()[1]
     assert ("GET", "/user") not in github.requests
 
 
@@ -45,7 +45,7 @@ def test_ours_is_found_on_a_later_page_behind_others_that_paste_the_marker(githu
     ours = github.add(f"{OURS}\nold", login)
     publish(reports.failing())
     assert github.writes == ["PATCH"]
-    assert "FAIL" in ours["body"]
+    assert "models failed" in ours["body"]
     assert all(comment["body"].endswith("not yours") for comment in others)
 
 
@@ -71,7 +71,7 @@ def test_a_forks_refusal_is_a_notice_and_the_rest_is_still_published(github, pub
     assert github.writes == ["POST"]
     assert "pull-requests: write" in published.commands("notice")[0]
     assert (len(published.commands("error")), published.commands("warning")) == (1, [])
-    assert "FAIL" in published.summary
+    assert "models failed" in published.summary
 
 
 @pytest.mark.parametrize("token", ["expired", "two\nlines"])
@@ -93,7 +93,7 @@ def test_a_bad_token_is_a_warning_that_does_not_show_it(github, publish, token):
 def test_where_no_comment_is_due_the_api_is_not_called(github, publish, flags, changes):
     published = publish(reports.failing(), *flags, **changes)
     assert (github.requests, len(published.commands("error"))) == ([], 1)
-    assert "FAIL" in published.summary
+    assert "models failed" in published.summary
 
 
 def test_one_shard_does_not_speak_for_the_pull_request(github, publish):

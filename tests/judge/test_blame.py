@@ -11,7 +11,7 @@ from tests import support
 from tests.support import failed_ops, messages, stages
 
 CASES = Path(__file__).parent / "cases" / "blame.py"
-REWRITE = "another way"
+REWRITE = "with other ops"
 LIBRARY = """
     import torch
 

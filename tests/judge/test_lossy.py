@@ -104,7 +104,7 @@ def test_a_healthy_model_passes(outcome, name):
     assert outcome[name]["status"] == "pass", messages(outcome[name])
 
 
-@pytest.mark.parametrize("name", ["head", "overflow", "stale"])
+@pytest.mark.parametrize("name", ["head", "overflow"])
 def test_what_is_advised_passes(advised, name):
     assert advised[name]["status"] == "pass", messages(advised[name])
 

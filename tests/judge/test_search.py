@@ -140,7 +140,7 @@ def test_the_witness_fails_again_and_the_advice_rules_it_out(outcome, shared_pro
     models = {}
     for name in ("window", "underflow", "lost_bound"):
         shutil.copy(shared_project.folder / "out" / name / "witness.npz", project.folder / f"{name}.npz")
-        advice = yaml.safe_load(re.search(r"such input, set (.*)", messages(outcome[name]))[1])
+        advice = yaml.safe_load(re.search(r"such input, set `(.*)`", messages(outcome[name]))[1])
         spec = TOKENS | advice.pop("inputs", {}).get("x", {})
         models[f"{name}-advised"] = case(name, spec, **advice)
         shutil.copy(shared_project.folder / "out" / name / "model.onnx", project.folder / f"{name}.onnx")

@@ -60,4 +60,4 @@ def test_each_file_says_what_it_was_tried_on(outcome):
         ("optimize", True),
         ("fp16", False),
     ]
-    assert "tried: after fp16: " in outcome.stdout
+    assert f"tried: {files[-1]['samples']} inputs; " in outcome.stdout

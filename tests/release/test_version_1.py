@@ -155,6 +155,6 @@ def test_a_released_report_is_published(github, publish):  # noqa: F811
     published = publish(WHOLE)
     (comment,) = github.comments
     for text in (comment["body"], published.summary):
-        assert "FAIL" in text
+        assert "models failed" in text
         assert f"/o/r/blob/{HEAD}/pooling.py#L13" in text
     assert any(line.startswith("::error file=pooling.py,line=13,") for line in published.commands("error"))

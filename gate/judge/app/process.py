@@ -25,7 +25,7 @@ class AppProcess:
         request: protocol.AppStart = {
             "folder": job.folder,
             "root": job.root,
-            "scratch": job.scratch,
+            "scratch": job.tensors,
             "seed": job.model.seed,
             "original": app.original,
             "shipped": app.shipped,

@@ -46,7 +46,9 @@ def judge(pipeline: Pipeline, version: Version, visitor: Visitor) -> None:
     pipeline.model = for_outputs_of(graph, pipeline.model)
     pipeline.compared_with = f"the exported {caught['model_type']}"
     names = example.feed_names(caught["leaves"], graph) if caught["leaves"] else []
-    about = visitor.insist(messages.BIND, messages.Bind(names=names), "build", "the exported model")
+    about = visitor.insist(
+        messages.BIND, messages.Bind(names=names, scratch=pipeline.job.tensors), "build", "the exported model"
+    )
     for text in about.get("notes", ()):
         pipeline.note(text)
     original = RememberedOriginal(visitor, pipeline.store, pipeline.note)

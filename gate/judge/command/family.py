@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gate.judge.command import lineage
+from gate.judge.command import lineage, overwritten
 from gate.judge.command.files import File, Version
 from gate.judge.command.lineage import Traits
 from gate.judge.ledger import Event
@@ -90,7 +90,7 @@ class Family:
         ranked = []
         for place, file in enumerate(self._exports):
             other = lineage.traits(file.versions[-1].path)
-            if own and other and (own.names, own.types) == (other.names, other.types):
+            if own and other and not file.digest and (own.names, own.types) == (other.names, other.types):
                 ranked.append((len(own.weights & other.weights), len(own.inner_names & other.inner_names), place))
         if ranked:
             version.parent = self._exports[max(ranked)[-1]].versions[-1]
@@ -130,4 +130,10 @@ class Family:
 
 
 def _is_at(export: File, path: str) -> bool:
-    return lineage.is_same(path, export.versions[0].path, export.data)
+    """A freed export that another program has copied there is taken back from that copy."""
+    held = export.versions[0].path
+    if export.digest and not os.path.exists(held):
+        if export.digest != overwritten.digest_of(path, export.data):
+            return False
+        lineage.copy(path, held)
+    return lineage.is_same(path, held, export.data)

@@ -69,6 +69,7 @@ class File:
     model: Model = field(default_factory=lambda: Model(""))  # with the entries under `files` that match it
     model_when_exported: Model = field(default_factory=lambda: Model(""))  # it may have had another name then
     pipeline: Pipeline | None = None
+    digest: str | None = None  # of an export that has been freed
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -185,7 +185,7 @@ class LaterFile:
             against_model = memory.task_for(
                 pipeline, stage.graph, self._label, self._step, core.exits if core else None
             )
-            answers = replace(against_model.stage.answers, samples=samples)
+            answers = replace(against_model.stage.answers, every=samples)
             pipeline.try_also(replace(against_model, stage=replace(against_model.stage, answers=answers), search=None))
         untried = axes.difference(*(probe.axes for probe in probes))
         if untried and not pipeline.results.findings:

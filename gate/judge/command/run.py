@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from gate.errors import suggest
 from gate.judge import ledger, privacy
-from gate.judge.command import ending, exports, files, left, lineage, unpack
+from gate.judge.command import ending, exports, files, left, lineage, overwritten, unpack
 from gate.judge.command.family import Family
 from gate.judge.command.files import File
 from gate.judge.command.shipping import Shipping
@@ -77,6 +77,8 @@ class Command:
         part = f"_{next(self._parts)}"
         file = exports.receive(replace(self._job, part=part), visitor)
         self._files = [each for each in self._files if each.path != caught.get("replaces")]
+        if not (model.steps or model.app or model.exported or model.files):  # these come back to an export
+            overwritten.free_those_at(file.path, self._files, ledger.read(self._job))
         self._files.append(file)
         self._folders[file] = [part]
         if all(each.source for each in model.with_entries):  # the live model is not the one to match

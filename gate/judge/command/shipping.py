@@ -157,7 +157,7 @@ class Shipping:
             pipeline.note(f"{os.path.basename(file.shipped)} keeps its weights in {kept_in}, which must ship with it")
         index = pipeline.job.index
         is_tracked = bool(index and file.shipped and index.entry(file.shipped))
-        can_go_on = not pipeline.stopped and (version.earlier or version.example is not None)
+        can_go_on = not pipeline.stopped and (version.earlier or version.example is not None or file.digest)
         if can_go_on and (is_tracked or file.model.exported or pipeline.model.steps):
             self._attempt(pipeline, functools.partial(self._go_on, file, version))
 

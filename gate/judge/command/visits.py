@@ -28,6 +28,7 @@ class Visitor(Guest):
     def __init__(self, connection: socket.socket, stream: IO[bytes], caught: Caught, log: Log) -> None:
         super().__init__(connection, stream, caught["python"], log)
         self.caught = caught
+        self._must_settle = True
 
     def release_file(self) -> None:
         """The command waits for this."""

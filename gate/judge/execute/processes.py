@@ -22,22 +22,42 @@ from gate.worker.reads import journal
 class Worker(Child):
     """A child that keeps a journal of what it reads. Telling it so does not wait for it to have started."""
 
-    def __init__(self, launch: Launch, log: Log, journal_path: str | None) -> None:
+    def __init__(self, launch: Launch, log: Log, journal_path: str | None, *, runs_user_code: bool = False) -> None:
         super().__init__(launch, log)
         self.python = launch.python
         self.send(protocol.FOLLOW, protocol.Follow(path=journal_path))
         self._owes_reply = True
+        self._must_settle = runs_user_code and journal_path is not None
+        self._is_idle = False
+
+    def send(self, call: protocol.Call[protocol.Request, Any], request: protocol.Request) -> None:
+        self._is_idle = False
+        super().send(call, request)
 
     def receive(self, on_event: Callable[[Any], None] = lambda event: None) -> Any:
         try:
             if self._owes_reply:
                 self._owes_reply = False
                 super().receive()
-            return super().receive(on_event)
+            reply = super().receive(on_event)
         except Raised as raised:
+            self._is_idle = not isinstance(raised, Died)
             if not is_models_own(raised):  # the judge may carry on, but the next run may go otherwise
                 journal.doubt("one of its processes crashed, or lacked something")
             raise
+        self._is_idle = True
+        return reply
+
+    def close(self) -> None:
+        self._settle()
+        super().close()
+
+    def _settle(self) -> None:
+        """Have it tell which functions have run, as it is about to be killed."""
+        if self._must_settle and self._is_idle:
+            self._must_settle = False
+            with contextlib.suppress(Raised):
+                self.call(protocol.SETTLE, protocol.Empty())
 
     def stop_for(self, raised: Raised, phase: Phase, doing: str) -> Stop:
         error = raised.error
@@ -68,7 +88,7 @@ class Guest(Worker):
         self.python, self.log = python, log
         self._connection = connection
         self._replies, self._requests = stream, connection.makefile("wb")
-        self._owes_reply = False
+        self._owes_reply = self._must_settle = self._is_idle = False
 
     def _cause_of_death(self) -> Died:
         dump = stacks.last_crash(self.log.last_words())
@@ -77,6 +97,7 @@ class Guest(Worker):
         return Died(f"the process crashed: {dump.splitlines()[0]}", frames=stacks.own_frames(dump))
 
     def close(self) -> None:
+        self._settle()
         with contextlib.suppress(OSError):
             self._connection.shutdown(socket.SHUT_RDWR)
         for end in (self._requests, self._replies, self._connection):
@@ -99,7 +120,7 @@ class Workers:
         self.journal = os.path.join(job.scratch, journal.NAME) if job.follow else None
 
     def start(self, launch: str) -> Worker:
-        worker = Worker(self._launches[launch], self.log, self.journal)
+        worker = Worker(self._launches[launch], self.log, self.journal, runs_user_code=launch == "source")
         self._started.append(worker)
         return worker
 

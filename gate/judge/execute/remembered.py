@@ -1,6 +1,7 @@
 """A live model whose answers are kept, as the process that holds it goes on, or ends, before its last file exists."""
 
 import json
+import os
 from typing import Any
 
 from gate.judge.execute.live_original import LiveOriginal
@@ -29,21 +30,30 @@ class RememberedOriginal(LiveOriginal):
 
     def _run(self, feed: Feed) -> list[Ref]:
         if not self._is_gone:
-            outputs = super()._run(feed)
-            self._outputs.setdefault(_key(feed), outputs)
-            return outputs
-        if _key(feed) not in self._outputs:
+            return self._keep(feed, super()._run(feed))
+        if (outputs := self._recall(feed)) is None:
             raise Rejected(lambda label: Stop("build", IS_GONE.format(label), "error"), IS_GONE.format("it"))
-        return self._outputs[_key(feed)]
+        return outputs
 
     def attempt(self, request: protocol.Attempt) -> protocol.Attempted:
         if self._is_gone:
-            return {"outputs": [self._outputs.get(_key(feed)) for feed in request["feeds"]], "uses": None}
+            return {"outputs": list(map(self._recall, request["feeds"])), "uses": None}
         attempted = super().attempt(request)
         for feed, outputs in zip(request["feeds"], attempted["outputs"], strict=True):
             if outputs is not None:
-                self._outputs.setdefault(_key(feed), outputs)
+                self._keep(feed, outputs)
         return attempted
+
+    def _keep(self, feed: Feed, outputs: list[Ref]) -> list[Ref]:
+        if self._recall(feed) is None:
+            self._outputs[_key(feed)] = outputs
+        return outputs
+
+    def _recall(self, feed: Feed) -> list[Ref] | None:
+        """None also where they have been freed."""
+        outputs = self._outputs.get(_key(feed))
+        is_freed = any(ref and "path" in ref and not os.path.exists(ref["path"]) for ref in outputs or ())
+        return None if is_freed else outputs
 
     def record(self, feed: Feed) -> Trace:
         """Whoever has recorded a sample keeps its trace. Of any other, only the outputs are known."""

@@ -31,7 +31,7 @@ class RuntimeWorker:
             "name": runtime.name,
             "provider": runtime.provider,
             "threads": job.threads,
-            "scratch": job.scratch,
+            "scratch": job.tensors,
             "options": runtime.options,
             "libraries": list(runtime.libraries),
             "folder": job.folder,

@@ -95,7 +95,11 @@ def foldable(graph: Graph, nodes: Sequence[int], known: Mapping[str, Ref]) -> li
     fixed = [name for name in needed if name not in graph.varying]
     if len(fixed) == len(needed):  # nothing would be left to run
         return []
-    return [name for name in fixed if shape_of(known[name]) is not None and _file_bytes(known[name]) <= EMBEDDED_BYTES]
+    return [
+        name
+        for name in fixed
+        if shape_of(known[name]) is not None and values.bytes_in_file(known[name]) <= EMBEDDED_BYTES
+    ]
 
 
 def seed_apart(model: onnx.ModelProto) -> None:
@@ -160,7 +164,7 @@ def save_between(
 
 
 def weight_bytes(graph: Graph, names: Iterable[str]) -> int:
-    return sum(_file_bytes(graph.weights.get(name)) for name in names)
+    return sum(values.bytes_in_file(graph.weights.get(name)) for name in names)
 
 
 def is_shape_like(ref: Ref) -> bool:
@@ -208,12 +212,6 @@ def _is_constant(graph: Graph, name: str) -> bool:
     return name in graph.producer and graph.nodes[graph.producer[name]].op_type == "Constant"
 
 
-def _file_bytes(ref: Ref) -> int:
-    if ref is None or "path" not in ref:
-        return 0
-    return size_of(ref) * values.numpy_dtype(ref["dtype"]).itemsize
-
-
 def _initializer(graph: Graph, name: str, ref: Ref, *, embed: bool) -> onnx.TensorProto:
     assert ref is not None
     if embed or "path" not in ref or values.numpy_dtype(ref["dtype"]).kind == "V":
@@ -224,5 +222,5 @@ def _initializer(graph: Graph, name: str, ref: Ref, *, embed: bool) -> onnx.Tens
     element = value_type(ref, None, shaped=False).tensor_type.elem_type
     tensor = onnx.TensorProto(name=name, data_type=element, dims=ref["shape"], data_location=onnx.TensorProto.EXTERNAL)
     tensor.external_data.add(key="location", value=os.path.basename(ref["path"]))
-    tensor.external_data.add(key="length", value=str(_file_bytes(ref)))
+    tensor.external_data.add(key="length", value=str(values.bytes_in_file(ref)))
     return tensor

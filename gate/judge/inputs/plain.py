@@ -13,7 +13,7 @@ from gate.judge.graph.refs import is_float, shape_of
 from gate.judge.inputs import causality, inference, kinds, sizes
 from gate.judge.inputs.domain import contains
 from gate.judge.inputs.kinds import Described, Kind, Occasion, Side
-from gate.judge.inputs.sample import Sample, has_nan
+from gate.judge.inputs.sample import Sample, has_nan, held_or_set_aside
 from gate.judge.inputs.sampler import EXAMPLE, GENERATED, Sampler, from_sample, labelled
 from gate.judge.inputs.sizes import Sizes
 from gate.judge.stop import Note, Stop
@@ -233,7 +233,7 @@ class PlainSamples:
 
     def _keep(self, sample: Sample) -> None:
         sampler = self._sampler
-        sampler.samples.append(sample)
+        sampler.samples.append(held_or_set_aside(sample, sampler.samples))
         sampler.accepted.append(sampler.sizes_of(sample.feed))
 
 

@@ -27,10 +27,14 @@ class Answers:
     """`names` has an entry for each of the original's outputs, None for one that is dropped."""
 
     original: Original
-    samples: list[Sample]
+    every: list[Sample]  # with those that are set aside
     names: list[str | None]
     lenient: bool = False
     _traces: dict[str, Trace] = field(default_factory=dict, repr=False)  # each sample is recorded once
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for sample in self.every if not sample.is_set_aside]
 
     @property
     def kept(self) -> list[int]:

@@ -1,7 +1,8 @@
 """Run a file as it is deployed, and compare its outputs with the original's."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from gate.judge.decide import thresholds
 from gate.judge.decide.difference import Difference
+from gate.judge.execute.original import Rejected
 from gate.judge.execute.runner import Run, RunFailure, Runner
 from gate.judge.graph import op_kinds
 from gate.judge.graph.load import Graph
@@ -49,6 +51,27 @@ def run_file(stage: Stage, runner: Runner, samples: Sequence[Sample], path: str 
     """The saved file, or another at `path`, untouched: cutting it would prevent the fusions that deployment gets."""
     with runner.session(path or stage.graph.path, optimize=True) as run:
         return run_samples(stage, run, samples)
+
+
+def one_by_one(stage: Stage, runner: Runner, samples: Sequence[Sample]) -> Generator[Outcome, None, None]:
+    """As `run_file`, for samples that may be set aside. One that the original no longer answers is left out."""
+    with contextlib.ExitStack() as stack:
+        run = stack.enter_context(runner.session(stage.graph.path, optimize=True))
+        answer = stack.enter_context(stage.original.running())
+        for sample in samples:
+            try:
+                answered = replace(sample, outputs=answer(sample.feed)) if sample.is_set_aside else sample
+            except Rejected:
+                continue
+            yield run_sample(stage, run, answered)
+
+
+def freed(outcome: Outcome) -> Outcome:
+    """Remove its tensors from the scratch folder, but for the answers that its sample holds. The differences stay."""
+    sample = outcome.sample
+    for ref in (*outcome.got, *(sample.outputs if sample.is_set_aside else ())):
+        values.discard(ref)
+    return replace(outcome, got=(), sample=replace(sample, outputs=[]) if sample.is_set_aside else sample)
 
 
 def run_samples(stage: Stage, run: Run, samples: Sequence[Sample]) -> list[Outcome]:

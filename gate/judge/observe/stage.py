@@ -84,8 +84,8 @@ class Stage:
     def typical_samples(self) -> list[Sample]:
         """For figures of quality: without those that the gate has padded on the left."""
         given = len(self.sampler.given)
-        drawn = [each for each in self.answers.samples[given:] if not any(left for _, left in self.hidings(each))]
-        return self.answers.samples[:given] + drawn or self.answers.samples
+        drawn = [each for each in self.answers.every[given:] if not any(left for _, left in self.hidings(each))]
+        return self.answers.every[:given] + drawn or self.answers.every
 
     def feed(self, sample: Sample) -> Feed:
         convert = self.rules.lenient or bool(self.rules.budget) or isinstance(self.answers.original, OnnxOriginal)

@@ -15,6 +15,7 @@ from gate.judge.graph.refs import dtype_of, shape_of
 from gate.judge.inputs import generated
 from gate.judge.inputs.domain import Domain
 from gate.judge.inputs.plain import WHEN_VALUES_STEER, PlainSamples, Unusable
+from gate.judge.inputs.sample import Sample, held_or_set_aside
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.numerics.tolerance import Rules
 from gate.judge.observe import known, refused
@@ -112,7 +113,9 @@ class FirstStage:
         pipeline.progress("build", "running the original")
         with built.original.running() as run:
             self._plain.draw(run)
-        named = names.of_outputs(model, built, sampler.samples, pipeline.note, in_file)
+        named = names.of_outputs(
+            model, built, [each for each in sampler.samples if not each.is_set_aside], pipeline.note, in_file
+        )
         self._own_names = named.own
         answers = Answers(built.original, sampler.samples, named.reported, built.about.get("lenient", False))
         reads_values = any(read.kind != "length" for read in answers.trace(answers.first_for_ops).reads)
@@ -151,12 +154,13 @@ class FirstStage:
         """The app needs the file before it can tell."""
         if not (given := app_samples.fed(self._pipeline, obtained.graph, self._sampler)):
             return declared
-        sampler, answered = self._sampler.with_real(given, app_samples.ORIGIN), []
+        sampler, answered = self._sampler.with_real(given, app_samples.ORIGIN), list[Sample]()
         with self._built.original.running() as run:
             for sample in sampler.samples:
                 with contextlib.suppress(Rejected):
-                    answered.append(replace(sample, outputs=run(sample.feed)))
-        sampler.keep([sample for sample in answered if len(sample.outputs) == len(declared.stage.answers.names)])
+                    if len(outputs := run(sample.feed)) == len(declared.stage.answers.names):
+                        answered.append(held_or_set_aside(replace(sample, outputs=outputs), answered))
+        sampler.keep(answered)
         if not sampler.given:
             return declared
         is_wider = self._sampler.has_declared_values and not declared.stage.rules.budget

@@ -1,7 +1,7 @@
 """Measure a file by the task metrics that its tolerance sets."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gate.judge.observe.outputs import Outcome
 from gate.judge.observe.stage import Stage
 from gate.judge.stop import Stop
 from gate.model.plan import Metric
-from gate.model.result import Measured
+from gate.model.result import Measured, OutputStatus
 from gate.process.child import Raised
 from gate.worker import protocol, values
 
@@ -22,35 +22,32 @@ def measure(stage: Stage, runner: Runner, worker: Worker | None) -> list[Measure
     """On a run of its own, as a pardon changes what the outputs count as. Raises Stop."""
     if not (stage.rules.tolerance.metrics and stage.outputs):
         return []
-    outcomes = outputs.run_file(stage, runner, stage.typical_samples)
+    scores: dict[tuple[Metric, str | None], list[float | None]] = {}
+    for outcome in outputs.one_by_one(stage, runner, stage.typical_samples):
+        for metric in stage.rules.tolerance.metrics:
+            for output, score in _scores(stage, metric, outcome, worker):
+                scores.setdefault((metric, output), []).append(score)
+        outputs.freed(outcome)
     measured = []
-    for metric in stage.rules.tolerance.metrics:
-        for output, scores in _scores(stage, metric, outcomes, worker):
-            value = float(np.mean(scores)) if scores else math.nan
-            found = Measured(
-                name=metric.name or metric.call or "",
-                value=value if math.isfinite(value) else None,
-                min=metric.min,
-                status="pass" if math.isfinite(value) and value >= metric.min else "fail",
-                step=stage.step,
-                output=output,
-                runtime=runner.runtime.id,
-            )
-            measured.append(found)
+    for (metric, output), found in scores.items():
+        numbers = [score for score in found if score is not None]
+        value = float(np.mean(numbers)) if numbers else math.nan
+        status: OutputStatus = "pass" if math.isfinite(value) and value >= metric.min else "fail"
+        name, shown = metric.name or metric.call or "", value if math.isfinite(value) else None
+        measured.append(Measured(name, shown, metric.min, status, stage.step, output, runner.runtime.id))
     return measured
 
 
 def _scores(
-    stage: Stage, metric: Metric, outcomes: Sequence[Outcome], worker: Worker | None
-) -> Iterator[tuple[str | None, list[float]]]:
+    stage: Stage, metric: Metric, outcome: Outcome, worker: Worker | None
+) -> Iterator[tuple[str | None, float | None]]:
     if metric.call:
         assert worker
-        yield None, [_by_call(stage, metric.call, outcome, worker) for outcome in outcomes]
+        yield None, _by_call(stage, metric.call, outcome, worker)
         return
     for position, output in enumerate(stage.outputs):
         if metric.output in (None, output.name):
-            scores = [_built_in(stage, metric.name or "", outcome, position) for outcome in outcomes]
-            yield output.name, [score for score in scores if score is not None]
+            yield output.name, _built_in(stage, metric.name or "", outcome, position)
 
 
 def _built_in(stage: Stage, name: str, outcome: Outcome, position: int) -> float | None:

@@ -21,7 +21,7 @@ def out_folder(job: Job) -> str:
 
 def open_graph(job: Job, path: str, phase: Phase, label: str) -> Graph:
     try:
-        return load.load(path, job.scratch)
+        return load.load(path, job.tensors)
     except BadFile as problem:
         raise Stop(phase, f"{label} {problem}") from None
 

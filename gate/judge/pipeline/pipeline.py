@@ -1,6 +1,7 @@
 """The path of one model: a loop over its stages, and their results as one."""
 
 import os
+import shutil
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -45,7 +46,7 @@ class Pipeline:
         self.job = job
         self.workers = workers
         self.progress = progress
-        self.store = values.Store(job.scratch)
+        self.store = values.Store(job.tensors)
         self.results = ResultBuilder(paths.out_folder(job))
         self.results.versions["onnx"] = onnx.__version__
         self.note = self.results.note
@@ -60,6 +61,7 @@ class Pipeline:
         self._runtimes = Runtimes(job, workers)
         self.step: str | None = None  # the one being judged
         self._deployed: Graph | None = None
+        self._settled: ModelResult | None = None
 
     @property
     def model(self) -> Model:
@@ -152,7 +154,7 @@ class Pipeline:
         self.stage_judge(more).judge(task, self.runners if self._deployed else [self.reference])
         self.results.add_failures(more)
         tried, also = self.results.tried[-1], more.tried[-1]
-        if task.stage.answers.samples is not task.stage.sampler.samples:  # they are none of the domain's own
+        if task.stage.answers.every is not task.stage.sampler.samples:  # they are none of the domain's own
             labels = tuple(sample.label for sample in task.stage.answers.samples)
             also = Tried(len(labels), values=labels)
         sizes = {axis: tuple(sorted({*own, *also.sizes.get(axis, ())})) for axis, own in tried.sizes.items()}
@@ -163,9 +165,18 @@ class Pipeline:
         """By default, one that adds to this model's results."""
         return StageJudge(self.job, results or self.results, self.progress, self.worker)
 
+    def free(self) -> None:
+        """Settle the result of a file that has passed, and remove its tensors."""
+        self._settled = self.result(holds_known_failures=False)
+        self.handed_on, self.private, self._deployed = [], [], None
+        shutil.rmtree(self.job.tensors, ignore_errors=True)
+
     def result(self, *, holds_known_failures: bool = True) -> ModelResult:
         """A command holds its known failures against all its files together, and not against each."""
         results, model = self.results, self.model
+        if self._settled:  # only its staged twin can have been looked at since
+            status = self.stopped or ("fail" if results.findings else self._settled.status)
+            return replace(self._settled, status=status, findings=(*self._settled.findings, *results.findings))
         findings = list(results.findings)
         if not self.stopped:
             findings += self._policy_breaches()

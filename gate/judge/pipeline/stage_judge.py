@@ -11,6 +11,7 @@ from gate.judge.execute.runner import Runner
 from gate.judge.explain import experiments
 from gate.judge.graph import checker
 from gate.judge.numerics import signal
+from gate.judge.observe import outputs
 from gate.judge.observe.empty_outputs import EmptyOutputs, holds_nothing
 from gate.judge.observe.stage import Stage
 from gate.judge.pipeline import file_run, interface, metrics, open_filters, paths
@@ -138,8 +139,10 @@ class StageJudge:
 
     def _in_runtime(self, judge: RuntimeJudge, search: SearchSamples | None, runs: Runs) -> _Judged:
         check = judge.judge(runs.plain)
+        if not (judge.failing or check.too_new):
+            self._on_samples_set_aside(judge)
         if judge.failing:
-            return _Judged(check, Witness(judge.failing), [])
+            return _Judged(judge.result(), Witness(judge.failing), [])
         follower = search and Follower(search, judge)
         witness = follower.follow(runs.found, runs.searched) if follower else None
         if follower and follower.note:
@@ -148,6 +151,17 @@ class StageJudge:
         return _Judged(
             check if check.too_new else judge.result(), witness, follower.compared if follower else [], empty
         )
+
+    def _on_samples_set_aside(self, judge: RuntimeJudge) -> None:
+        stage = judge.stage
+        if not stage.outputs or not (samples := [each for each in stage.answers.every if each.is_set_aside]):
+            return
+        self.progress("run", f"running {stage.label} on {len(samples):,} more samples")
+        with contextlib.closing(outputs.one_by_one(stage, judge.runner, samples)) as outcomes:
+            for outcome in outcomes:
+                judge.take_in_passing(outcome)
+                if judge.failing:
+                    return
 
     def _note_data_files(self, stage: Stage, runner: Runner) -> None:
         advice, graph = registry.runtime(runner.runtime.name).for_data_files, stage.graph
@@ -172,7 +186,9 @@ class StageJudge:
         everywhere = set.intersection(*({found.recipe for found in each.compared} for each in judged))
         compared = [found for found in judged[0].compared if found.recipe in everywhere]
         tried = search.tried(compared) if search else tried_plainly(stage.sampler)
-        self.results.tried.append(replace(tried, step=stage.step))
+        left = {each.label for each in stage.answers.every if each.is_set_aside}
+        left -= {outcome.sample.label for outcome in judged[0].check.outcomes}
+        self.results.tried.append(replace(tried, samples=tried.samples - len(left), step=stage.step))
         for axis in stage.sampler.open_axes:
             if len(tried.sizes[axis]) == 1:
                 self.results.note(NEVER_VARIED.format(axis, *tried.sizes[axis]))

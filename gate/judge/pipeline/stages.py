@@ -10,6 +10,7 @@ from gate.judge.explain.advice import Provenance
 from gate.judge.explain.experiments import Exporter
 from gate.judge.graph import binding
 from gate.judge.graph.load import Graph
+from gate.judge.inputs.sample import Sample, held_or_set_aside
 from gate.judge.inputs.sampler import Sampler
 from gate.judge.inputs.sizes import Sizes
 from gate.judge.numerics.tolerance import Rules
@@ -84,9 +85,12 @@ class Earlier:
     def answers(self, runner: Runner, doing: str) -> Answers:
         """The file as an original, on the model's own samples. Raises Stop."""
         original = OnnxOriginal(self.graph, runner, self.sources)
+        samples: list[Sample] = []
         try:
             with original.running() as run:
-                samples = [replace(sample, outputs=run(sample.feed)) for sample in self.sampler.samples]
+                for sample in self.sampler.samples:
+                    answered = sample if sample.is_set_aside else replace(sample, outputs=run(sample.feed))
+                    samples.append(held_or_set_aside(answered, samples) if answered.outputs else answered)
         except Rejected as rejected:
             raise Stop("step", f"{doing} cannot be judged, as the file before it does not run: {rejected}") from None
         return Answers(original, samples, [self.names.get(name, name) for name in self.graph.outputs])

@@ -68,7 +68,7 @@ def _keep_in_children(hook: str) -> None:
 
 
 def _follow_reads(settings: Settings) -> None:
-    journal.JournalService().follow({"path": settings["journal"]})
+    journal.follow(settings["journal"])
     hooks.install("source", is_followed=programs.is_followed)
     usercode.make_importable([])
     if os.path.realpath(sys.prefix) != os.path.realpath(settings["prefix"]):

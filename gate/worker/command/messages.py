@@ -87,6 +87,7 @@ class Caught(TypedDict, total=False):
 
 class Bind(TypedDict):
     names: list[str | None]  # for each leaf, its name in a feed; None keeps the example's value
+    scratch: str  # the folder for the model's answers
 
 
 class MissedWeight(TypedDict):

@@ -17,7 +17,7 @@ import weakref
 from typing import Any, Callable, Iterator
 
 from .. import failures, frames, guest, protocol, sources, usercode, values
-from ..reads import journal
+from ..reads import functions, journal
 from ..source_service import SourceService
 from . import written
 from .messages import Bind, Caught, MissedWeight, Settings
@@ -60,9 +60,9 @@ def _identity(model: Any) -> str:
 class VisitService(SourceService):
     def __init__(self, settings: Settings, adopt: Adopt, *, is_a_copy: bool) -> None:
         self._settings, self._adopt, self._is_a_copy = settings, adopt, is_a_copy
-        self.context = sources.Context(os.getcwd(), values.Store(settings["scratch"]), settings["seed"])
 
     def bind(self, request: Bind) -> protocol.Description:
+        self.context = sources.Context(os.getcwd(), values.Store(request["scratch"]), self._settings["seed"])
         self.source = self._adopt(request["names"], self.context)
         return self.source.describe()
 
@@ -111,6 +111,7 @@ def receive_judge(settings: Settings, caught: Caught, adopt: Adopt, in_copy: Cal
         else:
             with guest.process_kept():
                 _serve(connection, VisitService(settings, adopt, is_a_copy=False))
+            journal.observe(functions.resume)
 
 
 def _can_fork() -> bool:

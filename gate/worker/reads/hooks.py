@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import importlib
+import linecache
 import os
 import re
 import sys
 from typing import Any, Callable
 
-from . import callers, imports, journal, native, paths, variables
+from . import callers, functions, imports, journal, native, paths, variables
 
 # Programs that only tell about the machine, and multiprocessing's helper.
 INQUIRY = re.compile(r"(\S*/)?(uname|ldconfig|lscpu|sysctl|nvidia-smi)( [-\w.=,]+)*$|.* -c from \S+resource_tracker ")
@@ -20,7 +22,7 @@ _followed: list[Callable[[list[str]], bool]] = []
 
 
 class Observed:
-    """A function of `os` that has no audit event. Like the builtin, and unlike a def, it never binds as a method."""
+    """A function that has no audit event. Like the builtin, and unlike a def, it never binds as a method."""
 
     def __init__(self, function: Any, observer: Callable[[Any], None]) -> None:
         functools.update_wrapper(self, function)
@@ -28,7 +30,7 @@ class Observed:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("dir_fd") is None:
-            journal.observe(self.observer, args[0] if args else kwargs.get("path"))
+            journal.observe(self.observer, args[0] if args else kwargs.get("path", kwargs.get("filename")))
         return self.function(*args, **kwargs)
 
     def __reduce__(self) -> str:
@@ -52,14 +54,28 @@ def install(role: str, is_followed: Callable[[list[str]], bool] | None = None) -
         observers.update(OF_USER_CODE)
         variables.install()
         _wrap_functions()
+        _follow_functions()
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         if event in observers:
             journal.observe(observers[event], *args)
+        elif event == "object.__getattr__" and args[1] == "__code__":
+            journal.observe(functions.inspected, args[0])
 
-    journal.observe(imports.catch_up, is_source)
+    paths.follows_packages = role != "judge"
+    if is_source:
+        journal.observe(imports.catch_up)
     sys.meta_path.insert(0, imports.Onlooker(is_source))
     sys.addaudithook(audit)
+
+
+def _follow_functions() -> None:
+    """To the end of this process, however that comes."""
+    linecache.getlines = Observed(linecache.getlines, paths.lines_read)
+    os._exit = Observed(os._exit, lambda status: functions.settle())
+    atexit.register(journal.observe, functions.settle)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=functools.partial(journal.observe, functions.resume))
 
 
 def _wrap_functions() -> None:
@@ -125,6 +141,7 @@ def _connected(connection: Any, address: Any) -> None:
 
 
 OF_USER_CODE: dict[str, Callable[..., None]] = {
+    "exec": paths.executed,
     "os.listdir": paths.listed,
     "os.scandir": paths.listed,
     "os.mkdir": paths.made,

@@ -53,7 +53,7 @@ def searched(name: str, folders: Iterable[str] | None) -> None:
             journal.note("import", os.path.join(os.path.abspath(folder), name.rpartition(".")[2]))
 
 
-def catch_up(wraps_readers: bool) -> None:
+def catch_up() -> None:
     """Note what was imported before anyone was looking, by a .pth file or a sitecustomize."""
     for name in ("sitecustomize", "usercustomize"):
         searched(name, None)
@@ -62,5 +62,5 @@ def catch_up(wraps_readers: bool) -> None:
         path = getattr(module, "__file__", None)
         if isinstance(path, str) and not name.startswith("__editable__"):  # those hold this clone's path
             paths.read(path)
-        if wraps_readers and name in native.READERS:
+        if name in native.READERS:
             native.wrap_readers(module)

@@ -8,12 +8,14 @@ import os
 import threading
 from typing import Any, Callable, Iterator, Literal, Tuple
 
-from ..protocol import Follow
-
 NAME = "reads.jsonl"  # in the model's scratch folder
 
 Kind = Literal[
     "file",  # read; the detail is its signature, and whether that is too fresh to trust
+    "code",  # a Python file was read only to be run, or to show a line of it; the detail is as for "file"
+    "ran",  # LINE:PATH of a function that has run; the line of a module is 0
+    "running",  # these two bracket a process that runs such code
+    "settled",
     "installed",  # a file of an installed package was read
     "model",  # native code read an ONNX file, and so its external data
     "exists",  # probed; the detail is what was there
@@ -40,14 +42,13 @@ _seen: set[tuple[Kind, str]] = set()
 _local = threading.local()
 
 
-class JournalService:
-    def follow(self, request: Follow) -> None:
-        global _path, active, scratch
-        path = request["path"]
-        _path, active = path, path is not None
-        if path:
-            scratch = (os.path.dirname(path) + os.sep,)
-            _append(_backlog)
+def follow(path: str | None) -> None:
+    """Without a path, nothing is noted from now on."""
+    global _path, active, scratch
+    _path, active = path, path is not None
+    if path:
+        scratch = (os.path.dirname(path) + os.sep,)
+        _append(_backlog)
 
 
 def has(kind: Kind, name: str) -> bool:

@@ -8,7 +8,7 @@ import os
 import re
 from typing import Any
 
-from . import callers, journal, mentions, states
+from . import callers, functions, journal, mentions, states
 
 MACHINE = ("/proc/", "/sys/", "/dev/")
 # They list each folder of sys.path. What matters of that is kept by `imports`, so that other files can come and go.
@@ -17,9 +17,13 @@ FINDERS = re.compile(r"importlib[._](_bootstrap|metadata)|_frozen_importlib|zipi
 EXISTENCE = {"exists", "lexists", "_lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink"}
 STATING = {"stat", "lstat", "getmtime", "getctime"}
 RESOLVING = {"realpath", "_joinrealpath", "resolve"}
+OF_LINECACHE = {"checkcache", "updatecache"}
+# zipimport looks whether a script is an archive.
+CODE_LOADERS = {"linecache", "zipimport", f"{__name__.rsplit('.', 2)[0]}.usercode"}
 ABOVE_MODULES = {
     top[:end] for top in callers.SITES + callers.STDLIB for end, letter in enumerate(top) if letter == os.sep and end
 }
+follows_packages = True  # the judge's own are known by their versions
 
 
 def _located(path: Any) -> str | None:
@@ -61,7 +65,7 @@ def _is_finder_looking() -> bool:
     return False
 
 
-def read(path: Any) -> None:
+def read(path: Any, *, is_a_probe: bool = False) -> None:
     name = _located(path)
     if name is None:
         return
@@ -69,12 +73,39 @@ def read(path: Any) -> None:
     if folder.endswith("__pycache__"):
         name = os.path.join(os.path.dirname(folder), base.partition(".")[0] + ".py")
     if name.startswith(callers.SITES):
-        journal.note("installed", name)
+        if follows_packages or not name.endswith(".py"):
+            journal.note("installed", name)
     elif not journal.has("file", name):
         found = states.status(name)
         if states.kind(found) != states.FILE and _is_finder_looking():
             return
-        journal.note("file", name, states.sighting(found))
+        is_code = name.endswith(".py") and (is_a_probe or _is_loading_code())
+        journal.note("code" if is_code else "file", name, states.sighting(found))
+
+
+def _is_loading_code() -> bool:
+    """Whether the interpreter reads the file to run it, or `linecache` does, whose own readers are watched."""
+    modules = [callers.module_of(frame) for _, frame in itertools.islice(callers.stack(), 3)]
+    return not modules or any(module in CODE_LOADERS for module in modules[:2])
+
+
+def executed(code: Any) -> None:
+    is_a_module = getattr(code, "co_name", None) == "<module>"
+    if is_a_module and (name := _located(code.co_filename)) and journal.has("code", name):
+        functions.loaded(code, name)
+
+
+def lines_read(path: Any) -> None:
+    """Through `linecache`. Only a traceback, a warning or a framework's message makes no use of them."""
+    name = _outside_installation(path)
+    if not name or not name.endswith(".py") or journal.has("file", name):
+        return
+    standard = itertools.takewhile(lambda pair: pair[0] == callers.STANDARD, callers.stack())
+    on_the_way = {(callers.module_of(frame), frame.f_code.co_name) for _, frame in standard}
+    is_a_message = any(module in ("traceback", "warnings", "_py_warnings") for module, _ in on_the_way)
+    is_one_line = bool(on_the_way & {("linecache", "getline"), ("inspect", "getframeinfo")})
+    if not (is_a_message or (is_one_line and callers.direct() in (callers.GATE, callers.FRAMEWORK))):
+        journal.note("file", name, states.sighting(states.status(name)))
 
 
 def opened(path: Any, mode: Any, flags: int) -> None:
@@ -155,13 +186,13 @@ def probed(path: Any) -> None:
     if journal.has("file", name):
         return
     standard = itertools.takewhile(lambda pair: pair[0] == callers.STANDARD, callers.stack())
-    functions = {frame.f_code.co_name for _, frame in standard}  # of the standard library, on the way here
-    if functions & {"makedirs", "mkdir"} or _is_finder_looking():
+    on_the_way = {frame.f_code.co_name for _, frame in standard}  # the standard library's functions
+    if on_the_way & {"makedirs", "mkdir"} or _is_finder_looking():
         return
     caller, kind = callers.direct(), states.kind(states.status(name))
-    is_resolving = bool(functions & RESOLVING)
-    if kind == states.FILE and not is_resolving and _may_use_content(caller, functions):
-        read(name)
+    is_resolving = bool(on_the_way & RESOLVING)
+    if kind == states.FILE and not is_resolving and _may_use_content(caller, on_the_way):
+        read(name, is_a_probe=caller != callers.OWN or bool(on_the_way & OF_LINECACHE))
         return
     if caller != callers.OWN:
         is_looking_around = kind == states.FOLDER and callers.is_importing()
@@ -182,10 +213,10 @@ def _is_after_its_time() -> bool:
     return False
 
 
-def _may_use_content(caller: callers.Owner, functions: set[str]) -> bool:
+def _may_use_content(caller: callers.Owner, on_the_way: set[str]) -> bool:
     """Whether a probe of a file counts as reading it."""
     if caller == callers.OWN:
-        return not functions & EXISTENCE
+        return not on_the_way & EXISTENCE
     # A library that checks for a file is about to hand it to native code, as transformers does.
     return caller in (callers.LIBRARY, callers.FRAMEWORK)
 

@@ -12,11 +12,11 @@ import time
 ABSENT, FOLDER, FILE, SPECIAL = "absent", "folder", "file", "special"
 DEFAULT_CACHE = ".onnx-gate-cache"
 NEVER_INPUTS = frozenset({"__pycache__", ".git", ".pytest_cache", DEFAULT_CACHE})
-# Variables that differ between two runs of one job or hook. Reading the whole environment does not count them.
+# Variables that differ between two runs of one job, or in a hook. Reading the whole environment does not count them.
 PER_RUN = re.compile(
     r"""_|PWD|OLDPWD|SHLVL|HOSTNAME|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|MEMORY_PRESSURE_WATCH|ImageVersion
     |(GITHUB|RUNNER|ACTIONS|CI|GITLAB|GIT|PRE_COMMIT|SSH)_\w+|BUILD_(ID|NUMBER|TAG|URL)
-    |TERM_SESSION_ID|WINDOWID""",
+    |TERM_SESSION_ID|WINDOWID|PATH|VIRTUAL_ENV|PRE_COMMIT|PIP_DISABLE_PIP_VERSION_CHECK""",
     re.VERBOSE,
 )
 # How coarse a file system's timestamps may be. One that gives whole seconds may be FAT, which has two.
