@@ -10,6 +10,7 @@ from measure import GATE, Cost, measure, median
 
 SCRIPTS = Path(__file__).with_name("scripts")
 DEFAULTS = ["resnet.py", "detector.py", "seq2seq.py"]
+MAY_LOSE_TOO_MUCH = ["seq2seq.py"]  # its int8 decoder does, on random tokens, and is judged in full all the same
 
 
 def main() -> None:
@@ -32,7 +33,7 @@ def compare(words: list[str], rounds: int) -> None:
             measure(commands["command alone"], folder)  # downloads the weights, and warms the file cache
         for _ in range(rounds or 1):
             for label, command in commands.items():
-                costs[label].append(measure(command, folder))
+                costs[label].append(measure(command, folder, expect=None if words[0] in MAY_LOSE_TOO_MUCH else 0))
         print(
             f"{' '.join(words)}: {sum(path.stat().st_size for path in folder.glob('*.onnx*')) / 1e6:,.0f} MB of files"
         )

@@ -108,6 +108,7 @@ class RecordedOp(TypedDict):
     random: bool
     unordered: bool  # the order of its results is undefined
     view: bool  # it computes nothing
+    reads_sizes: bool  # of its inputs, and none of their values
     picks_first: bool  # among tied scores, its choice is defined
     opaque: bool  # it stands for any number of ops that could not be recorded one by one
 
@@ -208,6 +209,7 @@ class Description(TypedDict, total=False):
     notes: list[str]
     lenient: bool  # floats compare at the export's precision, and [N] equals [N, 1]
     parameters: list[str]  # of a module's `forward`
+    weight_bytes: int
     image_size: list[int]  # the height and width that it was made for
     path: str  # the file of an ONNX source
     remedies: Remedies

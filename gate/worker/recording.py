@@ -37,6 +37,7 @@ class Recording:
         random: bool = False,
         unordered: bool = False,
         view: bool = False,
+        reads_sizes: bool = False,
         picks_first: bool = False,
         opaque: bool = False,
     ) -> int:
@@ -49,6 +50,7 @@ class Recording:
                 "random": random,
                 "unordered": unordered,
                 "view": view,
+                "reads_sizes": reads_sizes,
                 "picks_first": picks_first,
                 "opaque": opaque,
             }

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gate.judge import room
 from gate.judge.command import call_domain, example, lineage, nearest_outputs, signs, wider
 from gate.judge.command.files import File, Version
 from gate.judge.command.memory import Memory
@@ -29,8 +30,9 @@ NEEDS_SAMPLES = "The call has no example, so the inputs were made up. Give it on
 
 
 def receive(job: Job, visitor: Visitor) -> File:
-    """Keep a copy of the export in the job's folder, and let the command go on."""
+    """Keep a copy of the export in the job's folder, and let the command go on. Raises Stop."""
     caught = visitor.caught
+    room.require(job, lineage.size(caught["path"]))
     held_at = os.path.join(paths.out_folder(job), "model.onnx")
     file = File(caught["path"], caught, lineage.copy(caught["path"], held_at), test=caught.get("test"))
     file.exported = Version(file, held_at)

@@ -157,6 +157,12 @@ def data_files(path: str) -> list[str]:
     return []
 
 
+def size(path: str) -> int:
+    """In bytes, with its external data."""
+    parts = [path, *(os.path.join(os.path.dirname(path), name) for name in data_files(path))]
+    return sum(os.path.getsize(part) for part in parts if os.path.isfile(part))
+
+
 def copy(path: str, target: str) -> list[str]:
     """With its external data, whose names it returns."""
     names = data_files(path)

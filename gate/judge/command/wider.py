@@ -65,7 +65,7 @@ def opened(before: Graph, after: Graph, feed: Feed) -> set[Axis]:
 
 def resized(sampler: Sampler, axes: frozenset[Axis]) -> Feed:
     """The first sample's kinds of values, with another size on these axes."""
-    first = sampler.samples[0].feed
+    first = sampler.samples[sampler.handy].feed
     inputs = {}
     for name, spec in sampler.inputs.items():
         sizes = enumerate(shape_of(first[name]) or ())

@@ -81,6 +81,7 @@ class OnnxOriginal:
                 random=op_kinds.draws(graph, index, known),
                 unordered=op_kinds.is_unordered(node),
                 view=node.op_type in op_kinds.VIEWS,
+                reads_sizes=node.op_type in op_kinds.SHAPE_ONLY,
                 picks_first=op_kinds.is_chooser(node),
                 opaque=node.op_type in op_kinds.CONTROL,
             )

@@ -30,6 +30,7 @@ class SourceOp:
     unordered: bool = False
     view: bool = False
     picks_first: bool = False
+    reads_sizes: bool = False
     opaque: bool = False
 
 
@@ -56,6 +57,7 @@ def _source_op(op: RecordedOp) -> SourceOp:
         random=op["random"],
         unordered=op["unordered"],
         view=op["view"],
+        reads_sizes=op["reads_sizes"],
         picks_first=op["picks_first"],
         opaque=op["opaque"],
     )

@@ -61,7 +61,7 @@ def numpy_dtype(dtype: str) -> np.dtype[np.generic]:
 
 def cast(ref: Ref, dtype: str, store: values.Store) -> Ref:
     array = values.load(ref)
-    if dtype == "float16":
+    if dtype == "float16" and not array.min(initial=0) > MASK_FILL_FROM:
         is_mask_fill = np.isfinite(array) & (array <= MASK_FILL_FROM)
         array = np.where(is_mask_fill, -FLOAT16_MAX, array)
     with np.errstate(over="ignore"):

@@ -62,7 +62,7 @@ def ramp(recorded: np.ndarray) -> np.ndarray:
 def _with_marks(made: np.ndarray, marks: Sequence[float], generator: np.random.Generator) -> np.ndarray:
     chosen = generator.choice(marks, made.shape)
     if made.dtype.kind == "f":
-        offsets = generator.standard_normal(made.shape) * np.maximum(np.abs(chosen), 1) / 2
+        offsets = generator.standard_normal(made.shape) * np.maximum(np.abs(np.nan_to_num(chosen, posinf=0)), 1) / 2
     else:
         offsets = generator.integers(-1, 1, made.shape, endpoint=True)
     return np.where(generator.random(made.shape) < 0.5, chosen + offsets, made)

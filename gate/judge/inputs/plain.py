@@ -133,6 +133,8 @@ class PlainSamples:
             for fallback in row.fallbacks:
                 if fallback not in sampler.accepted:
                     self._try(run, fallback, required=fallback == row.demanded)
+        if (shrunk := sampler.choices.shrunk(first)) not in sampler.accepted:
+            self._try(run, shrunk, quiet=True)
 
     def _pad_on_each_side(self, run: Run) -> None:
         """Add a sample for each side on which a mask may be padded, and none is yet."""

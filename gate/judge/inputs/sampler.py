@@ -55,6 +55,12 @@ class Sampler:
         return self.has_real or self.domain.example is not None
 
     @property
+    def handy(self) -> int:
+        """The place of the first sample, or of one like it whose long axes are shrunk."""
+        shrunk = self.choices.shrunk(self.accepted[0])
+        return self.accepted.index(shrunk) if shrunk in self.accepted else 0
+
+    @property
     def axes(self) -> Axes:
         return {name: sizes.axes_of(spec) for name, spec in self.inputs.items()}
 

@@ -15,6 +15,8 @@ LADDER = ((8, 2), (32, 32), (32, 0), (224, 32), (224, 0), (512, 0))
 LONG = (4096, 16000)  # for one axis alone, as the samples of a sound
 UNNAMED = re.compile(r"(.+\.)?axis_\d+")
 STRIDE = 32  # a model that needed this size probably needs multiples of it
+# A long axis is also tried at a sixteenth, where ops are far cheaper to observe. Five strides of 2 leave 3 of the least.
+LONG_AXIS, SHRINKING, LEAST_SHRUNK = 512, 16, 96
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,12 @@ class Choices:
         natural = {axis: size for axis, size in natural.items() if axis in self.free}
         apart = {axis: size + number * STRIDE for number, (axis, size) in enumerate(natural.items())}
         return [starts[0] | each for each in (apart, natural) if each] + starts
+
+    def shrunk(self, sizes: Sizes) -> Sizes:
+        """With each long free axis at a fraction of its size."""
+        long = [axis for axis in self.free if axis not in self.leading and sizes[axis] >= LONG_AXIS]
+        short = {axis: max(LEAST_SHRUNK, sizes[axis] // SHRINKING // STRIDE * STRIDE) for axis in long}
+        return sizes | self.within_bounds(short)
 
     def rows(self, first: Sizes) -> Iterator[Row]:
         """The configured sizes in turn, beside free axes at their first size, at 1, and at a larger one."""

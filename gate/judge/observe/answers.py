@@ -18,7 +18,7 @@ from gate.model.result import Op, Source
 from gate.worker import values
 from gate.worker.protocol import Ref
 
-LARGE_SAMPLE = 1 << 18  # elements
+LARGE_SAMPLE, LARGE_ANSWER = 1 << 18, 1 << 24  # elements
 PASS_STATE = "Take the state as an input and return its new value as an output, so that the caller carries it."
 
 
@@ -46,9 +46,9 @@ class Answers:
         first = self.samples[0]
         usable = [each for each in self.samples if not is_degenerate(each, first)]
         usable = [each for each in usable if not each.is_dummy] or usable
-        if _elements(usable[0]) <= LARGE_SAMPLE:
+        if _elements(usable[0]) <= LARGE_SAMPLE and sum(map(size_of, usable[0].outputs)) <= LARGE_ANSWER:
             return usable[0]
-        return min(usable, key=_elements)
+        return min(usable, key=lambda each: (is_tiny(each, first), _elements(each)))
 
     def trace(self, sample: Sample) -> Trace:
         if sample.label not in self._traces:

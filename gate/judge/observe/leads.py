@@ -28,6 +28,7 @@ from gate.worker import values
 ROUNDS = 3 * len(made_up.STYLES)  # for one op; a single truth value needs about a dozen
 ROUNDS_IN_ALL = 1500  # on one sample
 NOT_ABOUT_VALUES = ("cut short", "other shape", "overflow on entry")  # doubts that other values cannot settle
+TESTED_FOR = {"IsNaN": math.nan, "IsInf": math.inf}
 STEPS_BACK, STEPS_AHEAD = 3, 4  # ops around a lead that may make up for it, as where ReLU6 is spelled with two Relu
 
 
@@ -189,6 +190,9 @@ def _marks(again: Replay) -> list[float]:
     """The constants that the nodes compare with."""
     alignment = again.aligned.alignment
     graph = alignment.graph
+    computing = [graph.nodes[index].op_type for index in again.aligned.variation.computing_nodes(again.region.nodes)]
+    if tested := TESTED_FOR.get("+".join(computing)):  # no finite value shows such an op
+        return [tested]
     marks: list[float] = []
     for index in again.region.nodes:
         marks += op_kinds.clip_bounds(graph.nodes[index], alignment.fed)

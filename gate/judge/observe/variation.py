@@ -54,7 +54,7 @@ def of(alignment: Alignment, fixed: Iterable[str]) -> Variation:
     constant = {trace.inputs[name] for name in fixed if name in trace.inputs}
     in_original = set(trace.inputs.values()) - constant
     for op in trace.ops:
-        if op.random or not in_original.isdisjoint(op.inputs):
+        if op.random or not (op.reads_sizes or in_original.isdisjoint(op.inputs)):
             in_original.update(op.outputs)
     in_export = {name for name in graph.inputs if alignment.expected(name) not in constant}
     for index, node in enumerate(graph.nodes):

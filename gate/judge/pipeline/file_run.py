@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gate.judge.execute.runner import Run, Runner
 from gate.judge.graph import subgraph
-from gate.judge.graph.refs import Shape, shape_of
+from gate.judge.graph.refs import Shape, shape_of, size_of
 from gate.judge.inputs.sample import Sample
 from gate.judge.observe import outputs
 from gate.judge.observe.outputs import Outcome
@@ -17,6 +17,7 @@ from gate.judge.search.samples import Found
 
 # Of weights. A smaller file has run before another process has started, and a larger one needs the memory.
 FEWEST_BYTES_APART, MOST_BYTES_APART = 1 << 24, 1 << 30
+FEWEST_ELEMENTS_APART = 1 << 20  # of the inputs: a small network takes its time on large images
 
 
 class Runs(NamedTuple):
@@ -32,8 +33,13 @@ def is_worth_running_apart(stage: Stage, runner: Runner) -> bool:
     """In a second process, so that the first is free to judge the ops."""
     if not runner.backend.generic or runner.stand_in:  # whether a node gets a stand-in depends on this run
         return False
-    graph = stage.graph
-    return FEWEST_BYTES_APART <= subgraph.weight_bytes(graph, graph.weights) <= MOST_BYTES_APART
+    weights = subgraph.weight_bytes(stage.graph, stage.graph.weights)
+    is_slow = weights >= FEWEST_BYTES_APART or _input_elements(stage) >= FEWEST_ELEMENTS_APART
+    return is_slow and weights <= MOST_BYTES_APART
+
+
+def _input_elements(stage: Stage) -> int:
+    return sum(size_of(ref) for sample in stage.answers.samples for ref in sample.feed.values())
 
 
 @contextlib.contextmanager

@@ -5,9 +5,11 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gate.judge.check import CHEAP_ELEMENTS
 from gate.judge.execute.live_original import LiveOriginal
 from gate.judge.execute.original import Rejected
 from gate.judge.execute.runner import Run, RunFailure
+from gate.judge.execute.trace import Trace
 from gate.judge.explain import advice, experiments
 from gate.judge.graph import checker, versions
 from gate.judge.graph.output_pairs import Naming
@@ -83,7 +85,7 @@ class FirstStage:
                 search.start()
             obtained = obtained or export.obtain(pipeline.job, built, answers, self._sampler.axes, pipeline.progress)
             self.obtained = obtained
-            if obtained.frozen:
+            if obtained.frozen and _may_read_unseen(answers.trace(answers.first_for_ops)):
                 self._look_for_branches()
             return self._on_what_the_app_feeds(self._task(answers, search, obtained), obtained)
         except Unusable as unusable:
@@ -290,6 +292,11 @@ class FirstStage:
         except ExportFailed:
             return None
         return OTHER_EXPORTER
+
+
+def _may_read_unseen(trace: Trace) -> bool:
+    """The tracer also warns of conditions on sizes. In a costly model, the recording is trusted to tell them apart."""
+    return trace.elements <= CHEAP_ELEMENTS or any(op.opaque for op in trace.ops)
 
 
 def _runs(run: Run, feed: protocol.Feed) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gate import records
+from gate.judge import room
 from gate.judge.execute.live_original import LiveOriginal
 from gate.judge.execute.onnx_original import OnnxOriginal
 from gate.judge.execute.original import Original
@@ -60,6 +61,7 @@ def build(job: Job, workers: Workers, reference_runtime: Runner, store: values.S
     for text in about.get("notes", ()):
         note(text)
     if worker and "path" not in about:
+        room.require(job, about.get("weight_bytes", 0), is_on_disk=bool(model.exported or model.command))
         return Built(LiveOriginal(worker, store, note), about, worker, None)
     graph = paths.open_graph(job, about["path"], "build", model.source)
     return Built(OnnxOriginal(graph, reference_runtime, {}), about, worker, graph)

@@ -47,7 +47,7 @@ ROOMY_SHARE = 0.01  # of all work, for one sample of that many rows
 
 def smallest(sampler: Sampler) -> Sizes:
     """The first sizes with one row, where that is in the domain and the original takes it."""
-    first = sampler.accepted[0]
+    first = sampler.accepted[sampler.handy]
     leading = sampler.choices.leading_axes
     one_row = first | {axis: 1 for axis in leading if any(each[axis] == 1 for each in sampler.accepted)}
     is_in_domain = one_row in sampler.accepted or all(axis in sampler.choices.free for axis in leading)

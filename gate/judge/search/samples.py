@@ -192,7 +192,7 @@ class SearchSamples:
 
     def _at_limits(self, used: protocol.Uses) -> Iterator[tuple[Recipe, str | None]]:
         sampler = self.sampler
-        first, groups, inner = sampler.accepted[0], plan.groups(sampler), plan.inner_axes(sampler)
+        first, groups, inner = sampler.accepted[sampler.handy], plan.groups(sampler), plan.inner_axes(sampler)
         if len(inner) > 1 and inner not in groups:
             groups.append(inner)
         for group in groups:
@@ -232,7 +232,7 @@ class SearchSamples:
         return [each for each, outputs in zip(chosen, answers, strict=True) if outputs is not None]
 
     def _request(self, chosen: Sequence[Made], *, is_first: bool) -> protocol.Attempt:
-        watched = self.sampler.samples[0].feed if is_first else None
+        watched = self.sampler.samples[self.sampler.handy].feed if is_first else None
         return {"feeds": [each.feed for each in chosen], "most_ops": self._most_ops, "watched": watched}
 
     def _answered(

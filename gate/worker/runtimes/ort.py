@@ -89,6 +89,7 @@ class OnnxRuntime:
         options.intra_op_num_threads = self.settings.threads
         if hasattr(options, "add_session_config_entry"):  # since 1.5
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores are shared
+        options.enable_mem_pattern = False  # it would reserve a second run's memory beside the arena's
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
             options.enable_cpu_mem_arena = False  # hundreds of these live side by side

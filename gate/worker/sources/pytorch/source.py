@@ -79,6 +79,7 @@ class TorchSource:
         about: Description = {"framework": "torch", "notes": self.notes, "remedies": self.remedies}
         about["exporter"] = releases.default_exporter()
         about["parameters"] = [parameter.name for parameter in calls.parameters_of(self.model)]
+        about["weight_bytes"] = _weight_bytes(self.model)
         if size := _image_size(self.model):
             about["image_size"] = size
         return about
@@ -299,6 +300,12 @@ def can_fork(model: Any) -> bool:
     tensors = (*model.parameters(), *model.buffers())
     is_shared = any(each.layout == torch.strided and each.is_cpu and each.is_shared() for each in tensors)
     return not (is_shared or torch.cuda.is_initialized())
+
+
+def _weight_bytes(model: Any) -> int:
+    """A lazy module has none yet."""
+    weights = (each for each in model.parameters() if not torch.nn.parameter.is_lazy(each))
+    return sum(each.numel() * each.element_size() for each in weights)
 
 
 def _image_size(model: Any) -> list[int]:
