@@ -81,7 +81,7 @@ def _gate_files() -> list[str]:
 
 def _distributions(interpreter: Interpreter, pattern: re.Pattern[str]) -> list[str]:
     """The folders of their metadata."""
-    sites = filter(is_site, interpreter.search_path)
+    sites = dict.fromkeys(filter(is_site, interpreter.search_path))
     return [
         os.path.join(site, name) for site in sites for name in sorted(states.names(site)) if pattern.fullmatch(name)
     ]

@@ -31,6 +31,21 @@ def test_multiply_adds_are_counted_at_the_first_sample(project):
     assert counts == [count for _, _, count in COUNTED.values()]
 
 
+@pytest.mark.parametrize("rows", ["Identity(x)", "Compress<axis = 0>(x, all)"])
+def test_multiply_adds_of_a_large_first_sample_are_counted_though_ops_are_observed_on_another(project, rows):
+    """The second has a shape that only running it tells."""
+    text = f"""m (float[4, n] x) => (float[k, 3] y) {{
+        rows = {rows}
+        size = Shape<start = 1>(rows)
+        shape = Concat<axis = 0>(size, four)
+        turned = Reshape(rows, shape)
+        y = MatMul(turned, w)
+    }}"""
+    project.write("m.onnx", model(text, w=random(4, 3), four=np.array([4]), all=np.ones(4, bool)))
+    result = project.check({"m": {"source": "m.onnx", "dims": {"n": [100_000, 7]}}}).model
+    assert result["file"]["multiply_adds"] == 100_000 * 4 * 3
+
+
 def test_a_model_that_computes_more_with_the_same_weights_says_so_with_the_versions_that_moved(project):
     project.write("m.onnx", model(CONVOLUTION.format(2), w=random(4, 3, 3, 3)))
     before = project.check({"m": {"source": "m.onnx"}}).report

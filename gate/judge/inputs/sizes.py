@@ -15,7 +15,7 @@ LADDER = ((8, 2), (32, 32), (32, 0), (224, 32), (224, 0), (512, 0))
 LONG = (4096, 16000)  # for one axis alone, as the samples of a sound
 UNNAMED = re.compile(r"(.+\.)?axis_\d+")
 STRIDE = 32  # a model that needed this size probably needs multiples of it
-# A long axis is also tried at a sixteenth, where ops are far cheaper to observe. Five strides of 2 leave 3 of the least.
+# A long axis is also tried at a sixteenth, where ops are far cheaper to observe. A stride of 32 leaves 3 of the least.
 LONG_AXIS, SHRINKING, LEAST_SHRUNK = 512, 16, 96
 
 

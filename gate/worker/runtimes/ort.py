@@ -22,6 +22,7 @@ from . import Session, Settings, ort_plugins
 VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+LARGE_FILE = 1 << 30  # bytes
 NEED_CUDA = (CUDA, "TensorrtExecutionProvider", "NvTensorRTRTXExecutionProvider")
 # In a line of a profile. A copy to or from a device is none of the file's nodes.
 KERNEL_NAME = re.compile(r'"name" *: *"(.*)_kernel_time"')
@@ -65,6 +66,8 @@ class OnnxRuntime:
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
         options = self._session_options(optimize)
+        if isinstance(model, str) and _bytes_with_data(model) > LARGE_FILE:
+            options.enable_cpu_mem_arena = False  # it would hold twice what a long input needs
         self._reseed()
         if self.provider == CPU:
             return _runner(self._start(model, options), self._reseed)
@@ -155,6 +158,11 @@ def open_runtime(settings: Settings) -> OnnxRuntime:
 def warm_up() -> None:
     """The first session registers every operator: pay for that once, before forking. One thread starts no pool."""
     OnnxRuntime(CPU, Settings()).load(bytes.fromhex(ONE_RELU), optimize=True)
+
+
+def _bytes_with_data(path: str) -> int:
+    """With external data under its usual names."""
+    return sum(os.path.getsize(name) for name in (path, f"{path}.data", f"{path}_data") if os.path.isfile(name))
 
 
 def _try_out(runtime: OnnxRuntime) -> None:
