@@ -25,7 +25,8 @@ from gate.worker.protocol import Feed, Ref
 
 NEARBY = 24  # recorded tensors to try before a value is looked up in the whole run: about two attention layers' worth
 FRONTIER = 8  # paired ancestors kept for each tensor; the latest, as its counterpart comes after them all
-LARGE = 1 << 22  # elements; of such a tensor only the recorded one is kept, once the two have matched
+# In elements. Of a large tensor only the recorded one is kept, once the two have matched.
+LARGE_TENSOR, LARGE_RECORDING, LARGE_TENSOR_IN_LARGE_RECORDING = 1 << 22, 1 << 27, 1 << 16
 ROOTS = 3  # of those, from which to look ahead
 
 
@@ -71,6 +72,7 @@ class Walk:
         self._frontier: dict[str, frozenset[int]] = {}
         self._depth: dict[str, int] = {}
         self._namesakes = {tensor: name for name, tensor in trace.hints.items() if name in graph.producer}
+        self._largest_kept = LARGE_TENSOR_IN_LARGE_RECORDING if trace.elements > LARGE_RECORDING else LARGE_TENSOR
         self.state = Alignment(
             graph=graph,
             trace=trace,
@@ -125,7 +127,7 @@ class Walk:
             self._fed[name] = reshaped(self._fed[name], shape_of(self._made[name]) or ())
         self._frontier[name] = frozenset([pair.tensor])
         self._depth[name] = 0
-        if pair.match and size_of(self._made[name]) > LARGE and self._may_free():
+        if pair.match and size_of(self._made[name]) > self._largest_kept and self._may_free():
             values.discard(self._made[name])
             self._made[name] = self._fed[name]
 

@@ -22,7 +22,6 @@ from . import Session, Settings, ort_plugins
 VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
-LARGE_FILE = 1 << 30  # bytes
 NEED_CUDA = (CUDA, "TensorrtExecutionProvider", "NvTensorRTRTXExecutionProvider")
 # In a line of a profile. A copy to or from a device is none of the file's nodes.
 KERNEL_NAME = re.compile(r'"name" *: *"(.*)_kernel_time"')
@@ -66,8 +65,6 @@ class OnnxRuntime:
 
     def load(self, model: str | bytes, optimize: bool) -> Session:
         options = self._session_options(optimize)
-        if isinstance(model, str) and _bytes_with_data(model) > LARGE_FILE:
-            options.enable_cpu_mem_arena = False  # it would hold twice what a long input needs
         self._reseed()
         if self.provider == CPU:
             return _runner(self._start(model, options), self._reseed)
@@ -92,10 +89,10 @@ class OnnxRuntime:
         options.intra_op_num_threads = self.settings.threads
         if hasattr(options, "add_session_config_entry"):  # since 1.5
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the cores are shared
-        options.enable_mem_pattern = False  # it would reserve a second run's memory beside the arena's
+        # These would hold up to twice what a long input needs, in each of hundreds of sessions.
+        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
         if not optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-            options.enable_cpu_mem_arena = False  # hundreds of these live side by side
         for path in self.settings.libraries:
             try:
                 options.register_custom_ops_library(path)
@@ -158,11 +155,6 @@ def open_runtime(settings: Settings) -> OnnxRuntime:
 def warm_up() -> None:
     """The first session registers every operator: pay for that once, before forking. One thread starts no pool."""
     OnnxRuntime(CPU, Settings()).load(bytes.fromhex(ONE_RELU), optimize=True)
-
-
-def _bytes_with_data(path: str) -> int:
-    """With external data under its usual names."""
-    return sum(os.path.getsize(name) for name in (path, f"{path}.data", f"{path}_data") if os.path.isfile(name))
 
 
 def _try_out(runtime: OnnxRuntime) -> None:
