@@ -1,9 +1,11 @@
-"""Edit models at random, and hold each verdict that the cache gives to a fresh one.
+"""Edit models, by a list and at random, and hold each verdict that the cache gives to a fresh one.
 
 Every model is wrong when exported, so its report has values and lines that depend on all of its code.
 """
 
+import os
 import random
+import re
 import subprocess
 import sys
 
@@ -144,7 +146,7 @@ def unused():
 
 main()
 """
-SEED = 0
+SEED, TURNS = int(os.environ.get("ONNX_GATE_TEST_SEED", "0")), 6
 
 
 def with_comments(text, generator):
@@ -203,6 +205,56 @@ def test_any_other_edit_runs_the_model_again(runs, edit):
     recalled, fresh = runs[edit]
     assert not recalled["cached"]
     assert verdict(recalled) == verdict(fresh)
+
+
+def with_another_number(text, generator):
+    """Anywhere: in a body that runs or not, a default, a constant or a docstring."""
+    number = generator.choice(list(re.finditer(r"\d+\.\d+", text)))
+    return text[: number.start()] + f"{generator.uniform(0.5, 2):.2f}" + text[number.end() :]
+
+
+def with_one_of(edits):
+    def edit(text, generator):
+        possible = [(old, new) for old, new in edits.values() if text.count(old) == 1 and "nonlocal" not in new]
+        return text.replace(*generator.choice(possible)) if possible else text
+
+    return edit
+
+
+def with_a_new_method(text, generator):
+    """Of the base or of the model. Some override what runs, and some are never called."""
+    name = generator.choice(["activation", "training_step", "extra_repr_of", "helper"])
+    before = generator.choice(["    def forward(", "    def training_step(self, batch)"])
+    return text.replace(before, f"    def {name}(self, x):\n        return x * 0.90\n\n{before}", 1)
+
+
+def test_after_any_history_of_edits_the_cached_verdict_is_the_fresh_one(project):
+    generator = random.Random(SEED)
+    edits = [with_comments, with_another_number, with_a_new_method, with_one_of(HARMLESS), with_one_of(TELLING)]
+    models, histories = {}, {}
+    for kind in PARTS:
+        package = kind.replace(" ", "_")
+        project.write(f"{package}/__init__.py", "")
+        histories[package] = [{"net.py": MODULE, "parts.py": PARTS[kind]}]
+        export = {"exporter": "torchscript"}
+        models[package] = {"source": f"{package}/net.py:Net", "inputs": {"x": [8]}, "export": export, "search": "off"}
+    hits = []
+    for turn in range(TURNS):
+        for package, history in histories.items():
+            files = dict(generator.choice(history[-2:]))  # or back to the version before
+            files["net.py"] = generator.choice(edits)(files["net.py"], generator)
+            if generator.random() < 0.25:
+                files["parts.py"] = with_another_number(files["parts.py"], generator)
+            history.append(files)
+            for name, text in files.items():
+                project.write(f"{package}/{name}", text)
+        recalled = [result for result in project.check(models).report["models"] if result["cached"]]
+        hits += recalled
+        if recalled:
+            flags = [word for result in recalled for word in ("--model", result["name"])]
+            fresh = project.check(None, "--no-cache", *flags).report["models"]
+            assert list(map(verdict, recalled)) == list(map(verdict, fresh)), f"in turn {turn}"
+    assert 0 < len(hits) < (TURNS - 1) * len(models)
 
 
 def test_a_known_failure_that_names_a_line_does_not_follow_it(project):
