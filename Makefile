@@ -1,13 +1,16 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-quick test-converters lint bytecode
+.PHONY: demo test test-quick test-slow test-converters lint bytecode
 
 # Exit status 1 is what the example should give: one of its two models has a fault on purpose.
 demo: .venv-demo/ready
 	@.venv-demo/bin/onnx-gate check --config examples/quickstart/onnx-gate.yaml --no-cache; test $$? -eq 1
 
 test: bytecode
-	.venv/bin/pytest -n 2 --dist loadfile -m "not converters"
+	.venv/bin/pytest -n 2 --dist loadfile -m "not slow and not converters"
+
+test-slow: bytecode
+	.venv/bin/pytest -n 2 --dist loadfile -m "slow and not converters"
 
 # The tests that start no child process, and need only the gate's own packages, pytest, and onnx-ir for onnxruntime's 4-bit quantizer.
 test-quick: .venv-quick/ready

@@ -1,6 +1,10 @@
 import shutil
 
+import pytest
+
 from tests.support import REPOSITORY, failed_nodes, failed_ops
+
+pytestmark = pytest.mark.slow
 
 
 def check_example(project, name):

@@ -11,6 +11,8 @@ import pytest
 from tests.support import GATE, REPOSITORY, mlp
 from tests.tools import release
 
+pytestmark = pytest.mark.slow
+
 NOT_ACTIVATED = {"PATH": os.pathsep.join([os.path.dirname(shutil.which("git")), os.defpath])}
 # Only the project's own environment has `house_style`.
 BUILDER = """

@@ -9,6 +9,8 @@ import pytest
 from tests.support import REPOSITORY, failed_nodes, failed_ops, mlp
 from tests.tools import release
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def installed(request, tmp_path_factory):

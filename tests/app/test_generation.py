@@ -1,6 +1,10 @@
 """A pretrained decoder's own loop over its exported KV cache, against transformers' `generate`."""
 
+import pytest
+
 from tests.support import messages
+
+pytestmark = pytest.mark.slow
 
 MODEL = """
 import functools, torch, transformers

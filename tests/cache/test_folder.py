@@ -14,6 +14,8 @@ from gate.cache.folder import CacheFolder
 from tests import support
 from tests.cache.cases import cached, scaled
 
+pytestmark = pytest.mark.slow
+
 STEPPED = {"m": {"source": "good.onnx", "steps": [{"call": "steps.py:spoil"}]}}
 SPOIL = "def spoil(model):\n    print('chatter')\n    model.graph.node[1].op_type = 'Tanh'\n    return model"
 

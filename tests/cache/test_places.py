@@ -4,10 +4,13 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.cache.cases import Case, cached, configure, interpreter, text, told
 from tests.run.test_environments import wheel
 from tests.support import Project
+
+pytestmark = pytest.mark.slow
 
 IMPORTS = Case("from scales import K as k")
 

@@ -178,7 +178,8 @@ def test_the_cache_follows_what_it_reads_and_not_what_it_writes(project):
     (project.folder / "child.onnx").unlink()
     assert cached() == [True, False]
     del models["shell"]
-    for name, text in [("title.txt", "second"), ("convert.py", CONVERT + "\n\n"), ("parent.py", PARENT + "\n\n")]:
+    more = "    unused = 1\n"
+    for name, text in [("title.txt", "second"), ("convert.py", CONVERT + more), ("parent.py", PARENT + more)]:
         project.write(name, text)
         assert cached() == [False], name
 

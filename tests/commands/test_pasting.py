@@ -10,6 +10,8 @@ import yaml
 from gate import pasted
 from tests.support import mlp, model
 
+pytestmark = pytest.mark.slow
+
 NET = """
     import torch
     import torch.nn.functional as F

@@ -12,6 +12,8 @@ from torch.nn import functional
 from gate.fix.table import REPLACED, equivalents
 from gate.worker.sources.pytorch import equivalents as ours
 
+pytestmark = pytest.mark.slow
+
 
 def normal(*shape, dtype=torch.float32):
     return torch.randn(shape, generator=torch.Generator().manual_seed(len(shape)), dtype=dtype)

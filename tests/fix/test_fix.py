@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import GATE, failed_ops, mlp
 
+pytestmark = pytest.mark.slow
+
 NET = """
     import torch
     import torch.nn.functional as F

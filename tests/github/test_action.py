@@ -11,7 +11,10 @@ from tests.github.act import Act
 from tests.github.standin import HEAD, PULL_REQUEST, TOKEN
 from tests.support import Project, mlp
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="act is only run in a network namespace")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="act is only run in a network namespace"),
+]
 USES = "org/onnx-export-gate@v1"
 BUILDER = f"""
     import os

@@ -9,7 +9,10 @@ import pytest
 from tests.run.test_environments import wheel
 from tests.support import REPOSITORY
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="its stand-in for a Python is a shell script")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="its stand-in for a Python is a shell script"),
+]
 BACKEND = """
     import os, shutil
 

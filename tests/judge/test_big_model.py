@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import failed_nodes, messages, model, random
 
+pytestmark = pytest.mark.slow
+
 WIDTH, LAYERS = 8192, 9
 LAYER_BYTES = WIDTH * WIDTH * 4
 

@@ -6,6 +6,8 @@ from tests import support
 from tests.run.traces import FORK_MODES, Traces
 from tests.support import Project, messages, stages
 
+pytestmark = pytest.mark.slow
+
 # How to die, and what the finding must then say.
 DEATHS = {
     "exception": ("raise ValueError('no weights')", "ValueError: no weights"),

@@ -14,6 +14,8 @@ from gate.process import interpreters
 from gate.run.environments import requirements, store
 from tests.support import GATE, messages, mlp, stages
 
+pytestmark = pytest.mark.slow
+
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 # A package whose build says that it has begun, and then waits to be let go.
 SLOW_BACKEND = """

@@ -11,6 +11,8 @@ import pytest
 from tests import support
 from tests.run.traces import FORK_MODES, Traces, eventually
 
+pytestmark = pytest.mark.slow
+
 WAITS = """
     import os, subprocess, tempfile, time
     def build():

@@ -12,6 +12,8 @@ from gate.worker.reads import paths
 from tests.cache.cases import Case, cached, configure, interpreter
 from tests.support import messages
 
+pytestmark = pytest.mark.slow
+
 # As on a GPU: once a process has asked for one, its forks cannot read its random state.
 WITH_A_GPU = """
     import os, sys, torch

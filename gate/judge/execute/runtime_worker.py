@@ -16,6 +16,7 @@ from gate.worker.protocol import Call, Feed, Kernel, Ref, Reply, Request
 # What onnxruntime puts before the message that matters: its status code, the path, and a line of its own source.
 BOILERPLATE = re.compile(
     r"^\w+: \[ONNXRuntimeError\] : \d+ : |Load model from .*? failed: ?|\S+\.(cc|h):\d+ [^()]*\(.*?\)(?= [A-Z\[]) "
+    r"|^\w+: .*?ERROR_CODE: \d+, ERROR_MESSAGE: "  # on the web
 )
 
 

@@ -14,7 +14,7 @@ OF_THE_MACHINE = (
         "The runtime ran out of memory. Make the samples smaller with 'dims', or give it more.",
     ),
 )
-NO_KERNEL = re.compile(r"NOT_IMPLEMENTED|is not a registered function/op")
+NO_KERNEL = re.compile(r"NOT_IMPLEMENTED|Could not find an implementation|is not a registered function/op")
 
 
 def of_the_machine(reason: str) -> str | None:
