@@ -12,7 +12,7 @@ test: bytecode
 test-slow: bytecode
 	.venv/bin/pytest -n 2 --dist loadfile -m "slow and not converters"
 
-# The tests that start no child process, and need only the gate's own packages, pytest, and onnx-ir for onnxruntime's 4-bit quantizer.
+# The tests that start no child process, and need no framework.
 test-quick: .venv-quick/ready
 	.venv-quick/bin/pytest @tests/quick.txt
 
@@ -35,9 +35,9 @@ lint: .venv/ready
 	.venv-demo/bin/python -m pip install --quiet --editable .
 	touch $@
 
-.venv-quick/ready: pyproject.toml
+.venv-quick/ready: pyproject.toml tests/quick-requirements.txt
 	$(PYTHON) -m venv .venv-quick
-	.venv-quick/bin/python -m pip install --quiet pytest onnx-ir --editable .
+	.venv-quick/bin/python -m pip install --quiet --requirement tests/quick-requirements.txt --editable .
 	touch $@
 
 .venv/ready: pyproject.toml tests/requirements.txt

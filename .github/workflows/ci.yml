@@ -46,7 +46,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with:
           python-version: "3.11"
-      - run: python -m pip install pytest --editable .
+      - run: python -m pip install --requirement tests/quick-requirements.txt --editable .
       - run: python -m pytest "@tests/quick.txt" # what `make test-quick` runs, as Windows has no make
 
   # The action as a user has it, on each system: it passes a right export, and fails one that is wrong on purpose.
