@@ -190,7 +190,8 @@ def runs(shared_project):
 
 
 def verdict(result):
-    return {key: value for key, value in result.items() if key not in ("cached", "seconds", "log", "file")}
+    """Without what tells of the run: one of many models has the exporters imported for it, and lists their versions."""
+    return {key: value for key, value in result.items() if key not in ("cached", "seconds", "log", "file", "versions")}
 
 
 @pytest.mark.parametrize("edit", [*HARMLESS, "script/script"])

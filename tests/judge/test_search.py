@@ -159,7 +159,7 @@ def test_a_fault_that_needs_no_sample_has_a_reproducer(outcome, shared_project, 
 
 
 def test_a_limit_that_is_too_costly_is_named(outcome):
-    assert "the limit of 100000 on length" in outcome["far_limit"]["tried"]["left_out"]
+    assert outcome["far_limit"]["tried"]["left_out"][0] == "past the limit of 100000 on length"
 
 
 def test_tried_says_what_a_pass_rests_on(outcome):

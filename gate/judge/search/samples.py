@@ -155,7 +155,7 @@ class SearchSamples:
         every = [*self.sampler.accepted, *(each.recipe.sizes for each in compared)]
         varied = [each.recipe for each in compared if not _is_of_sizes(each.recipe)]
         kinds = [recipe.kind(self.sampler.open_inputs) for recipe in varied]
-        left_out = sorted(self._left_out, key=lambda text: not text.startswith("the limit"))
+        left_out = sorted(self._left_out, key=lambda text: "the limit of" not in text)
         return Tried(
             plain.samples + len(compared),
             {axis: tuple(sorted({each[axis] for each in every})) for axis in plain.sizes},
@@ -201,7 +201,10 @@ class SearchSamples:
             for size, limit in leads.sizes_around(limits).items():
                 recipe = plan.at_size(sampler, group, size)
                 if recipe.sizes not in sampler.accepted:
-                    yield recipe, f"the limit of {limit} on {' and '.join(group)}" if size <= limit + 1 else None
+                    yield (
+                        recipe,
+                        f"past the limit of {limit} on {' and '.join(group)}" if size == limit + 1 else None,
+                    )
 
     def _afford(self, recipes: Iterable[tuple[Recipe, str | None]], allowance: Allowance) -> list[Made]:
         chosen = []
