@@ -46,6 +46,7 @@ def start(traces, report, script='exec "$@"', env=None, **streams):
         env={**os.environ, **traces.env, **(env or {})},
         text=True,
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the suite itself may run under nohup
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
     )
 
