@@ -190,8 +190,7 @@ def runs(shared_project):
 
 
 def verdict(result):
-    """Without what tells of the run: one of many models has the exporters imported for it, and lists their versions."""
-    return {key: value for key, value in result.items() if key not in ("cached", "seconds", "log", "file", "versions")}
+    return {key: value for key, value in result.items() if key not in ("cached", "seconds", "log", "file")}
 
 
 @pytest.mark.parametrize("edit", [*HARMLESS, "script/script"])
@@ -254,6 +253,8 @@ def test_after_any_history_of_edits_the_cached_verdict_is_the_fresh_one(project)
         if recalled:
             flags = [word for result in recalled for word in ("--model", result["name"])]
             fresh = project.check(None, "--no-cache", *flags).report["models"]
+            for result in (*recalled, *fresh):
+                result["versions"].pop("onnxscript", None)  # imported ahead only where many models run
             assert list(map(verdict, recalled)) == list(map(verdict, fresh)), f"in turn {turn}"
     assert 0 < len(hits) < (TURNS - 1) * len(models)
 
